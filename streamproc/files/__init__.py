@@ -1,0 +1,1 @@
+"""Reading points from the files that users have."""

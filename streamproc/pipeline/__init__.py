@@ -1,0 +1,1 @@
+"""Faust agents, topics, wire formats, checkpoints, metrics and HTTP."""
