@@ -1,0 +1,57 @@
+"""The stored form of everything: a format version, a checksum, and MessagePack with raw arrays."""
+
+import struct
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+FORMAT_VERSION = 1
+
+_MAGIC = b"SPRC"
+_HEADER = struct.Struct("<4sHI")  # magic, format version, CRC-32 of the body
+_DTYPES = frozenset(np.dtype(name).str for name in ("?", "u1", "u2", "i2", "i4", "i8", "u8", "f4", "f8"))
+
+Value = TypeVar("Value")
+
+
+class FormatError(ValueError):
+    """The bytes are damaged, foreign, or from a newer release."""
+
+
+def encode(value: object) -> bytes:
+    """Encode a Struct, dataclass or container, which may hold numpy arrays."""
+    body = msgspec.msgpack.encode(value, enc_hook=_pack_array)
+    return _HEADER.pack(_MAGIC, FORMAT_VERSION, zlib.crc32(body)) + body
+
+
+def decode(data: bytes, kind: type[Value]) -> Value:
+    """The reverse of `encode`. Arrays come back writable. Raises FormatError."""
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise FormatError("this is not streamproc data")
+    _, version, checksum = _HEADER.unpack_from(data)
+    if version != FORMAT_VERSION:
+        raise FormatError(f"the data has format {version}, and this release reads {FORMAT_VERSION}: upgrade streamproc")
+    body = memoryview(data)[_HEADER.size :]
+    if zlib.crc32(body) != checksum:
+        raise FormatError("the data is damaged: its checksum does not match")
+    try:
+        return msgspec.msgpack.decode(body, type=kind, dec_hook=_unpack_array)
+    except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
+        raise FormatError(f"the data is malformed: {error}") from error
+
+
+def _pack_array(value: Any) -> object:
+    if isinstance(value, np.generic):
+        return value.item()
+    if not isinstance(value, np.ndarray):
+        raise NotImplementedError(f"cannot store a {type(value).__name__}")
+    return value.dtype.str, value.shape, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data
+
+
+def _unpack_array(kind: Any, packed: Any) -> object:
+    dtype, shape, data = packed
+    if dtype not in _DTYPES:
+        raise ValueError(f"unknown array type {dtype!r}")
+    return np.frombuffer(data, dtype).reshape(shape).copy()

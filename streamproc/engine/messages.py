@@ -1,0 +1,144 @@
+"""What goes into and comes out of a shard and the merger. `codec` encodes all of it."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Bools, Floats, Int32s, Ints
+
+OUTLIER = -1
+NO_LABEL = -2  # never published, or published as a tombstone
+
+MAX_ID_BYTES = 1024
+MAX_KEPT_BYTES = 4096
+
+
+class Batch(msgspec.Struct, frozen=True, eq=False):
+    """Upserts and deletes, one a row, in log order. A delete's vector and time are ignored."""
+
+    ids: Texts  # UTF-8, at most MAX_ID_BYTES each
+    vectors: Floats  # (n, dimensions), in the user's units, with no `Space.faults`
+    deleted: Bools
+    times: Floats  # event time in seconds, finite; governs expiry only
+    stamps: Ints  # Kafka timestamp; orders revisions that come from different sources
+    sources: Int32s  # input partition
+    kept: Texts  # opaque bytes that come back with labels and exemplars, at most MAX_KEPT_BYTES each
+
+    def __len__(self) -> int:
+        return len(self.deleted)
+
+    def take(self, rows: Ints | Bools) -> "Batch":
+        return Batch(
+            self.ids.take(rows),
+            self.vectors[rows],
+            self.deleted[rows],
+            self.times[rows],
+            self.stamps[rows],
+            self.sources[rows],
+            self.kept.take(rows),
+        )
+
+
+class LabelChanges(msgspec.Struct, frozen=True, eq=False):
+    """One row for each point whose label differs from the one last published."""
+
+    ids: Texts
+    cluster: Int32s  # OUTLIER, or NO_LABEL for a tombstone
+    previous: Int32s  # NO_LABEL the first time and after a tombstone
+    nearest: Int32s  # an outlier's nearest cluster; OUTLIER while there is none
+    membership: Floats
+    kept: Texts
+    model: int
+
+    def __len__(self) -> int:
+        return len(self.cluster)
+
+
+class Summary(msgspec.Struct, frozen=True, eq=False):
+    """All that the merge knows of a shard. Its items are the leaves, and the buffered points with weight 1."""
+
+    shard: int
+    revision: int  # rises whenever a point changes
+    model: int  # the last model applied; 0 before the first
+    clock: float  # the event time that the window is measured from
+    uids: Ints  # never reused within the shard
+    weights: Floats
+    means: Floats  # in the inner space
+    variances: Floats  # (items, inner dimensions), or (items, 1) holding the mean over axes when there are many
+    clusters: Int32s  # each item's current label
+    classes: Int32s  # each item's fuzzy class, named by the row of one of its items
+    member_ids: Texts  # a typical member of each item
+    member_kept: Texts
+    published: dict[int, int]  # label -> number of points whose last published label it is
+
+
+class Model(msgspec.Struct, frozen=True, eq=False):
+    """One merge's answer to one shard."""
+
+    version: int
+    clock: float
+    uids: Ints
+    clusters: Int32s
+    nearest: Int32s
+    membership: Floats
+    successors: dict[int, int]  # each live cluster -> itself; each one that was just merged away -> the survivor
+
+
+class Exemplar(msgspec.Struct, frozen=True):
+    id: str
+    kept: bytes
+
+
+class Cluster(msgspec.Struct, frozen=True):
+    id: int
+    size: int
+    centroid: list[float]
+    radius: float
+    exemplars: list[Exemplar]
+
+
+class Event(msgspec.Struct, frozen=True):
+    """`merged` names the survivor, with all that merged as parents. `split` names the new part, and its parent."""
+
+    type: Literal["born", "merged", "split", "died"]
+    cluster: int
+    parents: list[int]
+    model: int
+    time: float
+    size: int
+    centroid: list[float]
+    initial: bool
+
+
+class Statistics(msgspec.Struct, frozen=True):
+    model: int
+    points: int
+    clusters: int
+    outliers: int
+    leaves: int
+    label_changes: int  # points that this model relabels
+    cq: float  # distance within clusters over distance between them; lower is better, 0 with under two clusters
+    advice: list[str]  # warnings that name a setting to change
+
+
+class Round(msgspec.Struct, frozen=True, eq=False):
+    """What one merge changed."""
+
+    models: dict[int, Model]  # by shard; empty when only the published counts moved
+    events: list[Event]
+    clusters: dict[int, Cluster | None]  # the records that changed; None when the cluster ended
+    statistics: Statistics
+
+
+def upserts(ids: Texts, vectors: Floats, times: Floats | None = None) -> Batch:
+    """A batch from one source, where log order alone decides."""
+    count = len(ids)
+    times = np.zeros(count) if times is None else times
+    stamps, sources = np.zeros(count, np.int64), np.zeros(count, np.int32)
+    return Batch(ids, vectors, np.zeros(count, np.bool_), times, stamps, sources, Texts.blank(count))
+
+
+def deletes(ids: Texts, dimensions: int) -> Batch:
+    return msgspec.structs.replace(upserts(ids, np.zeros((len(ids), dimensions))), deleted=np.ones(len(ids), np.bool_))

@@ -1,0 +1,65 @@
+"""The model's options, which are the same in Python, `cluster` and `worker`."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+METRICS = ("euclidean", "cosine", "haversine")
+MERGES = ("cure", "dcnda", "fuzzy", "tree", "affinity")
+MAX_DIMENSIONS = 4096
+MAX_SHARDS = 256
+
+# Stored points mean something else under another value of these. All other settings may change on stored state.
+FIXED = ("metric", "scale", "shards")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Raises ValueError, naming the setting, if one is out of range."""
+
+    metric: str = "euclidean"
+    scale: tuple[float, ...] | None = None
+    shards: int = 1
+    n_clusters: int | None = None
+    min_cluster_size: int | None = None
+    detail: float = 1.0  # above 1 is finer, below 1 coarser
+    outlier_sensitivity: float = 1.0  # above 1 flags more points; 0 flags none for being sparse
+    merge: str = "cure"
+    window: float | None = None  # seconds of event time
+    max_points: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in (("metric", METRICS), ("merge", MERGES)):
+            self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
+        self._require("shards", _is_count(self.shards) and self.shards <= MAX_SHARDS, f"from 1 to {MAX_SHARDS}")
+        for name in ("n_clusters", "min_cluster_size", "max_points"):
+            self._require(name, getattr(self, name) is None or _is_count(getattr(self, name)), "a whole number from 1")
+        self._require("max_points", (self.max_points or self.shards) >= self.shards, "at least the number of shards")
+        self._require("detail", _is_positive(self.detail), "a number above 0")
+        sensitivity = self.outlier_sensitivity
+        self._require("outlier_sensitivity", sensitivity == 0 or _is_positive(sensitivity), "a number from 0")
+        self._require("window", self.window is None or _is_positive(self.window), "a number of seconds above 0")
+        if self.scale is not None:
+            self._require("scale", all(map(_is_positive, self.scale)), "a number above 0 for each feature")
+            self._require("scale", self.metric != "haversine", "left out with haversine, whose distances are in km")
+
+    def check_dimensions(self, dimensions: int) -> None:
+        """Raise ValueError if points of this length cannot be clustered with these settings."""
+        if not 1 <= dimensions <= MAX_DIMENSIONS:
+            raise ValueError(f"points must have 1 to {MAX_DIMENSIONS} dimensions, not {dimensions}")
+        if self.metric == "haversine" and dimensions != 2:
+            raise ValueError(f"haversine needs 2 features (latitude, longitude), not {dimensions}")
+        if self.scale is not None and len(self.scale) != dimensions:
+            raise ValueError(f"scale has {len(self.scale)} numbers, but points have {dimensions} features")
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+
+def _is_count(value: object) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def _is_positive(value: object) -> bool:
+    return isinstance(value, Real) and 0 < float(value) < math.inf

@@ -1,0 +1,74 @@
+"""The metrics. Each maps users' points to a space where plain Euclidean distance gives the same neighbours."""
+
+import numpy as np
+
+from streamproc.engine.settings import Settings
+from streamproc.methods.arrays import Floats
+
+EARTH_RADIUS_KM = 6371.0088
+MAX_MAGNITUDE = 1e100  # squared distances, summed over any number of points, stay finite
+
+
+class Space:
+    """Raises ValueError if the settings do not suit `dimensions`."""
+
+    def __init__(self, settings: Settings, dimensions: int) -> None:
+        settings.check_dimensions(dimensions)
+        self.metric = settings.metric
+        self.dimensions = dimensions
+        self.inner_dimensions = 3 if self.metric == "haversine" else dimensions
+        self.scale = None if settings.scale is None else np.array(settings.scale, np.float64)
+
+    def faults(self, vectors: Floats) -> dict[int, str]:
+        """The rows of an (n, dimensions) array that cannot be clustered, each with the reason."""
+        with np.errstate(over="ignore"):
+            scaled = vectors if self.scale is None else vectors / self.scale
+        checks = []
+        if scaled.size and not -MAX_MAGNITUDE <= scaled.min() <= scaled.max() <= MAX_MAGNITUDE:
+            checks.append((~np.isfinite(vectors).all(axis=1), "a coordinate is not a finite number"))
+            checks.append(((np.abs(scaled) > MAX_MAGNITUDE).any(axis=1), f"a coordinate is beyond ±{MAX_MAGNITUDE}"))
+        if self.metric == "cosine":
+            checks.append((~scaled.any(axis=1), "a zero vector has no direction, which cosine needs"))
+        if self.metric == "haversine":
+            checks.append((np.abs(vectors[:, 0]) > 90, "the latitude is outside -90 to 90"))
+            checks.append((np.abs(vectors[:, 1]) > 360, "the longitude is outside -360 to 360"))
+        return {row: reason for failed, reason in reversed(checks) for row in np.flatnonzero(failed).tolist()}
+
+    def embed(self, vectors: Floats) -> Floats:
+        """Rows without faults, in the inner space."""
+        if self.metric == "haversine":
+            latitude, longitude = np.radians(vectors).T
+            ring = np.cos(latitude)
+            unit = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
+            return np.ascontiguousarray(EARTH_RADIUS_KM * unit)
+        scaled = vectors if self.scale is None else vectors / self.scale
+        return np.require(_directions(scaled) if self.metric == "cosine" else scaled, np.float64, ("C", "W", "A"))
+
+    def to_user(self, points: Floats) -> Floats:
+        """Inner points or means, in the user's units."""
+        if self.metric == "haversine":
+            x, y, z = points.T
+            return np.stack([np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))], axis=1)
+        unscaled = points if self.scale is None else points * self.scale
+        return _directions(unscaled) if self.metric == "cosine" else unscaled
+
+    def radius(self, mean: Floats, variances: Floats) -> float:
+        """How far points with this inner mean and per-axis variances typically lie from their centroid.
+
+        Root mean square distance in the user's units; km for haversine; mean cosine distance for cosine.
+        """
+        if self.metric == "cosine":
+            return max(0.0, 1 - float(np.linalg.norm(mean)))
+        if self.metric == "haversine":
+            chord = np.sqrt(variances.sum() + (EARTH_RADIUS_KM - np.linalg.norm(mean)) ** 2)
+            return float(2 * EARTH_RADIUS_KM * np.arcsin(min(1.0, chord / (2 * EARTH_RADIUS_KM))))
+        return float(np.sqrt((variances if self.scale is None else variances * self.scale**2).sum()))
+
+
+def _directions(vectors: Floats) -> Floats:
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    tiny = lengths < 1e-100
+    if tiny.any():  # their squares underflow
+        lengths[tiny] = np.maximum(np.linalg.norm(vectors[tiny] * 1e200, axis=1) / 1e200, 5e-324)
+    directions: Floats = vectors / lengths[:, None]
+    return directions

@@ -1,0 +1,114 @@
+"""Many short byte strings in two flat arrays: the form in which ids cross the hot path."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import msgspec
+import numpy as np
+
+from streamproc.methods.arrays import Bools, Bytes, Ints, kernel
+
+
+class Texts(msgspec.Struct, frozen=True, eq=False):
+    """String `i` is `data[bounds[i]:bounds[i + 1]]`."""
+
+    data: Bytes
+    bounds: Ints
+
+    @classmethod
+    def from_bytes(cls, items: Sequence[bytes]) -> "Texts":
+        return cls.from_lengths(b"".join(items), np.fromiter(map(len, items), np.int64, len(items)))
+
+    @classmethod
+    def from_strings(cls, items: Sequence[str]) -> "Texts":
+        joined = "".join(items)
+        if not joined.isascii():
+            return cls.from_bytes([item.encode() for item in items])
+        return cls.from_lengths(joined.encode(), np.fromiter(map(len, items), np.int64, len(items)))
+
+    @classmethod
+    def from_lengths(cls, data: bytes, lengths: Ints) -> "Texts":
+        bounds = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=bounds[1:])
+        # A writable copy, because numba would compile each kernel again for a read-only array.
+        return cls(np.frombuffer(bytearray(data), np.uint8), bounds)
+
+    @classmethod
+    def blank(cls, count: int) -> "Texts":
+        return cls(np.empty(0, np.uint8), np.zeros(count + 1, np.int64))
+
+    @classmethod
+    def gather(cls, data: Bytes, starts: Ints, lengths: Ints) -> "Texts":
+        bounds = np.zeros(len(lengths) + 1, np.int64)
+        np.cumsum(lengths, out=bounds[1:])
+        gathered = np.empty(bounds[-1], np.uint8)
+        _gather(data, starts, bounds, gathered)
+        return cls(gathered, bounds)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Texts"]) -> "Texts":
+        lengths = np.concatenate([np.zeros(1, np.int64), *(part.lengths() for part in parts)])
+        return cls(np.concatenate([np.empty(0, np.uint8), *(part.data for part in parts)]), np.cumsum(lengths))
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def lengths(self) -> Ints:
+        return self.bounds[1:] - self.bounds[:-1]
+
+    def take(self, rows: Ints | Bools) -> "Texts":
+        starts = self.bounds[:-1][rows]
+        return Texts.gather(self.data, starts, self.bounds[1:][rows] - starts)
+
+    def to_bytes(self) -> list[bytes]:
+        data = self.data.tobytes()
+        return [data[start:stop] for start, stop in pairwise(self.bounds.tolist())]
+
+    def to_strings(self) -> list[str]:
+        if self.data.max(initial=0) > 127:
+            return [item.decode() for item in self.to_bytes()]
+        text = self.data.tobytes().decode()
+        return [text[start:stop] for start, stop in pairwise(self.bounds.tolist())]
+
+    def partitions(self, count: int) -> Ints:
+        """Where Java's default partitioner puts each string among `count` partitions. Also each id's shard."""
+        hashes = np.empty(len(self), np.int64)
+        _hash_all(self.data, self.bounds, hashes)
+        return (hashes & 0x7FFFFFFF) % count
+
+
+@kernel
+def murmur2(data: Bytes, start: int, stop: int) -> int:
+    """Kafka's 32-bit hash of `data[start:stop]`, unsigned."""
+    multiplier, low = 0x5BD1E995, 0xFFFFFFFF
+    state = 0x9747B28C ^ (stop - start)
+    tail = stop - (stop - start) % 4
+    for at in range(start, tail, 4):
+        word = _little_endian(data, at, at + 4) * multiplier & low
+        word = (word ^ word >> 24) * multiplier & low
+        state = (state * multiplier & low) ^ word
+    if tail < stop:
+        state = (state ^ _little_endian(data, tail, stop)) * multiplier & low
+    state = (state ^ state >> 13) * multiplier & low
+    return state ^ state >> 15
+
+
+@kernel
+def _little_endian(data: Bytes, start: int, stop: int) -> int:
+    word = 0
+    for at in range(stop - start):
+        word |= int(np.int64(data[start + at])) << 8 * at
+    return word
+
+
+@kernel
+def _hash_all(data: Bytes, bounds: Ints, hashes: Ints) -> None:
+    for row in range(len(hashes)):
+        hashes[row] = murmur2(data, bounds[row], bounds[row + 1])
+
+
+@kernel
+def _gather(data: Bytes, starts: Ints, bounds: Ints, gathered: Bytes) -> None:
+    for row in range(len(starts)):
+        for at in range(bounds[row + 1] - bounds[row]):
+            gathered[bounds[row] + at] = data[starts[row] + at]

@@ -1,0 +1,45 @@
+"""Array types, and the decorator that every numba kernel uses."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.extending import is_jitted
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Int32s = NDArray[np.int32]
+Bytes = NDArray[np.uint8]
+Bools = NDArray[np.bool_]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use and cache on disk. Releases the GIL, so that a worker's heartbeats go on."""
+    # Reordered sums let loops vectorise. The rest of fastmath would remove checks for NaN and infinity.
+    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function)
+    if is_jitted(compiled):
+        # numba keys its cache on one file, and would miss an upgrade of a callee in another.
+        cast(Any, compiled)._cache._cache_file._source_stamp = source_digest(inspect.getmodule(function))
+    return cast(Function, compiled)
+
+
+@cache
+def source_digest(module: ModuleType) -> str:
+    """A hash of a module's source, and of every module that it imports kernels or array tuples from."""
+    shared = [
+        value
+        for value in vars(module).values()
+        if is_jitted(value) or (inspect.isclass(value) and issubclass(value, tuple))
+    ]
+    homes = {inspect.getmodule(value) for value in shared} - {module, None}
+    digests = sorted(source_digest(home) for home in homes)
+    return hashlib.sha256(Path(inspect.getfile(module)).read_bytes() + "".join(digests).encode()).hexdigest()
