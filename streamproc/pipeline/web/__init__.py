@@ -1,0 +1,1 @@
+"""Each worker's HTTP server: metrics, health, queries and the live view."""

@@ -1,0 +1,56 @@
+"""`/metrics`, `/healthz` and `/readyz`. They hold no point data, so they need no token."""
+
+from collections.abc import Iterator
+
+from aiohttp import web
+from prometheus_client import generate_latest
+from prometheus_client.core import Metric
+
+from streamproc.pipeline.metrics import Metrics, gauge
+from streamproc.pipeline.web.protocol import Health, Worker
+
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+
+
+class Monitoring:
+    def __init__(self, worker: Worker, metrics: Metrics) -> None:
+        self._worker, self._metrics = worker, metrics
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/metrics", self._scrape), web.get("/healthz", self._live), web.get("/readyz", self._ready)]
+
+    def collect(self) -> Iterator[Metric]:
+        health = self._worker.health()
+        return self._metrics.collect(
+            gauge("alive", "1 if the main loop moved lately.", health.alive),
+            gauge("ready", "1 if the worker is ready.", why_not_ready(health) is None),
+            gauge("broker_up", "1 if Kafka answers.", health.broker_up),
+            gauge("recovering", "1 while state is being restored.", health.recovering),
+            gauge("paused", "1 while input is paused at the memory limit.", health.paused),
+            gauge("memory_bytes", "Memory that counts against --max-memory.", health.memory_bytes),
+            gauge("memory_budget_bytes", "The value of --max-memory.", health.memory_budget_bytes),
+        )
+
+    async def _scrape(self, _: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(self), headers={"Content-Type": _PROMETHEUS_TEXT})
+
+    async def _live(self, _: web.Request) -> web.Response:
+        return _verdict(None if self._worker.health().alive else _STALLED)
+
+    async def _ready(self, _: web.Request) -> web.Response:
+        return _verdict(why_not_ready(self._worker.health()))
+
+
+_STALLED = "the main loop has stalled"
+
+
+def why_not_ready(health: Health) -> str | None:
+    if not health.alive:
+        return _STALLED
+    if not health.broker_up:
+        return health.waiting_for or "Kafka does not answer"
+    return health.waiting_for
+
+
+def _verdict(fault: str | None) -> web.Response:
+    return web.Response(status=503 if fault else 200, text=f"{fault or 'ok'}\n")

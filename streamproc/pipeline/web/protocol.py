@@ -1,0 +1,46 @@
+"""All that the HTTP server knows of its worker."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Floats, Int32s
+
+if TYPE_CHECKING:
+    from streamproc.engine.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class WebOptions:
+    port: int = 6066  # 0 picks a free one
+    host: str = "127.0.0.1"
+    token: str | None = field(default=None, repr=False)
+
+
+class Health(NamedTuple):
+    alive: bool  # the main loop moved lately, or the worker is still starting
+    waiting_for: str | None  # why the worker is not ready, such as "restoring state"; None when it is
+    broker_up: bool
+    recovering: bool
+    paused: bool  # input is paused at the memory limit
+    memory_bytes: int  # what is held against the budget
+    memory_budget_bytes: int
+
+
+class ShardSample(NamedTuple):
+    ids: Texts
+    vectors: Floats  # in the user's units
+    clusters: Int32s
+
+
+class Worker(Protocol):
+    """Called from the server's threads, never from the worker's loop."""
+
+    def health(self) -> Health:
+        """Must not block or wait for the main loop, because it reports that loop's stalls."""
+
+    def sample(self, count: int) -> dict[int, ShardSample]:
+        """`Shard.sample(count)` of each shard owned now. May block for a few seconds, then raise TimeoutError."""
+
+    def predictor(self) -> "Predictor | None":
+        """The last committed model's predictor, if this worker owns the merge. Must not block."""
