@@ -1,0 +1,61 @@
+"""Fixtures that every test folder shares: real Apache Kafka, and names that keep tests apart on it."""
+
+import os
+import shutil
+import uuid
+
+import pytest
+
+from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.local.broker import LocalBroker
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "system(*programs): needs programs that pip cannot install; required in CI")
+    # A developer's own settings must not point the tests at a real cluster.
+    for variable in [name for name in os.environ if name.startswith("STREAMPROC_")]:
+        del os.environ[variable]
+
+
+def pytest_runtest_setup(item):
+    missing = [name for marker in item.iter_markers("system") for name in marker.args if not shutil.which(name)]
+    if missing:
+        give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
+        give_up(f"not installed: {', '.join(missing)}")
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """The address of a broker that the whole session shares. Never stop it: use `own_broker` for that."""
+    shared = LocalBroker(tmp_path_factory.mktemp("kafka"))
+    shared.start()
+    yield shared.address
+    shared.kill()
+    shutil.rmtree(shared.data_dir)
+
+
+@pytest.fixture(scope="session")
+def connection(broker):
+    return Connection(broker)
+
+
+@pytest.fixture
+def app():
+    """An app name that no other test uses."""
+    return f"test-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def own_broker(tmp_path_factory):
+    """Call it with LocalBroker's options to get a running broker that the test may stop, kill and start again."""
+    brokers = []
+
+    def start(**options):
+        brokers.append(LocalBroker(tmp_path_factory.mktemp("kafka"), **options))
+        brokers[-1].start()
+        return brokers[-1]
+
+    yield start
+    for owned in brokers:
+        owned.kill()
+        shutil.rmtree(owned.data_dir)
