@@ -1,0 +1,74 @@
+"""The `streamproc` command. Command NAME is the function NAME in the module of that name."""
+
+import importlib
+import sys
+from importlib.metadata import version
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup, TyperOption
+
+from streamproc.errors import UserError
+
+COMMANDS = ("demo", "broker", "worker", "send", "labels", "status", "cluster", "reset")
+
+_STYLE: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
+
+
+class _Commands(TyperGroup):
+    """Imports only the command that runs, and gives each of its options a STREAMPROC_* variable."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        single = typer.Typer(**_STYLE)
+        single.command(cmd_name)(getattr(importlib.import_module(f"streamproc.cli.{cmd_name}"), cmd_name))
+        command = typer.main.get_command(single)
+        for option in command.params:
+            if isinstance(option, TyperOption):
+                option.envvar = "STREAMPROC_" + max(option.opts, key=len).lstrip("-").replace("-", "_").upper()
+                option.show_envvar = False
+        return command
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"streamproc {version('streamproc')}")
+        raise typer.Exit
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]}, **_STYLE
+)
+
+
+@app.callback()
+def _streamproc(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    """Cluster an endless stream of points on Kafka, with no k and no radius.
+
+    Every option is also a variable: --http-port is STREAMPROC_HTTP_PORT.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="streamproc")
+    except (UserError, OSError) as error:
+        _fail(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error))
+    except Exception as error:
+        # Imported late, so that commands without Kafka do not pay for it.
+        from confluent_kafka import KafkaError, KafkaException
+
+        if not (isinstance(error, KafkaException) and isinstance(error.args[0], KafkaError)):
+            raise
+        _fail(f"Kafka answered: {error.args[0].str()}")
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(1)
