@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter as Tally
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
@@ -54,7 +54,6 @@ class Metrics:
         self._events = self._counter("events", "Cluster events.", "type", ("born", "merged", "split", "died"))
         self._written = self._counter("checkpoint_bytes", "State written by checkpoints.")
         self._restored = self._counter("recovery_bytes", "State read by recoveries.")
-        self._rebalances = self._counter("rebalances", "Times that this worker was given a new assignment.")
         self._latency = self._histogram("latency", "From a checkpoint's oldest input record to its commit.")
         self._checkpoints = self._histogram("checkpoint", "Time that a checkpoint's transaction took.")
         self._merges = self._histogram("merge", "Time that a merge took.")
@@ -94,7 +93,6 @@ class Metrics:
 
     def recovered(self, seconds: float, state_bytes: int) -> None:
         """Call after each rebalance, also when there was nothing to restore."""
-        self._rebalances.inc()
         self._recoveries.observe(seconds)
         self._restored.inc(state_bytes)
 
@@ -173,7 +171,7 @@ def gauge(name: str, text: str, value: float) -> Metric:
     return GaugeMetricFamily(_PREFIX + name, text, value=float(value))
 
 
-def _labelled_gauge(name: str, text: str, labels: tuple[str, ...], values: Mapping[tuple[str, ...], float]) -> Metric:
+def _labelled_gauge(name: str, text: str, labels: tuple[str, ...], values: Mapping[Any, float]) -> Metric:
     family = GaugeMetricFamily(_PREFIX + name, text, labels=labels)
     for key, value in values.items():
         family.add_metric(key, value)

@@ -2,41 +2,107 @@
 
 import asyncio
 import threading
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 
 from streamproc.engine.settings import Settings
 from streamproc.pipeline.metrics import Metrics
+from streamproc.pipeline.web.access import add_safety_headers, check_access, is_loopback
+from streamproc.pipeline.web.data import PointData, Service
+from streamproc.pipeline.web.errors import Refusal, explain_failures
 from streamproc.pipeline.web.monitoring import Monitoring
+from streamproc.pipeline.web.prediction import MAX_BODY_BYTES
 from streamproc.pipeline.web.protocol import WebOptions, Worker
+
+_STATIC = Path(__file__).parent / "static"
 
 
 class WebServer:
     def __init__(self, options: WebOptions, worker: Worker, metrics: Metrics) -> None:
-        self._options = options
+        self._options, self._worker, self._metrics = options, worker, metrics
+        self._data: PointData | None = None
+        self._loopback_only = False
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, name="http", daemon=True)
-        application = web.Application()
-        application.add_routes(Monitoring(worker, metrics).routes())
-        self._runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+        self._runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=0.5)
         self.port = options.port
 
     def start(self) -> None:
         """Serve metrics and health. Raises OSError if the port is taken."""
         self._thread.start()
-        asyncio.run_coroutine_threadsafe(self._listen(), self._loop).result()
+        try:
+            self._run(self._listen())
+        except OSError:
+            self.stop()
+            raise
 
-    def connect(self, app: str, client_config: Mapping[str, Any], settings: Settings, dimensions: int) -> None:
+    def connect(
+        self,
+        app: str,
+        client_config: Mapping[str, Any],
+        settings: Settings,
+        dimensions: int,
+        features: Sequence[str] = (),
+    ) -> None:
         """Serve point data too. Call it once the topics exist."""
+        self._run(self._connect(Service(app, client_config, settings, dimensions, features)))
 
     def stop(self) -> None:
-        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
+        if self._thread.is_alive():
+            self._run(self._close())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def _application(self) -> web.Application:
+        application = web.Application(middlewares=[explain_failures], client_max_size=MAX_BODY_BYTES)
+        application.on_response_prepare.append(add_safety_headers)
+        application.add_routes(Monitoring(self._worker, self._metrics).routes())
+        application.add_routes(
+            [
+                web.get("/", self._page),
+                web.static("/static", _STATIC),
+                web.get("/view", self._guarded(PointData.view)),
+                web.get("/clusters", self._guarded(PointData.clusters)),
+                web.get("/points/{id:(?s:.+)}", self._guarded(PointData.point)),
+                web.post("/predict", self._guarded(PointData.predict)),
+            ]
+        )
+        return application
+
+    def _guarded(
+        self, handler: Callable[[PointData, web.Request], Awaitable[web.Response]]
+    ) -> Callable[[web.Request], Awaitable[web.Response]]:
+        async def handle(request: web.Request) -> web.Response:
+            check_access(request, self._options.token, self._loopback_only)
+            if self._data is None:
+                raise Refusal(503, "the worker is starting")
+            return await handler(self._data, request)
+
+        return handle
+
+    async def _page(self, request: web.Request) -> web.FileResponse:
+        # The page holds no data, and a browser cannot send a token until the page has asked for it.
+        if not self._options.token:
+            check_access(request, None, self._loopback_only)
+        return web.FileResponse(_STATIC / "index.html")
+
+    def _run(self, coroutine: Coroutine[None, None, None]) -> None:
+        asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     async def _listen(self) -> None:
         await self._runner.setup()
         await web.TCPSite(self._runner, self._options.host, self._options.port).start()
         self.port = self._runner.addresses[0][1]
+        self._loopback_only = all(is_loopback(address[0]) for address in self._runner.addresses)
+
+    async def _connect(self, service: Service) -> None:
+        self._data = PointData(service, self._worker, self._metrics)
+
+    async def _close(self) -> None:
+        await self._runner.cleanup()
+        if self._data:
+            await self._data.close()

@@ -1,0 +1,128 @@
+"""Questions between workers, over the queries topic, so that they need no route to each other.
+
+Every worker reads the topic from its end. A record's key is `?` or `!`, then the question's random id.
+"""
+
+import asyncio
+import logging
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+
+from streamproc.engine import codec
+from streamproc.pipeline.web.errors import Refusal
+from streamproc.pipeline.web.questions import Answer, Question
+
+MAX_OPEN = 64  # questions being asked, and questions waiting to be answered
+_QUESTION, _ANSWER = b"?", b"!"
+_LISTENING = {"enable.auto.commit": False, "fetch.wait.max.ms": 5000, "queued.max.messages.kbytes": 4096}
+_SENDING = {
+    "linger.ms": 0,
+    "acks": 1,  # a lost question only times out
+    "enable.idempotence": False,
+    "message.timeout.ms": 5000,
+    "queue.buffering.max.kbytes": 32_768,
+    "delivery.report.only.error": True,
+}
+
+logger = logging.getLogger(__name__)
+
+
+class _Asked(msgspec.Struct):
+    question: Question
+
+
+class _Answered(msgspec.Struct):
+    answer: Answer
+
+
+class Exchange:
+    """Make it, ask and close it on the server's loop."""
+
+    def __init__(
+        self, client_config: Mapping[str, Any], topic: str, answers: Callable[[Question], Iterator[Answer]]
+    ) -> None:
+        self._client_config, self._topic, self._answers = client_config, topic, answers
+        self._loop = asyncio.get_running_loop()
+        self._open: dict[bytes, asyncio.Queue[bytes]] = {}
+        self._unanswered: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MAX_OPEN)
+        self._listening, self._closed = asyncio.Event(), threading.Event()
+        self._answering = asyncio.create_task(self._answer_all())
+        self._listener = threading.Thread(target=self._listen, name="queries", daemon=True)
+        self._listener.start()
+
+    async def ask(self, question: Question, expected: int, seconds: float) -> list[Answer]:
+        """The first `expected` answers, or as many as came in time."""
+        if len(self._open) >= MAX_OPEN:
+            raise Refusal(503, "too many requests are waiting")
+        name, answers = secrets.token_bytes(16), list[Answer]()
+        inbox = self._open[name] = asyncio.Queue()
+        try:
+            with suppress(TimeoutError, BufferError):
+                async with asyncio.timeout(seconds):
+                    await self._listening.wait()
+                    self._send(_QUESTION + name, _Asked(question))
+                    while len(answers) < expected:
+                        answers.append(codec.decode(await inbox.get(), _Answered).answer)
+        finally:
+            del self._open[name]
+        return answers
+
+    async def close(self) -> None:
+        self._closed.set()
+        self._answering.cancel()
+        await asyncio.to_thread(self._listener.join, 1.5)
+
+    @cached_property
+    def _producer(self) -> Producer:
+        shared = {name: value for name, value in self._client_config.items() if name != "group.id"}
+        return Producer({**shared, **_SENDING})
+
+    def _send(self, key: bytes, value: _Asked | _Answered) -> None:
+        self._producer.produce(self._topic, codec.encode(value), key, partition=0)
+        self._producer.poll(0)
+
+    def _listen(self) -> None:
+        consumer = Consumer({**self._client_config, **_LISTENING})
+        assigned = False
+        while not self._closed.is_set():
+            assigned = assigned or self._start_at_end(consumer)
+            record = consumer.poll(0.25)
+            if record is not None and not record.error():
+                self._loop.call_soon_threadsafe(self._receive, record.key() or b"", record.value() or b"")
+        consumer.close()
+
+    def _start_at_end(self, consumer: Consumer) -> bool:
+        # A known offset, because the client would look up "the end" later, maybe past this worker's first answer.
+        try:
+            _, end = consumer.get_watermark_offsets(TopicPartition(self._topic, 0), timeout=1)
+        except KafkaException:
+            return False
+        consumer.assign([TopicPartition(self._topic, 0, end)])
+        self._loop.call_soon_threadsafe(self._listening.set)
+        return True
+
+    def _receive(self, key: bytes, value: bytes) -> None:
+        kind, name = key[:1], key[1:]
+        if kind == _ANSWER and name in self._open:
+            self._open[name].put_nowait(value)
+        elif kind == _QUESTION and not self._unanswered.full():
+            self._unanswered.put_nowait((name, value))
+
+    async def _answer_all(self) -> None:
+        while True:
+            name, value = await self._unanswered.get()
+            try:
+                for answer in await asyncio.to_thread(self._answer, value):
+                    self._send(_ANSWER + name, _Answered(answer))
+            except Exception as error:  # A bad question must not end the answering of later ones.
+                logger.warning("Could not answer a question from %s: %r", self._topic, error)
+
+    def _answer(self, value: bytes) -> list[Answer]:
+        return list(self._answers(codec.decode(value, _Asked).question))
