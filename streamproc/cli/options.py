@@ -12,10 +12,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from streamproc.cli.units import parse_duration, parse_numbers
+from streamproc.cli.units import parse_duration, parse_names, parse_numbers
 from streamproc.engine.settings import MERGES, METRICS, Settings
 from streamproc.errors import UserError
 from streamproc.pipeline.connection import DEFAULT_BROKER, Connection
+from streamproc.pipeline.records.layout import BY_KEY, Layout
 
 Command = Callable[..., None]
 
@@ -97,3 +98,30 @@ def model_options(
 
 
 worker_model_options = partial(model_options, shards=4)
+
+
+def layout_options(
+    dimensions: Annotated[int | None, Option(metavar="N", help="How many numbers a point has.")] = None,
+    features: Annotated[
+        str | None,
+        Option(metavar="FIELDS", help='The fields to cluster, as in temp,position.lat.  [default: "vector"]'),
+    ] = None,
+    input_topic: Annotated[
+        str | None, Option(metavar="TOPIC", help="Read this existing topic.  [default: APP-points]")
+    ] = None,
+    id: Annotated[
+        str | None, Option(metavar="RULE", help="What names a point: key, offset, or fields.  [default: key]")
+    ] = None,
+    time: Annotated[str | None, Option(metavar="FIELD", help="The field with the event time.  [default: time]")] = None,
+    keep: Annotated[str | None, Option(metavar="FIELDS", help="Fields to copy into labels and exemplars.")] = None,
+) -> Layout:
+    paths = parse_names(features, "--features")
+    if dimensions is None and not paths:
+        raise UserError('say what to cluster: --dimensions N for {"vector": […]} records, or --features a,b,c')
+    if input_topic and id is None:
+        raise UserError(
+            "with --input-topic, say what a point is: --id offset (each record is a new point), "
+            "--id key (a record moves the point with its key), or --id FIELD[,FIELD]"
+        )
+    dimensions = len(paths) if dimensions is None else dimensions
+    return Layout(dimensions, paths, parse_names(id, "--id") or BY_KEY, time, parse_names(keep, "--keep"), input_topic)

@@ -1,0 +1,71 @@
+"""Avro to JSON, for schemas under which no record can stall or crash the reader."""
+
+import io
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import fastavro
+import msgspec
+
+from streamproc.pipeline.records.rows import Fault
+
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def avro_reader(schema_texts: Sequence[str]) -> Callable[[bytes], bytes]:
+    """The last schema is the writer's, and those before it define names that it uses. Both calls raise Fault."""
+    named: dict[str, Any] = {}
+    try:
+        schema = [fastavro.parse_schema(json.loads(text), named) for text in schema_texts][-1]
+        schema = fastavro.parse_schema(_inline(schema, named, {}))
+    except Fault:
+        raise
+    except Exception as error:  # fastavro has no error class that covers a malformed schema
+        raise Fault("schema", "it is not a valid Avro schema") from error
+
+    def read(payload: bytes) -> bytes:
+        stream = io.BytesIO(payload)
+        try:
+            text = _encode(fastavro.schemaless_reader(stream, schema, None))
+        except Exception as error:  # nor one for malformed data
+            raise Fault("malformed", "the record does not match its Avro schema") from error
+        if stream.read(1):
+            raise Fault("malformed", "the record is longer than its Avro schema allows")
+        return text
+
+    return read
+
+
+def _inline(schema: Any, named: dict[str, Any], takes_bytes: dict[str, bool | None]) -> Any:
+    """The schema with each name defined where it is first used.
+
+    `takes_bytes` says of each name met so far whether its values take any room; None while inside its definition.
+    """
+    if isinstance(schema, list):
+        return [_inline(branch, named, takes_bytes) for branch in schema]
+    if isinstance(schema, str):
+        if takes_bytes.get(schema, True) is None:
+            # A megabyte of nesting would overflow the stack of fastavro's compiled reader.
+            raise Fault("schema", "recursive Avro types are not supported")
+        return _inline(named[schema], named, takes_bytes) if schema in named and schema not in takes_bytes else schema
+    inlined = {key: value for key, value in schema.items() if not key.startswith("__")}
+    if "fields" in schema:
+        takes_bytes[schema["name"]] = None
+        inlined["fields"] = [field | {"type": _inline(field["type"], named, takes_bytes)} for field in schema["fields"]]
+        takes_bytes[schema["name"]] = any(_takes_bytes(field["type"], takes_bytes) for field in inlined["fields"])
+    elif schema["type"] in ("enum", "fixed"):
+        takes_bytes[schema["name"]] = schema.get("size") != 0
+    for key in inlined.keys() & {"items", "values"}:
+        inlined[key] = _inline(schema[key], named, takes_bytes)
+    if "items" in inlined and not _takes_bytes(inlined["items"], takes_bytes):
+        # Ten bytes could then hold more items than there is memory.
+        raise Fault("schema", "Avro arrays of empty items are not supported")
+    return inlined
+
+
+def _takes_bytes(schema: Any, takes_bytes: dict[str, bool | None]) -> bool:
+    if isinstance(schema, list):
+        return True
+    name = schema if isinstance(schema, str) else schema.get("name", schema["type"])
+    return bool(takes_bytes.get(name, name != "null"))

@@ -1,0 +1,90 @@
+"""The binary form: a header, the vectors, and then optionally times, id lengths and ids. All little-endian."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Floats, Ints
+from streamproc.pipeline.records.rows import Fault, Faults, Rows, pick, where
+
+MAGIC = b"\xf5SP"  # no UTF-8 text starts with this byte
+VERSION = 1
+FLOAT64, TIMES, IDS = 1, 2, 4
+
+_HEADER = struct.Struct("<3sBHHH")  # magic, version, flags, dimensions, points
+
+
+def encode_binary(vectors: NDArray[Any], times: Floats | None = None, ids: Sequence[bytes] | None = None) -> bytes:
+    """One record. Vectors keep their precision: 32 bits hold float32 and float16, and 64 the rest."""
+    wide = vectors.dtype not in (np.float32, np.float16)
+    flags = FLOAT64 * wide | TIMES * (times is not None) | IDS * (ids is not None)
+    count, dimensions = vectors.shape
+    parts = [_HEADER.pack(MAGIC, VERSION, flags, dimensions, count), vectors.astype("<f8" if wide else "<f4").tobytes()]
+    if times is not None:
+        parts.append(times.astype("<f8").tobytes())
+    if ids is not None:
+        parts += [struct.pack(f"<{count}H", *map(len, ids)), *ids]
+    return b"".join(parts)
+
+
+def read_binary(values: Sequence[bytes], places: Ints, dimensions: int, faults: Faults) -> Iterator[Rows]:
+    """Records with the same header have the same shape, so each such group is read as one array."""
+    groups = defaultdict(list)
+    for row, value in enumerate(values):
+        groups[value[: _HEADER.size]].append(row)
+    for header, members in groups.items():
+        rows = np.array(members)
+        try:
+            shape = _fixed_part(header, dimensions)
+        except Fault as fault:
+            faults.add(places[rows], fault.code, fault.reason)
+        else:
+            yield _read_alike(pick(values, rows), places[rows], shape, faults)
+
+
+def _fixed_part(header: bytes, wanted: int) -> np.dtype[np.void]:
+    """The type of a record up to its ids' text."""
+    if len(header) < _HEADER.size or not header.startswith(MAGIC):
+        raise Fault("malformed", "the value is neither JSON nor the binary form")
+    _, version, flags, dimensions, count = _HEADER.unpack(header)
+    if version != VERSION or flags & ~(FLOAT64 | TIMES | IDS):
+        raise Fault("malformed", f"binary version {version} with flags {flags} is not one that this release reads")
+    if dimensions != wanted:
+        raise Fault("wrong_length", f"the vector has {dimensions} numbers, not {wanted}")
+    if count * dimensions * 8 >= 2**30:
+        raise Fault("malformed", "the header promises more than a record can hold")
+    fields: list[Any] = [
+        ("header", f"V{_HEADER.size}"),
+        ("vectors", "<f8" if flags & FLOAT64 else "<f4", (count, dimensions)),
+    ]
+    fields += [("times", "<f8", (count,))] * bool(flags & TIMES) + [("lengths", "<u2", (count,))] * bool(flags & IDS)
+    return np.dtype(fields)
+
+
+def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], faults: Faults) -> Rows:
+    size, fields = shape.itemsize, shape.names or ()
+    count, dimensions = shape["vectors"].shape
+    spare = np.fromiter(map(len, values), np.int64, len(values)) - size
+    whole = spare >= 0
+    records = np.frombuffer(b"".join([value[:size] for value in where(values, whole)]), shape)
+    exact = spare[whole] == (records["lengths"].sum(axis=1, dtype=np.int64) if "lengths" in fields else 0)
+    if not exact.all():
+        records = records[exact]
+    whole[whole] = exact
+    faults.add(places[~whole], "malformed", "the binary record's length does not match its header")
+
+    packed = count != 1 or "lengths" in fields
+    items = (places[whole, None] + np.arange(1, count + 1) * packed).ravel()
+    with np.errstate(invalid="ignore"):  # signalling NaNs
+        vectors = records["vectors"].astype(np.float64).reshape(len(items), dimensions)
+    times = records["times"].astype(np.float64).ravel() if "times" in fields else np.full(len(items), np.nan)
+    names: Sequence[bytes | None] = [None] * len(items)
+    if "lengths" in fields:
+        text = b"".join([value[size:] for value in where(values, whole)])
+        names = Texts.from_lengths(text, records["lengths"].astype(np.int64).ravel()).to_bytes()
+    return Rows(items, vectors, times, names, Texts.blank(len(items)))

@@ -1,0 +1,136 @@
+"""From a fetch of raw records to the engine's batch."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import cast
+
+import numpy as np
+
+from streamproc.engine.messages import Batch
+from streamproc.engine.settings import Settings
+from streamproc.engine.space import Space
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Bools, Bytes, Ints
+from streamproc.pipeline.records import survey
+from streamproc.pipeline.records.binary import read_binary
+from streamproc.pipeline.records.documents import Parser
+from streamproc.pipeline.records.fetch import Decoded, Fetch, Reject, RejectCode
+from streamproc.pipeline.records.ids import checked_ids, position_name, read_names
+from streamproc.pipeline.records.kept import read_kept
+from streamproc.pipeline.records.layout import BY_KEY, BY_OFFSET, MAX_NESTING, MAX_RECORD_BYTES, Layout
+from streamproc.pipeline.records.registry import Registry
+from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Faults, Rows, pick, where
+from streamproc.pipeline.records.times import read_times
+from streamproc.pipeline.records.vectors import VectorReader
+
+_LISTED_POINTS = 10
+_UNREADABLE: dict[int, tuple[RejectCode, str]] = {
+    survey.TOO_LARGE: ("too_large", f"the value is over {MAX_RECORD_BYTES >> 20} MiB"),
+    survey.TOO_DEEP: ("too_deep", f"the value is nested over {MAX_NESTING} deep"),
+    survey.EMPTY: ("malformed", "the value is empty; to delete a point, send a null value"),
+    survey.FRAMED: ("schema", "the value is not JSON; if it has a schema, set schema.registry.url"),
+}
+
+
+class Decoder:
+    """Gives the same rows and rejects for a record, whatever else is in its fetch."""
+
+    def __init__(self, layout: Layout, settings: Settings, registry: Registry | None = None) -> None:
+        self._layout = layout
+        self._registry = registry
+        self._space = Space(settings, layout.dimensions)
+        self._parser = Parser(layout)
+        self._vectors = VectorReader(layout)
+        # Unless something depends on it, a `time` field in some other spelling is no reason to lose a point.
+        self._needs_times = bool(layout.time or settings.window or settings.max_points)
+
+    def warm_up(self) -> None:
+        """Compile or load the kernels."""
+        self.decode(Fetch(0, 0, [None], [None], np.zeros(1, np.int64), np.zeros(1, np.int64)))
+
+    def decode(self, fetch: Fetch) -> Decoded:
+        """Bad input becomes rejects. Only a registry can make this block, or raise RegistryUnavailable."""
+        faults = Faults()
+        if self._registry:
+            fetch = self._registry.unframe(fetch, self._layout.id == BY_KEY, faults)
+        values = [value or b"" for value in fetch.values]
+        kinds = survey.survey(values)
+        tombstones = kinds == survey.EMPTY
+        tombstones[tombstones] = [fetch.values[index] is None for index in np.flatnonzero(tombstones)]
+        parts = [part for part in self._read(values, kinds, tombstones, faults) if len(part.places)]
+        rows = Rows.in_log_order(parts or [self._blank_rows(np.empty(0, np.int64))])
+
+        records = rows.places >> ITEM_BITS
+        deleted, stamps = tombstones[records], fetch.stamps[records]
+        ids = checked_ids(self._names(fetch, rows, deleted, faults), rows.places, faults)
+        for row, reason in self._space.faults(rows.vectors).items():
+            if not deleted[row]:
+                faults.add([rows.places[row]], "bad_number", reason)
+        if self._needs_times:
+            faults.add(rows.places[np.isinf(rows.times)], "bad_time", "the time is not finite")
+        times = np.where(np.isfinite(rows.times), rows.times, stamps / 1000)
+        sources = np.full(len(records), fetch.partition, np.int32)
+        batch = Batch(ids, rows.vectors, deleted, times, stamps, sources, rows.kept)
+        if faults:
+            good = faults.clear_of(rows.places)
+            batch, records = batch.take(good), records[good]
+        return Decoded(batch, fetch.offsets[records], _rejects(fetch, faults))
+
+    def _read(self, values: list[bytes], kinds: Bytes, tombstones: Bools, faults: Faults) -> Iterator[Rows]:
+        places = np.arange(len(values)) << ITEM_BITS
+        for kind, (code, reason) in _UNREADABLE.items():
+            faults.add(places[(kinds == kind) & ~tombstones], code, reason)
+        if tombstones.any():
+            yield self._blank_rows(places[tombstones])
+        if (chosen := kinds == survey.JSON).any():
+            yield self._read_json(where(values, chosen), places[chosen], faults)
+        if (chosen := kinds == survey.BINARY).any():
+            yield from read_binary(where(values, chosen), places[chosen], self._layout.dimensions, faults)
+
+    def _read_json(self, texts: list[bytes], places: Ints, faults: Faults) -> Rows:
+        layout = self._layout
+        documents = self._parser.parse(texts, places, faults)
+        places = documents.places
+        vectors = self._vectors.read(documents, faults)
+        times = read_times(documents, layout.time, faults if self._needs_times else Faults())
+        names = [None] * len(places) if layout.id == BY_OFFSET else read_names(documents, layout.id_fields, faults)
+        kept = Texts.from_bytes(read_kept(documents, layout.keep)) if layout.keep else Texts.blank(len(places))
+        if faults:
+            good = faults.clear_of(places)
+            places, times, kept = places[good], times[good], kept.take(good)
+            vectors, names = where(vectors, good), where(names, good)
+        return Rows(places, self._vectors.to_array(vectors), times, names, kept)
+
+    def _blank_rows(self, places: Ints) -> Rows:
+        return Rows.unnamed(places, np.zeros((len(places), self._layout.dimensions)))
+
+    def _names(self, fetch: Fetch, rows: Rows, deleted: Bools, faults: Faults) -> Sequence[bytes]:
+        """A tombstone is named by its key. A point is named by its value, else its key, else its position."""
+        by_offset = self._layout.id == BY_OFFSET
+        names = [None] * len(deleted) if by_offset else rows.names
+        if None not in names:
+            return cast(Sequence[bytes], names)
+        keyed = deleted if by_offset else rows.places & ITEM_MASK == 0
+        keys = pick(fetch.keys, rows.places >> ITEM_BITS)
+        if keyed.all() and all(keys) and names.count(None) == len(names):
+            return cast(Sequence[bytes], keys)
+        keyless = [rows.places[row] for row in np.flatnonzero(deleted) if not keys[row]]
+        faults.add(keyless, "bad_id", "a tombstone needs the id of the point to delete as its key")
+        return [
+            name if name is not None else key if key and wanted else position_name(fetch, place)
+            for name, key, wanted, place in zip(names, keys, keyed.tolist(), rows.places.tolist(), strict=True)
+        ]
+
+
+def _rejects(fetch: Fetch, faults: Faults) -> list[Reject]:
+    """One for each record with faults, so that a packed record is not written back once for each bad point."""
+    rejects = []
+    for index, group in groupby(sorted(faults), lambda place: place >> ITEM_BITS):
+        places = list(group)
+        code, reason = faults[places[0]]
+        if places[0] & ITEM_MASK:
+            listed = [f"point {place & ITEM_MASK}: {faults[place][1]}" for place in places[:_LISTED_POINTS]]
+            more = [f"and {len(places) - len(listed):,} more"] if len(places) > len(listed) else []
+            reason = "; ".join(listed + more)
+        rejects.append(Reject(index, int(fetch.offsets[index]), code, reason))
+    return rejects

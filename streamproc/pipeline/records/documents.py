@@ -1,0 +1,145 @@
+"""Parsing JSON records into one document a point, and reading a field of all documents at once."""
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamproc.methods.arrays import Ints
+from streamproc.pipeline.records.layout import MAX_PACKED_POINTS, Layout
+from streamproc.pipeline.records.rows import Faults, where
+
+Text = bytes | msgspec.Raw
+
+_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+# The closing quote is optional, or each quote in an unclosed string would start another scan to the end.
+_STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
+
+
+class _Standard(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    vector: msgspec.Raw
+    id: Any = None
+    time: Any = None
+
+
+_decode_standard = msgspec.json.Decoder(_Standard).decode
+
+
+class Documents(msgspec.Struct, frozen=True, eq=False):
+    places: Ints
+    texts: Sequence[Text]
+    objects: list[Any]
+    attributes: dict[str, str]  # top-level key -> the objects' attribute
+
+    def column(self, path: str) -> list[Any]:
+        """Each document's value at `path`; None if it is null or missing. A key with dots in it wins over nesting."""
+        found: list[Any] = []
+        for key in reversed(_prefixes(path)):
+            values = list(map(attrgetter(self.attributes[key]), self.objects))
+            if found and is_blank(values):
+                continue
+            for step in path[len(key) :].split(".")[1:]:
+                values = [value.get(step) if type(value) is dict else _element(value, step) for value in values]
+            found = or_else(found, values) if found else values
+            if None not in found:
+                break
+        return found
+
+    def is_standard(self, row: int) -> bool:
+        """Whether a document has a vector, and no field of the user's own."""
+        try:
+            _decode_standard(self.texts[row])
+        except _UNREADABLE:
+            return False
+        return True
+
+
+class Parser:
+    """Parses each record alone, since two broken records can join into a valid one. Skips fields that nobody reads."""
+
+    def __init__(self, layout: Layout) -> None:
+        keys = {key for path in (*_Standard.__struct_fields__, *layout.paths) for key in _prefixes(path)}
+        self._attributes = {key: f"field{number}" for number, key in enumerate(sorted(keys))}
+        fields = [(name, Any, msgspec.field(default=None, name=key)) for key, name in self._attributes.items()]
+        self._point: Any = msgspec.defstruct("Point", fields, gc=False)
+        self._decode_point = msgspec.json.Decoder(self._point).decode
+        self._decode_record = msgspec.json.Decoder(self._point | list[msgspec.Raw]).decode
+
+    def parse(self, texts: Sequence[Text], places: Ints, faults: Faults) -> Documents:
+        objects = _decode_each(self._decode_record, texts, places, faults)
+        kinds = set(map(type, objects))
+        if list in kinds:
+            texts, places = _unpack(objects, texts, places, faults)
+            objects = _decode_each(self._decode_point, texts, places, faults)
+        if kinds != {self._point} and None in objects:
+            parsed = faults.clear_of(places)
+            places, texts, objects = places[parsed], where(texts, parsed), where(objects, parsed)
+        return Documents(places, texts, objects, self._attributes)
+
+
+def is_blank(column: list[Any]) -> bool:
+    return not column or (column[0] is None and column.count(None) == len(column))
+
+
+def or_else(column: list[Any], fallback: list[Any]) -> list[Any]:
+    if is_blank(column):
+        return fallback
+    return [other if value is None else value for value, other in zip(column, fallback, strict=True)]
+
+
+def _decode_each(decode: Callable[[Text], Any], texts: Sequence[Text], places: Ints, faults: Faults) -> list[Any]:
+    """None for each text that cannot be parsed. Only those leave the loop that `map` runs in C."""
+    objects: list[Any] = []
+    pending = map(decode, texts)
+    while len(objects) < len(texts):
+        try:
+            objects.extend(pending)
+        except _UNREADABLE:
+            objects.append(_decode_again(decode, bytes(texts[len(objects)]), places[len(objects)], faults))
+    return objects
+
+
+def _decode_again(decode: Callable[[Text], Any], text: bytes, place: int, faults: Faults) -> Any:
+    """Python and others write NaN and Infinity, which JSON lacks. Read as null, they spoil only their own field."""
+    if b"NaN" in text or b"Infinity" in text:
+        text = _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", text)
+    try:
+        return decode(text)
+    except msgspec.ValidationError as error:
+        if "out of range" in str(error):
+            faults.add([place], "bad_number", "a number is too large to be finite")
+        else:
+            faults.add([place], "malformed", 'a point must be a JSON object, such as {"vector": [1.5, 2.0]}')
+    except _UNREADABLE as error:
+        faults.add(
+            [place], "malformed", f"the value is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
+        )
+    return None
+
+
+def _unpack(objects: list[Any], texts: Sequence[Text], places: Ints, faults: Faults) -> tuple[list[Text], Ints]:
+    """The text and place of every point, whether it was packed or not."""
+    point_texts: list[Text] = []
+    point_places: list[int] = []
+    for parsed, text, place in zip(objects, texts, places.tolist(), strict=True):
+        if type(parsed) is not list:
+            point_texts.append(text)
+            point_places.append(place)
+        elif len(parsed) > MAX_PACKED_POINTS:
+            faults.add([place], "too_large", f"the record has more than {MAX_PACKED_POINTS:,} points")
+        else:
+            point_texts += parsed
+            point_places += range(place + 1, place + 1 + len(parsed))
+    return point_texts, np.array(point_places, np.int64)
+
+
+def _prefixes(path: str) -> list[str]:
+    return list(accumulate(path.split("."), "{}.{}".format))
+
+
+def _element(value: Any, step: str) -> Any:
+    return value[int(step)] if type(value) is list and step.isdecimal() and int(step) < len(value) else None

@@ -1,0 +1,59 @@
+"""What the decoder takes and what it gives."""
+
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Literal, get_args
+
+import msgspec
+import numpy as np
+from confluent_kafka import Message
+
+from streamproc.engine.messages import Batch
+from streamproc.methods.arrays import Ints
+
+RejectCode = Literal[
+    "too_large", "too_deep", "malformed", "missing_field", "wrong_length", "bad_number", "bad_id", "bad_time", "schema"
+]
+REJECT_CODES: tuple[str, ...] = get_args(RejectCode)
+
+
+class Fetch(msgspec.Struct, frozen=True, eq=False):
+    """Records of one partition, in log order."""
+
+    partition: int
+    generation: int  # how often the topic was deleted and made again
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    offsets: Ints
+    stamps: Ints  # Kafka timestamps, in milliseconds
+
+    @classmethod
+    def from_messages(cls, messages: Sequence[Message], generation: int) -> "Fetch":
+        """`messages` has at least one record, and no error events."""
+        return cls(
+            messages[0].partition() or 0,
+            generation,
+            list(map(Message.key, messages)),
+            list(map(Message.value, messages)),
+            np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
+            np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages)),
+        )
+
+
+class Reject(msgspec.Struct, frozen=True):
+    """A record that is bad, or that has bad points packed among good ones."""
+
+    index: int  # in the fetch
+    offset: int
+    code: RejectCode
+    reason: str
+
+
+class Decoded(msgspec.Struct, frozen=True, eq=False):
+    batch: Batch
+    offsets: Ints  # of each row's record
+    rejects: list[Reject]
+
+
+class RegistryUnavailable(Exception):
+    """Nothing is known to be wrong with the records: wait, and decode the same fetch again."""

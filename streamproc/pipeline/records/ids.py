@@ -1,0 +1,71 @@
+"""What names a point: fields of its value, its record's key, or its position in the topic."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from streamproc.engine.messages import MAX_ID_BYTES
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Ints
+from streamproc.pipeline.records.documents import Documents
+from streamproc.pipeline.records.fetch import Fetch
+from streamproc.pipeline.records.layout import join_id
+from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Fault, Faults
+
+
+def read_names(documents: Documents, fields: tuple[str, ...], faults: Faults) -> Sequence[bytes | None]:
+    """The id that each document gives itself; None where that is left to its record."""
+    columns = [documents.column(path) for path in fields]
+    if len(columns) == 1 and set(map(type, columns[0])) <= {str, int}:
+        return list(map(str.encode, map(str, columns[0])))
+    packed = documents.places & ITEM_MASK > 0
+    if not fields and not packed.any():
+        return [None] * len(packed)
+    own = documents.column("id")
+    if not fields and packed.all() and set(map(type, own)) == {str}:
+        return list(map(str.encode, own))
+
+    def name(row: int) -> bytes | None:
+        values = [column[row] for column in columns]
+        if fields and (values.count(None) < len(values) or not documents.is_standard(row)):
+            return join_id(list(map(spell_id, fields, values))).encode()
+        return spell_id("id", own[row]).encode() if packed[row] and own[row] is not None else None
+
+    return faults.attempt(name, range(len(own)), documents.places)
+
+
+def position_name(fetch: Fetch, place: int) -> bytes:
+    """`partition:offset`, then `.n` for a packed record's nth point, then `:generation` if the topic was made again."""
+    name = b"%d:%d" % (fetch.partition, fetch.offsets.item(place >> ITEM_BITS))
+    if place & ITEM_MASK:
+        name += b".%d" % (place & ITEM_MASK)
+    return b"%b:%d" % (name, fetch.generation) if fetch.generation else name
+
+
+def checked_ids(names: Sequence[bytes], places: Ints, faults: Faults) -> Texts:
+    ids = Texts.from_bytes(names)
+    lengths = ids.lengths()
+    faults.add(places[lengths == 0], "bad_id", "the id is empty")
+    faults.add(places[lengths > MAX_ID_BYTES], "bad_id", f"the id is longer than {MAX_ID_BYTES} bytes")
+    if ids.data.max(initial=0) > 127:
+        faults.attempt(_require_text, names, places)
+    return ids
+
+
+def _require_text(name: bytes) -> None:
+    try:
+        name.decode()
+    except UnicodeDecodeError:
+        raise Fault("bad_id", "the id is not UTF-8 text; for such keys use --id FIELD or --id offset") from None
+
+
+def spell_id(path: str, value: Any) -> str:
+    if type(value) is str:
+        return value
+    if value is None:
+        raise Fault("missing_field", f'"{path}", which names the point, is missing or null')
+    if type(value) in (list, dict):
+        raise Fault("bad_id", f'"{path}" must be text or a number to serve as an id')
+    # Some producers write every number as a float, and 7.0 is the same id as 7.
+    return msgspec.json.encode(int(value) if type(value) is float and value.is_integer() else value).decode()

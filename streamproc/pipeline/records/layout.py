@@ -1,0 +1,65 @@
+"""Where a record keeps its point, and the limits on a record."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from streamproc.engine.settings import MAX_DIMENSIONS
+from streamproc.errors import UserError
+
+MAX_RECORD_BYTES = 4 * 1024 * 1024
+MAX_PACKED_POINTS = 65_535
+MAX_NESTING = 64
+MAX_KEPT_FIELDS = 16
+
+BY_KEY = ("key",)
+BY_OFFSET = ("offset",)
+
+_FIELD = re.compile(r'[^"\\\x00-\x1f]+')
+_MAX_FIELD_BYTES = 128
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Fields are named by paths such as `position.lat` or `coordinates.0`. Raises UserError."""
+
+    dimensions: int
+    features: tuple[str, ...] = ()  # each a number or an array of numbers
+    id: tuple[str, ...] = BY_KEY  # or BY_OFFSET, or fields
+    time: str | None = None
+    keep: tuple[str, ...] = ()
+    input_topic: str | None = None
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.dimensions <= MAX_DIMENSIONS:
+            raise UserError(f"points must have 1 to {MAX_DIMENSIONS} dimensions, not {self.dimensions}")
+        if len(self.features) > self.dimensions:
+            raise UserError(f"--features names {len(self.features)} fields, but --dimensions is {self.dimensions}")
+        if len(self.keep) > MAX_KEPT_FIELDS:
+            raise UserError(f"--keep takes at most {MAX_KEPT_FIELDS} fields")
+        for path in self.paths:
+            if not _FIELD.fullmatch(path) or len(path.encode()) > _MAX_FIELD_BYTES:
+                raise UserError(
+                    f"{path!r} cannot name a field: use 1 to {_MAX_FIELD_BYTES} bytes with no quote or backslash"
+                )
+
+    @property
+    def id_rule(self) -> str:
+        """As `--id` spells it."""
+        return ",".join(self.id)
+
+    @property
+    def id_fields(self) -> tuple[str, ...]:
+        return () if self.id in (BY_KEY, BY_OFFSET) else self.id
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        """Every field that the user named."""
+        return *self.features, *self.id_fields, *self.keep, *(() if self.time is None else (self.time,))
+
+
+def join_id(parts: Sequence[str]) -> str:
+    """One id from the values of several fields. A single value is the id as it stands."""
+    if len(parts) == 1:
+        return parts[0]
+    return ":".join(part.replace("\\", "\\\\").replace(":", "\\:") for part in parts)

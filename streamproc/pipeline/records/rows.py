@@ -1,0 +1,89 @@
+"""What the reader of each format hands to the decoder.
+
+A point's place is its record's index in the fetch, shifted left by ITEM_BITS, plus its number in a packed record.
+Those numbers start at 1, so that 0 means a whole record. Places sort in log order.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, compress
+from typing import TypeVar
+
+import msgspec
+import numpy as np
+
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Bools, Floats, Ints
+from streamproc.pipeline.records.fetch import RejectCode
+from streamproc.pipeline.records.layout import MAX_PACKED_POINTS
+
+ITEM_BITS = MAX_PACKED_POINTS.bit_length()
+ITEM_MASK = (1 << ITEM_BITS) - 1
+
+Value = TypeVar("Value")
+Result = TypeVar("Result")
+
+
+class Fault(Exception):
+    """Why one record or point is rejected. The reason names fields and types, and never quotes the data."""
+
+    def __init__(self, code: RejectCode, reason: str) -> None:
+        self.code = code
+        self.reason = reason
+
+
+class Faults(dict[int, tuple[RejectCode, str]]):
+    """The first fault found at each place."""
+
+    def add(self, places: Iterable[int], code: RejectCode, reason: str) -> None:
+        for place in places:
+            self.setdefault(int(place), (code, reason))
+
+    def attempt(self, read: Callable[[Value], Result], values: Iterable[Value], places: Ints) -> list[Result | None]:
+        """`read` of each value, or None where it raises a Fault, which is then recorded."""
+        results: list[Result | None] = []
+        for place, value in zip(places.tolist(), values, strict=True):
+            try:
+                results.append(read(value))
+            except Fault as fault:
+                results.append(None)
+                self.setdefault(place, (fault.code, fault.reason))
+        return results
+
+    def clear_of(self, places: Ints) -> Bools:
+        return ~np.isin(places, np.fromiter(self, np.int64, len(self)))
+
+
+class Rows(msgspec.Struct, frozen=True, eq=False):
+    places: Ints
+    vectors: Floats
+    times: Floats  # NaN where the point has no time of its own
+    names: Sequence[bytes | None]  # None where the value does not name its point
+    kept: Texts
+
+    @classmethod
+    def unnamed(cls, places: Ints, vectors: Floats) -> "Rows":
+        return cls(places, vectors, np.full(len(places), np.nan), [None] * len(places), Texts.blank(len(places)))
+
+    @classmethod
+    def in_log_order(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Each part is in order already."""
+        if len(parts) == 1:
+            return parts[0]
+        places = np.concatenate([part.places for part in parts])
+        order = np.argsort(places, kind="stable")
+        names = list(chain.from_iterable(part.names for part in parts))
+        return cls(
+            places[order],
+            np.concatenate([part.vectors for part in parts])[order],
+            np.concatenate([part.times for part in parts])[order],
+            pick(names, order),
+            Texts.concatenate([part.kept for part in parts]).take(order),
+        )
+
+
+def pick(values: Sequence[Value], rows: Ints) -> list[Value]:
+    return list(map(values.__getitem__, rows.tolist()))
+
+
+def where(values: Iterable[Value], wanted: Bools) -> list[Value]:
+    return list(compress(values, wanted.tolist()))

@@ -1,0 +1,47 @@
+"""Event times, from a document's `time` or from the field that `--time` names."""
+
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from streamproc.methods.arrays import Floats
+from streamproc.pipeline.records.documents import Documents, is_blank, or_else
+from streamproc.pipeline.records.rows import Fault, Faults
+
+# As seconds, 1e11 is in the year 5138; as milliseconds, in 1973. So its size tells a number's unit.
+_UNIT_LIMITS = np.array([1e11, 1e14, 1e17])
+_PER_SECOND = np.array([1.0, 1e3, 1e6, 1e9])
+
+
+def read_times(documents: Documents, path: str | None, faults: Faults) -> Floats:
+    """Seconds since 1970; NaN where there is no time, or a fault."""
+    column = documents.column(path or "time")
+    if path and None in column:
+        standard = zip(documents.column("vector"), documents.column("time"), strict=True)
+        column = or_else(column, [None if vector is None else time for vector, time in standard])
+    if is_blank(column):
+        return np.full(len(column), np.nan)
+    try:
+        numbers = msgspec.convert(column, list[float | None])
+    except msgspec.ValidationError:
+        numbers = faults.attempt(partial(_read_one, path or "time"), column, documents.places)
+    times = np.array(numbers, np.float64)
+    seconds: Floats = times / _PER_SECOND[np.searchsorted(_UNIT_LIMITS, np.abs(times), side="right")]
+    return seconds
+
+
+def _read_one(path: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    if type(value) is str and not value.isdecimal():
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(value)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if type(value) in (float, int, str):
+        with suppress(ValueError, OverflowError):
+            return float(value)
+    raise Fault("bad_time", f'"{path}" is neither a time since 1970 nor an ISO 8601 date')
