@@ -1,0 +1,163 @@
+"""Writing points to a worker's input topic."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal, Self, get_args
+
+import msgspec
+import numpy as np
+from confluent_kafka import KafkaError, Message, Producer
+from confluent_kafka.admin import AdminClient
+from numpy.typing import ArrayLike, NDArray
+
+from streamproc.engine.messages import MAX_ID_BYTES
+from streamproc.engine.settings import MAX_DIMENSIONS
+from streamproc.engine.texts import Texts
+from streamproc.errors import UserError
+from streamproc.methods.arrays import Floats, Ints
+from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.records.binary import encode_binary
+from streamproc.pipeline.records.rows import pick
+from streamproc.pipeline.topics import Topics, create_points_topic, partition_counts
+
+Form = Literal["json", "packed", "binary"]
+
+_PACKED_BYTES = 384 * 1024  # with one more point of any size, a record stays under 512 KiB
+_SETTINGS = {
+    "enable.idempotence": True,  # retries neither reorder nor repeat an id's records
+    "partitioner": "murmur2_random",  # as Java's
+    "linger.ms": 10,
+    "queue.buffering.max.kbytes": 64 * 1024,
+    "delivery.report.only.error": True,
+}
+
+
+class DeliveryError(UserError):
+    """Kafka refused some records, or did not confirm them in time."""
+
+
+class _Point(msgspec.Struct, omit_defaults=True, gc=False):
+    vector: list[float]
+    time: float | None = None
+    id: str | None = None
+
+
+class PointProducer:
+    """Sends points as one JSON record each (`json`), or many to a record (`packed`, `binary`).
+
+    Sending is asynchronous. A record that Kafka has not confirmed within `timeout` seconds makes a later call raise
+    DeliveryError; once `flush` has returned, or the `with` block has ended, every record is stored.
+    """
+
+    def __init__(
+        self,
+        connection: Connection | str,
+        app: str = "streamproc",
+        topic: str | None = None,
+        form: Form = "json",
+        timeout: float = 60,
+    ) -> None:
+        if form not in get_args(Form):
+            raise UserError(f"the form must be one of {', '.join(get_args(Form))}, not {form!r}")
+        connection = Connection.load(connection) if isinstance(connection, str) else connection
+        connection.check()
+        topics, admin = Topics(app, topic), AdminClient(connection.confluent())
+        create_points_topic(admin, topics)
+        self.topic = topics.points
+        self._form = form
+        self._partitions = partition_counts(admin)[self.topic]
+        failures: list[KafkaError] = []
+
+        def report(error: KafkaError, _: Message) -> None:
+            failures.append(error)
+
+        self._failures = failures
+        deadline = {"message.timeout.ms": int(timeout * 1000), "on_delivery": report}
+        self._producer = Producer(connection.confluent(_SETTINGS | deadline))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is None:
+            self.flush()
+        else:
+            self._producer.flush(2)
+
+    def upsert(self, ids: Sequence[str], vectors: ArrayLike, times: ArrayLike | None = None) -> None:
+        """Add or move points. `times` are seconds since 1970, NaN for none. Blocks while the send queue is full."""
+        keys = _keys(ids)
+        if not keys:
+            return
+        points = np.asarray(vectors)
+        seconds = None if times is None else np.asarray(times, np.float64)
+        if points.ndim != 2 or len(points) != len(keys) or points.dtype.kind not in "fiu":
+            raise UserError(f"vectors must be {len(keys)} rows of numbers, not {points.dtype} of shape {points.shape}")
+        if not 1 <= points.shape[1] <= MAX_DIMENSIONS:
+            raise UserError(f"points must have 1 to {MAX_DIMENSIONS} dimensions, not {points.shape[1]}")
+        if seconds is not None and seconds.shape != (len(keys),):
+            raise UserError(f"times must be {len(keys)} numbers, not of shape {seconds.shape}")
+        if self._form == "json":
+            self._send(keys, _as_json(points, seconds, [None] * len(keys)))
+        elif self._form == "packed":
+            texts = _as_json(points, seconds, list(map(str, ids)))
+            for partition, rows in self._packs(keys, _lengths(texts) + 1):
+                self._send([None], [b"[%b]" % b",".join(pick(texts, rows))], partition)
+        else:
+            for partition, rows in self._packs(keys, _lengths(keys) + 8 * points.shape[1] + 10):
+                value = encode_binary(points[rows], None if seconds is None else seconds[rows], pick(keys, rows))
+                self._send([None], [value], partition)
+
+    def delete(self, ids: Sequence[str]) -> None:
+        self._send(_keys(ids), [None] * len(ids))
+
+    def flush(self) -> None:
+        """Block until Kafka has stored every record."""
+        while self._producer.flush(0.2):
+            self._raise_failures()
+        self._raise_failures()
+
+    def _packs(self, keys: list[bytes], sizes: Ints) -> Iterator[tuple[int, Ints]]:
+        """Each id goes to the partition that it would have as a key, where log order settles its revisions."""
+        partitions = Texts.from_bytes(keys).partitions(self._partitions)
+        for partition in np.unique(partitions).tolist():
+            rows = np.flatnonzero(partitions == partition)
+            packs = np.cumsum(sizes[rows]) // _PACKED_BYTES
+            for pack in np.split(rows, np.flatnonzero(np.diff(packs)) + 1):
+                yield partition, pack
+
+    def _send(self, keys: Iterable[bytes | None], values: Iterable[bytes | None], partition: int = -1) -> None:
+        produce, topic = self._producer.produce, self.topic
+        for key, value in zip(keys, values, strict=True):
+            while True:
+                try:
+                    produce(topic, value, key, partition)
+                    break
+                except BufferError:
+                    self._producer.poll(0.05)
+                    self._raise_failures()
+        self._producer.poll(0)
+        self._raise_failures()
+
+    def _raise_failures(self) -> None:
+        if self._failures:
+            count, cause = len(self._failures), self._failures[0].str()
+            self._failures.clear()
+            raise DeliveryError(f"Kafka did not confirm {count:,} of the records sent to {self.topic}: {cause}")
+
+
+def _keys(ids: Sequence[str]) -> list[bytes]:
+    if isinstance(ids, str) or not all(isinstance(name, str) for name in ids):
+        raise UserError("ids must be a sequence of strings")
+    keys = list(map(str.encode, ids))
+    if not all(keys) or max(map(len, keys), default=0) > MAX_ID_BYTES:
+        raise UserError(f"an id must have 1 to {MAX_ID_BYTES} bytes")
+    return keys
+
+
+def _as_json(points: NDArray[Any], seconds: Floats | None, ids: Sequence[str | None]) -> list[bytes]:
+    times = [None] * len(points) if seconds is None else seconds.tolist()
+    return list(map(msgspec.json.encode, map(_Point, points.tolist(), times, ids)))
+
+
+def _lengths(items: list[bytes]) -> Ints:
+    return np.fromiter(map(len, items), np.int64, len(items))
