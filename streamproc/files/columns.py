@@ -1,0 +1,99 @@
+"""Which columns hold the id, the time and the features."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.files.numbers import NumberReader, as_list, is_blank, is_number
+from streamproc.files.request import Request
+from streamproc.files.source import FileError
+from streamproc.files.table import Cells, Table, listed, loose
+
+_ENOUGH_CELLS = 50  # to tell what a column holds
+_NOT_FEATURES = ("", "id", "time")  # an unnamed column is the row index that pandas or R wrote
+
+
+class Feature(NamedTuple):
+    column: int
+    length: int | None = None  # of the list in each cell; None for one number
+
+    @property
+    def width(self) -> int:
+        return self.length or 1
+
+
+@dataclass(frozen=True)
+class Columns:
+    ids: list[int]
+    time: int | None
+    features: list[Feature]
+    guessed: bool = False  # whether the features are simply all the numeric columns
+
+    @property
+    def dimensions(self) -> int:
+        return sum(feature.width for feature in self.features)
+
+    def spans(self) -> dict[Feature, slice]:
+        """Where each feature lies in a vector."""
+        ends = np.cumsum([feature.width for feature in self.features]).tolist()
+        return {feature: slice(end - feature.width, end) for feature, end in zip(self.features, ends, strict=True)}
+
+
+def choose_columns(table: Table, numbers: NumberReader, request: Request) -> Columns:
+    ids = [table.find(name) for name in request.ids]
+    time_name = request.time or ("time" if request.likely_time and table.matches("time") else None)
+    time = table.find(time_name) if time_name else None
+    if request.ids_only:
+        return Columns(ids, time, [])
+    if names := request.features or (all(map(table.matches, request.likely_features)) and request.likely_features):
+        return Columns(ids, time, _named_features(table, numbers, names))
+    return Columns(ids, time, _numeric_features(table, numbers, [*ids, time]), guessed=True)
+
+
+def _named_features(table: Table, numbers: NumberReader, names: Sequence[str]) -> list[Feature]:
+    columns = [table.find(name) for name in names]
+    if len(set(columns)) < len(columns):
+        raise FileError(f"--features names one column twice: {listed(names)}")
+    votes = _survey(table, numbers, columns)
+    return [next((kind for kind, _ in votes[column].most_common() if kind), Feature(column)) for column in columns]
+
+
+def _numeric_features(table: Table, numbers: NumberReader, taken: Sequence[int | None]) -> list[Feature]:
+    """The columns that hold mostly numbers, or lists of them. A `vector` stands alone, as it does on the topic."""
+    free = [column for column in range(len(table.names)) if column not in taken]
+    votes = _survey(table, numbers, [column for column in free if loose(table.names[column]) not in _NOT_FEATURES])
+    features = [kind for counts in votes.values() if counts and (kind := counts.most_common(1)[0][0])]
+    if not features and next(table.chunks([0]), None):
+        raise FileError(f"no column other than id and time holds numbers. The columns are {listed(table.names_of())}")
+    vectors = [feature for feature in features if feature.length and loose(table.names[feature.column]) == "vector"]
+    return vectors or features
+
+
+def _survey(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict[int, Counter[Feature | None]]:
+    """How many cells of each column are numbers, lists of each length, or text (None). Reads on while one is empty."""
+    votes: dict[int, Counter[Feature | None]] = {column: Counter() for column in columns}
+    for chunk in table.chunks(columns) if columns else ():
+        cells = dict(zip(columns, chunk.columns, strict=True))
+        undecided = {column: cells[column] for column in columns if votes[column].total() < _ENOUGH_CELLS}
+        numbers.learn(undecided)
+        for column in undecided:
+            votes[column] += _vote(column, cells[column])
+        if all(counts.total() >= _ENOUGH_CELLS for counts in votes.values()):
+            break
+    return votes
+
+
+def _vote(column: int, cells: Cells) -> Counter[Feature | None]:
+    if isinstance(cells, np.ndarray):
+        return Counter({Feature(column): int(np.isfinite(cells).sum())})
+    filled = [cell for cell in cells if not is_blank(cell)]
+    return Counter(_kind(column, cell) for cell in filled[:: 1 + len(filled) // (2 * _ENOUGH_CELLS)])
+
+
+def _kind(column: int, cell: object) -> Feature | None:
+    if items := as_list(cell):
+        return Feature(column, len(items)) if any(type(item) in (int, float) for item in items) else None
+    return Feature(column) if is_number(cell) else None

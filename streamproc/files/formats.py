@@ -1,0 +1,38 @@
+"""Tells formats apart by their content, since standard input has no name and file names can be wrong."""
+
+import re
+from collections.abc import Collection
+
+from streamproc.files.delimited import Delimited
+from streamproc.files.jsonlines import JsonLines, is_filler
+from streamproc.files.npy import Npy
+from streamproc.files.source import FileError, Source
+from streamproc.files.table import Table
+
+_FOREIGN = {
+    b"PK\x03\x04": "a zip archive, such as .xlsx or .npz",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd",
+    b"\xfd7zXZ": "compressed with xz",
+    b"BZh91AY": "compressed with bzip2",
+    b"ARROW1": "an Arrow file",
+    b"\x89HDF": "an HDF5 file",
+}
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{]|$)|\[[^\[\]A-DF-Za-df-z]*\]\s*$)')
+
+
+def open_table(source: Source, expected: Collection[str]) -> Table:
+    """`expected` are column names that help to find the header of a delimited file."""
+    if source.magic.startswith(b"PAR1"):
+        from streamproc.files.parquet import Parquet  # DuckDB is slow to import
+
+        return Parquet(source)
+    if source.magic.startswith(b"\x93NUMPY"):
+        return Npy(source)
+    for magic, kind in _FOREIGN.items():
+        if source.magic.startswith(magic):
+            raise FileError(f"the file is {kind}. Save it as CSV, TSV, JSON Lines, Parquet or .npy, plain or gzipped")
+    first = next((line for line in source.lines() if not is_filler(line)), None)
+    if first is None:
+        raise FileError("the file is empty")
+    return JsonLines(source) if _JSON_START.match(first) else Delimited(source, expected)

@@ -1,0 +1,132 @@
+"""Numbers as people write them: with a decimal point or comma, grouped thousands, or another minus sign."""
+
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamproc.files.request import DecimalMark
+from streamproc.files.source import FileError
+from streamproc.files.table import Cells, Table
+from streamproc.methods.arrays import Floats
+
+_BLANKS = frozenset(["", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
+_UNSIGNED = r"(?:(?:[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+_FORMS = {mark: re.compile("[-+]?" + _UNSIGNED.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
+_DOUBTFUL = re.compile(r"\W?[1-9]\d{0,2}[.,]\d{3}\W?")
+_NEGATED = re.compile(r"\((.+)\)|(.+)-")
+_SIGNS = str.maketrans("\u2212\u2013", "--")
+
+
+def is_blank(cell: Any) -> bool:
+    """Whether the cell is empty, or one of the usual words for a missing value."""
+    return cell is None or cell != cell or (isinstance(cell, str) and cell.strip().lower() in _BLANKS)
+
+
+def is_number(cell: Any) -> bool:
+    return not (math.isnan(_value(cell, ".")) and math.isnan(_value(cell, ",")))
+
+
+def parse(text: str, mark: str) -> float:
+    """The number that `text` spells with this decimal mark, or NaN."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
+    text = text.strip()
+    if _FORMS[mark].fullmatch(text):
+        return float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(",", "."))
+    negated = _NEGATED.fullmatch(text)
+    return -parse(negated[1] or negated[2], mark) if negated and len(text) < 40 else math.nan
+
+
+def as_list(cell: Any) -> list[Any] | None:
+    """The items of a cell that holds a list, or the text of one such as `[0.1, 0.2]`."""
+    if isinstance(cell, str) and cell.startswith("["):
+        with suppress(ValueError, RecursionError):
+            cell = json.loads(cell)
+    return list(cell) if isinstance(cell, list | tuple) else None
+
+
+class NumberReader:
+    """Turns cells into floats, with NaN for all that is no number.
+
+    `1,234` and `1.234` each have two readings. The column's other cells decide, then the other columns'.
+    """
+
+    def __init__(self, table: Table, decimal: DecimalMark | None) -> None:
+        self.table = table
+        self.decimal = decimal and ("," if decimal == DecimalMark.COMMA else ".")
+        self.marks: dict[int, str] = {}
+
+    def learn(self, columns: Mapping[int, Cells]) -> None:
+        """Look for decimal marks. Call it with each chunk before reading from it."""
+        for column, cells in columns.items():
+            if column not in self.marks and (mark := _mark_shown(cells)):
+                self.marks[column] = mark
+
+    def read(self, column: int, cells: Cells) -> Floats:
+        if isinstance(cells, np.ndarray):
+            return cells.astype(np.float64)
+        kinds = set(map(type, cells))
+        joined = "".join(cells) if kinds == {str} else "".join(cell for cell in cells if isinstance(cell, str))
+        mark = self._mark(column, cells) if "," in joined or "." in joined else "."
+        # Python reads True as 1 and 1_0 as 10.
+        if kinds <= {str, int, float, type(None)} and "_" not in joined and (mark == "." or "." not in joined):
+            with suppress(ValueError, OverflowError, AttributeError):
+                plain = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
+                return np.array([None if cell == "" else cell for cell in plain], np.float64)
+        return np.array([_value(cell, mark) for cell in cells], np.float64)
+
+    def read_lists(self, column: int, cells: Cells, length: int) -> Floats:
+        """An (n, length) array. A cell that is no list of this length gives a row of NaN."""
+        gap = [None] * length
+        lists = [items if items and len(items) == length else gap for items in map(as_list, cells)]
+        return self.read(column, [item for items in lists for item in items]).reshape(-1, length)
+
+    def _mark(self, column: int, cells: Cells) -> str:
+        if known := self.decimal or self.marks.get(column):
+            return known
+        numbers = [cell for cell in cells[:500] if isinstance(cell, str) and is_number(cell)]
+        doubtful = next((cell for cell in cells if isinstance(cell, str) and _DOUBTFUL.fullmatch(cell)), None)
+        if doubtful is None:
+            return "."
+        others = set(self.marks.values()) or self._marks_in_head
+        if "," in doubtful and len(others) == 1:
+            return min(others)
+        if "," in doubtful and self.table.separator == ";":  # files are saved this way because the comma is taken
+            return ","
+        if "." in doubtful and (others != {","} or not all("." in number for number in numbers)):
+            return "," if others == {","} else "."
+        raise FileError(
+            f"{doubtful!r} in column {self.table.name(column)} is ambiguous: it may have decimals or thousands. "
+            "Add --decimal comma or --decimal point"
+        )
+
+    @cached_property
+    def _marks_in_head(self) -> set[str]:
+        head = next(self.table.chunks(range(len(self.table.names))))
+        return {mark for cells in head.columns if (mark := _mark_shown(cells))}
+
+
+def _mark_shown(cells: Cells) -> str | None:
+    """The decimal mark of the first cell that is a number with only one of the two."""
+    if isinstance(cells, np.ndarray):
+        return None
+    for text in [cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)][:500]:
+        marks = [mark for mark in ".," if not math.isnan(parse(text, mark))]
+        if len(marks) == 1:
+            return marks[0]
+    return None
+
+
+def _value(cell: Any, mark: str) -> float:
+    if isinstance(cell, str):
+        return parse(cell, mark)
+    with suppress(TypeError, OverflowError):
+        return math.nan if isinstance(cell, bool) else float(cell)
+    return math.nan

@@ -1,0 +1,30 @@
+"""How the user asks for a file to be read. Imports nothing heavy, because `--help` loads it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class DecimalMark(StrEnum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+class TimeFormat(StrEnum):
+    DAY_FIRST = "day-first"
+    MONTH_FIRST = "month-first"
+    SECONDS = "seconds"
+    SPREADSHEET = "spreadsheet"
+
+
+@dataclass(frozen=True)
+class Request:
+    file: str  # a path, or - for standard input
+    ids: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    time: str | None = None
+    decimal: DecimalMark | None = None
+    time_format: TimeFormat | None = None
+    id_prefix: str = ""  # without `ids`, a row's id is this and its number, from 1
+    ids_only: bool = False
+    likely_features: tuple[str, ...] = ()  # stand in for `features` if the file has them all
+    likely_time: bool = False  # whether a column named time stands in for `time`

@@ -1,0 +1,114 @@
+"""Second thoughts about features that the user did not name, and the scale that standardizes them."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.engine.settings import Settings
+from streamproc.files.columns import Feature
+from streamproc.files.points import Points
+from streamproc.files.table import listed, loose
+from streamproc.methods.arrays import Floats
+
+MAX_VARIANCE_SHARE = 0.99
+MAX_SKIPPED_SHARE = 0.10
+
+_FAR = 100  # times the range of the middle 90%
+_LABEL_NAME = re.compile(r"(.*_)?(id|index|timestamp|time|ts|epoch|date)")
+_POSITION_NAMES = (re.compile(r"(.*[_.])?lat(itude)?"), re.compile(r"(.*[_.])?(lon|lng|long|longitude)"))
+
+
+class Proposal(NamedTuple):
+    purpose: str
+    features: list[str]
+    standardize: bool = False
+    haversine: bool = False
+
+
+def standard_scale(points: Points) -> tuple[float, ...]:
+    """Each feature's standard deviation, rounded so that the printed flag gives the very same result."""
+    deviations = _deviations(points.spool.sample().only_usable().vectors)
+    return tuple(float(f"{deviation:.3g}") or 1.0 for deviation in deviations)
+
+
+def objection(points: Points, settings: Settings, standardize: bool) -> str | None:
+    """Why clustering on these columns is unlikely to be what the user means."""
+    skipped = points.skipped.counts.total()
+    if skipped > MAX_SKIPPED_SHARE * points.spool.count:
+        causes = "".join(f"\n  {line}" for line in points.skipped.describe())
+        return (
+            f"{skipped:,} of {points.spool.count:,} rows ({skipped / points.spool.count:.0%}) would be dropped:{causes}"
+        )
+    if standardize or settings.metric == "haversine" or not points.spool.count:
+        return None
+    vectors = points.spool.sample().only_usable().vectors / (settings.scale or 1)
+    if dominant := _dominant(vectors, points.columns.spans()):
+        name = points.table.name(dominant.column)
+        return f"column {name} holds over {MAX_VARIANCE_SHARE:.0%} of the variance, so the others would hardly count."
+    return None
+
+
+def proposals(points: Points) -> list[Proposal]:
+    """What the user probably wants instead, likeliest first."""
+    spans, vectors = points.columns.spans(), points.spool.sample().vectors
+    names = {feature: points.table.name(feature.column) for feature in spans}
+    found = []
+    position = [next((f for f in spans if pattern.fullmatch(loose(names[f]))), None) for pattern in _POSITION_NAMES]
+    if all(position):
+        found.append(Proposal("To cluster by position", [names[f] for f in position if f], haversine=True))
+        spans = {feature: span for feature, span in spans.items() if feature not in position}
+    head = next(points.spool.batches()).vectors
+    measures = {f: s for f, s in spans.items() if not _is_bookkeeping(names[f], head[:, s])}
+    if kept := _without_gaps(vectors, measures or ({} if found else spans)):
+        complete = vectors[np.all([np.isfinite(vectors[:, span]).all(axis=1) for span in kept.values()], axis=0)]
+        chosen = [names[feature] for feature in kept]
+        found.append(Proposal(f"To cluster by {listed(chosen)}", chosen, standardize=_is_uneven(complete, kept)))
+    if [proposal for proposal in found if proposal.features == list(names.values()) and not proposal.standardize]:
+        return found
+    return [*found, Proposal("To go on with all these columns as they are", list(names.values()))]
+
+
+def _deviations(vectors: Floats) -> Floats:
+    """Standard deviations without far outliers, any one of which would flatten its column."""
+    if not len(vectors):
+        return np.zeros(vectors.shape[1])
+    low, high = np.quantile(vectors, [0.05, 0.95], axis=0, method="nearest")
+    reach = np.where(high > low, _FAR * (high - low), np.inf)
+    deviations: Floats = (vectors - low).std(axis=0, where=(vectors >= low - reach) & (vectors <= high + reach))
+    return deviations
+
+
+def _variances(vectors: Floats, spans: dict[Feature, slice]) -> dict[Feature, float]:
+    """Of the features that vary: a constant one does no harm."""
+    variances = {feature: float((_deviations(vectors[:, span]) ** 2).sum()) for feature, span in spans.items()}
+    return {feature: variance for feature, variance in variances.items() if variance > 0}
+
+
+def _dominant(vectors: Floats, spans: dict[Feature, slice]) -> Feature | None:
+    variances = _variances(vectors, spans) if len(spans) > 1 else {}
+    limit = MAX_VARIANCE_SHARE * sum(variances.values())
+    return next((feature for feature in variances if len(variances) > 1 and variances[feature] > limit), None)
+
+
+def _is_uneven(vectors: Floats, spans: dict[Feature, slice]) -> bool:
+    variances = _variances(vectors, spans).values()
+    return max(variances, default=0) > 25 * min(variances, default=0)
+
+
+def _is_bookkeeping(name: str, head: Floats) -> bool:
+    """An id, a time, a counter or a flag, judged by its name or by the file's first rows."""
+    values = head[np.isfinite(head)]
+    counts = len(values) > 2 and (values == values.round()).all() and np.isin(np.diff(values), (0, 1)).mean() > 0.9
+    return bool(counts or _LABEL_NAME.fullmatch(loose(name)))
+
+
+def _without_gaps(vectors: Floats, spans: dict[Feature, slice]) -> dict[Feature, slice]:
+    """The fullest features, as many as leave enough whole rows."""
+    gaps = {feature: ~np.isfinite(vectors[:, span]).all(axis=1) for feature, span in spans.items()}
+    lost, kept = np.zeros(len(vectors), np.bool_), set()
+    for feature in sorted(gaps, key=lambda feature: int(gaps[feature].sum())):
+        if (lost | gaps[feature]).mean() <= MAX_SKIPPED_SHARE:
+            lost |= gaps[feature]
+            kept.add(feature)
+    return {feature: span for feature, span in spans.items() if feature in kept}

@@ -1,0 +1,94 @@
+"""A file's rows once they have been read, kept on disk: to check them all before any is used, and to sort them."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamproc.engine.texts import Texts
+from streamproc.files.source import Progress
+from streamproc.methods.arrays import Bools, Floats, Ints
+
+_BATCH_ROWS = 10_000
+_BATCH_NUMBERS = 500_000
+_SAMPLE_ROWS = 200_000
+_SAMPLE_NUMBERS = 2_000_000
+
+
+class Rows(NamedTuple):
+    ids: list[str]
+    vectors: Floats  # NaN where a cell holds no number
+    times: Floats  # seconds; 0 without a time column
+    usable: Bools
+
+    def only_usable(self) -> "Rows":
+        keep = self.usable
+        ids = [name for name, usable in zip(self.ids, keep.tolist(), strict=True) if usable]
+        return Rows(ids, self.vectors[keep], self.times[keep], keep[keep])
+
+
+class Spool:
+    def __init__(self, folder: Path, dimensions: int) -> None:
+        self.count = 0
+        self.batch_rows = min(_BATCH_ROWS, _BATCH_NUMBERS // max(dimensions, 1))
+        self.sample_rows = min(_SAMPLE_ROWS, _SAMPLE_NUMBERS // max(dimensions, 1))
+        self._ids, self._records = folder / "ids", folder / "records"
+        self._id_bytes = 0
+        self._record = np.dtype([("id", "i8", (2,)), ("vector", "f8", (dimensions,)), ("time", "f8"), ("usable", "?")])
+
+    def append(self, rows: Rows) -> None:
+        ids = Texts.from_strings(rows.ids)
+        records = np.empty(len(ids), self._record)
+        records["id"] = self._id_bytes + np.stack([ids.bounds[:-1], ids.bounds[1:]], axis=1)
+        records["vector"], records["time"], records["usable"] = rows.vectors, rows.times, rows.usable
+        for path, array in ((self._ids, ids.data), (self._records, records)):
+            with path.open("ab") as file:
+                file.write(array.tobytes())
+        self._id_bytes += len(ids.data)
+        self.count += len(ids)
+
+    def batches(
+        self, size: int | None = None, by_time: bool = False, progress: Progress = lambda share: None
+    ) -> Iterator[Rows]:
+        """All rows, in file order, or by time with ties in file order."""
+        size = min(size or self.batch_rows, self.batch_rows)
+        order = self._order_by_time() if by_time and self.count else None
+        for start in range(0, self.count, size):
+            stop = min(start + size, self.count)
+            yield self._take(np.arange(start, stop) if order is None else order[start:stop])
+            progress(stop / self.count)
+
+    def sample(self) -> Rows:
+        """All rows of a small file, and the same random ones each time of a large one."""
+        size = min(self.count, self.sample_rows)
+        rows = np.sort(np.random.default_rng(0).choice(self.count, size, replace=False))
+        parts = [self._take(part) for part in np.array_split(rows, min(size, 64))]
+        ids, *arrays = zip(*parts, strict=True)
+        return Rows([name for part in ids for name in part], *map(np.concatenate, arrays))
+
+    def latest(self, is_live: Callable[[list[str]], Bools], live: int) -> tuple[list[str], Floats]:
+        """A sample of the `live` points, each where its last row put it."""
+        last = {}
+        for rows in self.batches():
+            ids, vectors, _, _ = rows.only_usable()
+            # Chosen by id, so that every row of a chosen point is seen.
+            chosen = Texts.from_strings(ids).partitions(max(live, 1)) < self.sample_rows
+            last.update({ids[row]: vectors[row].copy() for row in np.flatnonzero(chosen & is_live(ids)).tolist()})
+        return list(last), np.array(list(last.values()))
+
+    def _order_by_time(self) -> Ints:
+        starts = range(0, self.count, self.batch_rows)
+        times = [self._map()["time"][start : start + self.batch_rows].copy() for start in starts]
+        return np.argsort(np.concatenate(times), kind="stable")
+
+    def _take(self, rows: Ints) -> Rows:
+        records = np.asarray(self._map()[rows])
+        data = np.memmap(self._ids, np.uint8, "r").data if self._id_bytes else memoryview(b"")
+        ids = [str(data[start:stop], "utf-8") for start, stop in records["id"].tolist()]
+        return Rows(ids, records["vector"].copy(), records["time"].copy(), records["usable"].copy())
+
+    def _map(self) -> NDArray[Any]:
+        """Mapped anew for each batch, so that pages already read do not pile up in memory."""
+        return np.memmap(self._records, self._record, "r")

@@ -1,0 +1,23 @@
+from types import SimpleNamespace
+
+import numpy as np
+
+from streamproc.engine.settings import Settings
+from streamproc.files.points import read_points
+from streamproc.files.request import Request
+
+
+def read(path, settings=None, by_time=False, **options):
+    """All that the reader makes of a file, in memory."""
+    with read_points(Request(str(path), **options), settings or Settings(), ":".join) as points:
+        batches = list(points.spool.batches(by_time=by_time))
+        usable = [rows.only_usable() for rows in batches]
+        return SimpleNamespace(
+            all_ids=[name for rows in batches for name in rows.ids],
+            ids=[name for rows in usable for name in rows.ids],
+            vectors=[vector for rows in usable for vector in rows.vectors.tolist()],
+            times=np.concatenate([[], *(rows.times for rows in usable)]).tolist(),
+            features=points.feature_names,
+            skipped=points.skipped.describe(),
+            notes=points.table.notes,
+        )
