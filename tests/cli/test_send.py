@@ -1,0 +1,114 @@
+import json
+import time
+from pathlib import Path
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from streamproc.engine.settings import Settings
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.identity import prepare_topics
+from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.topics import Topics, create_points_topic, partition_counts
+
+READINGS = "id,time,x,y\n007,2020-01-03,1,2\n008,2020-01-01,3,5\n007,2020-01-02,4,1\n"
+NEW_YEAR = 1577836800
+
+
+@pytest.fixture
+def send(shell, broker, app):
+    def send(content, options="", code=0):
+        Path("in.csv").write_text(content)
+        return shell(f"streamproc send in.csv --broker {broker} --app {app} {options}", code)
+
+    return send
+
+
+@pytest.fixture
+def topic(connection, app):
+    """Reads back the input topic, which has one partition so that all order shows."""
+    create_points_topic(AdminClient(connection.confluent()), Topics(app), 1)
+
+    def read():
+        consumer = Consumer(connection.confluent({"group.id": "reader", "fetch.wait.max.ms": 10}))
+        start = TopicPartition(f"{app}-points", 0, 0)
+        consumer.assign([start])
+        records = consumer.consume(consumer.get_watermark_offsets(start, 10)[1], 20)
+        consumer.close()
+        read.stamps = [record.timestamp()[1] / 1000 for record in records]
+        return [(record.key().decode(), record.value() and json.loads(record.value())) for record in records]
+
+    return read
+
+
+def test_rows_become_keyed_vectors_in_the_files_order(send, topic):
+    result = send(READINGS, "--id id")
+    assert topic() == [("007", {"vector": [1, 2]}), ("008", {"vector": [3, 5]}), ("007", {"vector": [4, 1]})]
+    assert result.out == ""
+    assert "Features: x, y" in result.err and "Sent 3 points" in result.err
+
+
+def test_it_works_before_any_worker_and_says_how_to_start_one(send, connection, app):
+    result = send(READINGS, "--id id")
+    assert f"{app}-points" in partition_counts(AdminClient(connection.confluent()))
+    assert result.offers == [f"streamproc worker --broker {connection.broker} --app {app} --dimensions 2"]
+
+
+def test_event_time_is_sorted_and_stays_out_of_the_kafka_timestamp(send, topic):
+    began = time.time() - 1
+    send(READINGS, "--id id --time time --sort-by-time")
+    assert [value["time"] - NEW_YEAR for _, value in topic()] == [0, 86400, 172800]
+    assert min(topic.stamps) > began
+
+
+def test_a_second_run_never_overwrites_the_first(send, topic):
+    assert "unique to this run" in send(READINGS).err
+    send(READINGS)
+    assert len(dict(topic())) == 6
+
+
+def test_deletes_need_only_their_joined_ids(send, topic):
+    send("site,sensor,x\na:b,c,\na,b:c,1\n", "--id site,sensor --delete")
+    assert topic() == [(r"a\:b:c", None), (r"a:b\:c", None)]
+
+
+def test_the_rate_spreads_records_out(send, topic):
+    send("x\n" + "1\n" * 11, "--rate 20")
+    assert len(topic()) == 11
+    assert topic.stamps[-1] - topic.stamps[0] > 0.25  # a sleep's lower bound holds on any machine
+
+
+def test_a_fault_late_in_the_file_means_that_nothing_is_sent(send, topic):
+    assert "line 30002" in send("x,y\n" + "1,2\n" * 30_000 + '"1,2\n', code=1).err
+    assert topic() == []
+
+
+def test_the_offered_command_sends_a_file_that_was_stopped(send, shell, topic):
+    result = send("id,age,income\na,30,20000\nb,50,90000\nc,41,35000\n", code=1)
+    assert topic() == []
+    shell(result.offers[0])
+    assert dict(topic())["b"] == {"vector": [50, 90000]}
+
+
+def test_features_follow_the_workers(send, topic, connection, app):
+    prepare_topics(connection, WorkerConfig(app, Layout(2, ("lat", "lon")), Settings("haversine")))
+    content = "id,Lon,depth,Lat\na,100,7,10\nb,100,7,120\n"
+    assert "latitude is outside" in send(content, "--id id").err
+    send(content, "--id id --features lon,lat")
+    assert topic() == [("a", {"vector": [10, 100]})] * 2
+
+
+def test_points_that_the_workers_would_reject_or_never_read_are_not_sent(send, topic, connection, app):
+    prepare_topics(connection, WorkerConfig(app, Layout(3), Settings()))
+    assert "take 3 numbers a point, and these features have 2" in send(READINGS, code=1).err
+    assert f"read {app}-points, not other" in send(READINGS, "--input-topic other", code=1).err
+    assert topic() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [("--delete", "--delete needs --id"), ("--rate 0", "--rate must be"), ("--sort-by-time", "with --time")],
+)
+def test_options_that_cannot_work(send, options, message):
+    assert message in send("x,y\n1,2\n", options, code=1).err
