@@ -1,0 +1,22 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t streamproc .
+FROM python:3.11-slim AS build
+RUN pip install --no-cache-dir uv==0.14.0
+ENV UV_PROJECT_ENVIRONMENT=/opt/streamproc UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNLOADS=never
+WORKDIR /source
+# Dependencies first, so that a change to the code does not install them again.
+COPY pyproject.toml uv.lock ./
+RUN uv sync --frozen --no-default-groups --extra registry --no-install-project
+COPY README.md ./
+COPY streamproc streamproc
+RUN uv sync --frozen --no-default-groups --extra registry --no-editable
+
+FROM python:3.11-slim
+RUN useradd --uid 10001 --user-group streamproc && install -d -o streamproc -g streamproc /var/cache/streamproc
+COPY --from=build /opt/streamproc /opt/streamproc
+ENV PATH=/opt/streamproc/bin:$PATH NUMBA_CACHE_DIR=/var/cache/streamproc OPENBLAS_NUM_THREADS=1
+USER 10001:10001
+# A worker on the same kind of CPU then starts without compiling.
+RUN python -c "from streamproc.engine.warmup import warm_up; warm_up()"
+EXPOSE 6066
+ENTRYPOINT ["streamproc"]
+CMD ["worker"]
