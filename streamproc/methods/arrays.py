@@ -18,18 +18,39 @@ Ints = NDArray[np.int64]
 Int32s = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
 Bools = NDArray[np.bool_]
+Records = NDArray[Any]  # a structured array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Releases the GIL, so that a worker's heartbeats go on."""
+    return _compiled(function, _nrt=True)
+
+
+def step(function: Function) -> Function:
+    """A kernel that neither makes nor returns arrays. It skips reference counting, which outweighs a small body."""
+    return _compiled(function, _nrt=False)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
     # Reordered sums let loops vectorise. The rest of fastmath would remove checks for NaN and infinity.
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(function)
+    options |= {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled = numba.njit(cache=True, nogil=True, **options)(function)
     if is_jitted(compiled):
         # numba keys its cache on one file, and would miss an upgrade of a callee in another.
         cast(Any, compiled)._cache._cache_file._source_stamp = source_digest(inspect.getmodule(function))
     return cast(Function, compiled)
+
+
+def inlined(function: Function) -> Function:
+    """A step that is compiled into its callers: a call would copy each array's descriptor."""
+    return _compiled(function, _nrt=False, forceinline=True)
+
+
+def is_cached(function: Callable[..., Any]) -> bool:
+    """Whether a kernel can be loaded from disk, or needs no compiling."""
+    return not is_jitted(function) or bool(cast(Any, function)._cache._cache_file._load_index())
 
 
 @cache
