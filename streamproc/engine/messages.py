@@ -1,6 +1,7 @@
 """What goes into and comes out of a shard and the merger. `codec` encodes all of it."""
 
-from typing import Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -41,8 +42,16 @@ class Batch(msgspec.Struct, frozen=True, eq=False):
         )
 
 
+class LabelChange(NamedTuple):
+    id: str
+    cluster: int | None  # None when the point was deleted or expired
+    previous: int | None
+    membership: float
+    nearest: int | None  # for an outlier
+
+
 class LabelChanges(msgspec.Struct, frozen=True, eq=False):
-    """One row for each point whose label differs from the one last published."""
+    """One row for each point whose label differs from the one last published. Iterating gives `LabelChange`s."""
 
     ids: Texts
     cluster: Int32s  # OUTLIER, or NO_LABEL for a tombstone
@@ -52,8 +61,32 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
     kept: Texts
     model: int
 
+    @classmethod
+    def unknown(cls, ids: Texts, model: int) -> "LabelChanges":
+        cluster, previous, nearest = (np.full(len(ids), label, np.int32) for label in (NO_LABEL, NO_LABEL, OUTLIER))
+        return cls(ids, cluster, previous, nearest, np.zeros(len(ids)), Texts.blank(len(ids)), model)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["LabelChanges"], model: int) -> "LabelChanges":
+        parts = parts or [cls.unknown(Texts.blank(0), model)]
+        return cls(
+            Texts.concatenate([part.ids for part in parts]),
+            np.concatenate([part.cluster for part in parts]),
+            np.concatenate([part.previous for part in parts]),
+            np.concatenate([part.nearest for part in parts]),
+            np.concatenate([part.membership for part in parts]),
+            Texts.concatenate([part.kept for part in parts]),
+            model,
+        )
+
     def __len__(self) -> int:
         return len(self.cluster)
+
+    def __iter__(self) -> Iterator[LabelChange]:
+        columns = self.cluster.tolist(), self.previous.tolist(), self.membership.tolist(), self.nearest.tolist()
+        for point, cluster, previous, membership, nearest in zip(self.ids.to_strings(), *columns, strict=True):
+            now, before = (None if label == NO_LABEL else label for label in (cluster, previous))
+            yield LabelChange(point, now, before, membership, nearest if cluster == OUTLIER != nearest else None)
 
 
 class Summary(msgspec.Struct, frozen=True, eq=False):
@@ -63,7 +96,7 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     revision: int  # rises whenever a point changes
     model: int  # the last model applied; 0 before the first
     clock: float  # the event time that the window is measured from
-    uids: Ints  # never reused within the shard
+    uids: Ints  # ascending; never reused within the shard
     weights: Floats
     means: Floats  # in the inner space
     variances: Floats  # (items, inner dimensions), or (items, 1) holding the mean over axes when there are many
@@ -72,6 +105,13 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     member_ids: Texts  # a typical member of each item
     member_kept: Texts
     published: dict[int, int]  # label -> number of points whose last published label it is
+    leaves: int  # how many of the items are leaves
+
+    @property
+    def settled(self) -> bool:
+        """Whether every live point's label is published."""
+        labels, rows = np.unique(self.clusters, return_inverse=True)
+        return self.published == dict(zip(labels.tolist(), np.bincount(rows, self.weights).tolist(), strict=True))
 
 
 class Model(msgspec.Struct, frozen=True, eq=False):
@@ -79,11 +119,17 @@ class Model(msgspec.Struct, frozen=True, eq=False):
 
     version: int
     clock: float
-    uids: Ints
+    uids: Ints  # ascending
     clusters: Int32s
     nearest: Int32s
     membership: Floats
+    halos: Floats  # squared distance within which a new point shares the item's label
     successors: dict[int, int]  # each live cluster -> itself; each one that was just merged away -> the survivor
+
+    def rows_of(self, uids: Ints) -> Ints:
+        """Each uid's row, or -1."""
+        rows = np.searchsorted(self.uids, uids)
+        return np.where(np.append(self.uids, -1)[rows] == uids, rows, -1)
 
 
 class Exemplar(msgspec.Struct, frozen=True):

@@ -1,8 +1,10 @@
 """The model's options, which are the same in Python, `cluster` and `worker`."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
+from typing import Any
 
 METRICS = ("euclidean", "cosine", "haversine")
 MERGES = ("cure", "dcnda", "fuzzy", "tree", "affinity")
@@ -28,6 +30,14 @@ class Settings:
     window: float | None = None  # seconds of event time
     max_points: int | None = None
 
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> "Settings":
+        """From a caller's values, which may be numpy numbers, and for `scale` any sequence."""
+        plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in values.items()}
+        if isinstance(scale := plain.get("scale"), Sequence):
+            plain["scale"] = tuple(scale)
+        return cls(**plain)
+
     def __post_init__(self) -> None:
         for name, choices in (("metric", METRICS), ("merge", MERGES)):
             self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
@@ -40,7 +50,8 @@ class Settings:
         self._require("outlier_sensitivity", sensitivity == 0 or _is_positive(sensitivity), "a number from 0")
         self._require("window", self.window is None or _is_positive(self.window), "a number of seconds above 0")
         if self.scale is not None:
-            self._require("scale", all(map(_is_positive, self.scale)), "a number above 0 for each feature")
+            is_valid = isinstance(self.scale, tuple) and all(map(_is_positive, self.scale))
+            self._require("scale", is_valid, "a number above 0 for each feature")
             self._require("scale", self.metric != "haversine", "left out with haversine, whose distances are in km")
 
     def check_dimensions(self, dimensions: int) -> None:

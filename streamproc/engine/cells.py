@@ -1,0 +1,192 @@
+"""Cells: the tree's leaves and the buffer's waiting points. Each live point is in one, and takes its label."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.engine.messages import OUTLIER
+from streamproc.engine.points import NONE, UNPUBLISHED, UNSAVED, Points, enqueue
+from streamproc.methods.arrays import Bools, Int32s, Ints, Records, inlined, step
+from streamproc.methods.fuzzy_classes import NO_CLASS
+from streamproc.methods.moments import add_point, clear, combine
+from streamproc.methods.tree import Tree, detach, new_tree
+
+BUFFER_SIZE = 256
+FULL_COVARIANCE_UP_TO = 3  # dimensions; above it leaves keep the diagonal alone
+
+CELL = np.dtype(
+    [
+        ("uid", "i8"),
+        ("origin", "i8"),  # the uid of the last summarised leaf that this one was split from
+        ("membership", "f8"),
+        ("halo", "f8"),  # squared distance within which a new point shares this cell's label
+        ("label", "i4"),
+        ("nearest", "i4"),
+        ("kind", "i4"),
+        ("head", "i4"),  # the newest member
+        ("changes", "i4"),  # members gained or lost since a split was last considered
+        ("removals", "i4"),  # since the moments were last computed afresh
+        ("peak", "f8"),  # the largest spread since then
+    ]
+)
+UNUSED, WAITING, LEAF = range(3)
+
+# Places in `tally`, after the count of each kind.
+NEXT_UID, BUDGET, PLANTED = range(3, 6)
+
+
+class Cells(NamedTuple):
+    """Cell `i` has its moments in node `i` of the tree, but only leaves are attached."""
+
+    records: Records
+    tree: Tree
+    classes: Int32s  # each leaf's fuzzy class
+    unused: Ints  # a stack, `tally[UNUSED]` high
+    similar: Bools  # scratch
+    tally: Ints
+
+
+def leaf_budget(shards: int, dimensions: int) -> int:
+    """Few shards get more leaves each, so that the merge sees about as much detail whatever their number."""
+    return int(np.clip((2048 if dimensions <= 512 else 1024) // shards, 256, 1024))
+
+
+def leaf_limit(budget: int) -> int:
+    """Leaves are merged in bulk, so their number may pass the budget by this much."""
+    return budget + budget // 8
+
+
+def new_cells(budget: int, dimensions: int) -> Cells:
+    size = leaf_limit(budget) + BUFFER_SIZE + 2
+    tree = new_tree(size, dimensions, dimensions <= FULL_COVARIANCE_UP_TO)
+    tally = np.array([size, 0, 0, 0, budget, 0], np.int64)
+    classes, unused = np.full(size, NO_CLASS, np.int32), np.arange(size)[::-1].copy()
+    return Cells(np.zeros(size, CELL), tree, classes, unused, np.zeros(size, np.bool_), tally)
+
+
+def cells_of(cells: Cells, kind: int) -> Ints:
+    return np.flatnonzero(cells.records["kind"] == kind)
+
+
+@inlined
+def reach(cells: Cells, leaf: int) -> float:
+    """The squared distance within which a leaf absorbs a point: about two deviations above a member's."""
+    nodes = cells.tree.nodes
+    weight = nodes.weight[leaf]
+    margin = 1 + 2 * math.sqrt(2 / min(nodes.mean.shape[1], 30))
+    return float(max(nodes.spread[leaf], 0.0) / weight * (weight + 1) / max(weight - 1, 1.0) * margin)
+
+
+@inlined
+def open_cell(cells: Cells, kind: int) -> int:
+    """An empty cell, labelled as an outlier."""
+    cells.tally[UNUSED] -= 1
+    cells.tally[kind] += 1
+    index: int = cells.unused[cells.tally[UNUSED]]
+    cell = cells.records[index]
+    cell["uid"] = cell["origin"] = cells.tally[NEXT_UID]
+    cells.tally[NEXT_UID] += 1
+    cell["kind"], cell["head"], cell["changes"], cell["removals"], cell["peak"] = kind, NONE, 0, 0, 0.0
+    cell["label"], cell["nearest"], cell["membership"], cell["halo"] = OUTLIER, OUTLIER, 0.0, 0.0
+    return index
+
+
+@step
+def close_cell(cells: Cells, index: int) -> None:
+    cell = cells.records[index]
+    if cell["kind"] == LEAF:
+        detach(cells.tree, index)
+    cells.tally[cell["kind"]] -= 1
+    cells.unused[cells.tally[UNUSED]] = index
+    cells.tally[UNUSED] += 1
+    cell["kind"], cells.classes[index] = UNUSED, NO_CLASS
+    clear(cells.tree.nodes, index)
+
+
+@inlined
+def copy_label(cells: Cells, index: int, source: int) -> None:
+    cell, other = cells.records[index], cells.records[source]
+    cell["label"], cell["nearest"], cell["membership"] = other["label"], other["nearest"], other["membership"]
+
+
+@inlined
+def link(points: Points, cells: Cells, slot: int, index: int) -> None:
+    """Put a point at the head of a cell's list, leaving the moments to the caller."""
+    point, cell = points.records[slot], cells.records[index]
+    point["cell"], point["next"], point["previous"] = index, cell["head"], NONE
+    if cell["head"] != NONE:
+        points.records[cell["head"]]["previous"] = slot
+    cell["head"] = slot
+    enqueue(points, UNSAVED, slot)
+    if point["label"] != cell["label"]:
+        enqueue(points, UNPUBLISHED, slot)
+
+
+@inlined
+def unlink(points: Points, cells: Cells, slot: int) -> None:
+    point = points.records[slot]
+    if point["previous"] == NONE:
+        cells.records[point["cell"]]["head"] = point["next"]
+    else:
+        points.records[point["previous"]]["next"] = point["next"]
+    if point["next"] != NONE:
+        points.records[point["next"]]["previous"] = point["previous"]
+    point["cell"] = NONE
+
+
+@inlined
+def add_member(points: Points, cells: Cells, slot: int, index: int) -> None:
+    link(points, cells, slot, index)
+    add_point(cells.tree.nodes, index, points.vectors, slot, 1.0)
+    cells.records[index]["changes"] += 1
+
+
+@step
+def measure(points: Points, cells: Cells, index: int) -> None:
+    """Compute a cell's moments afresh from its members."""
+    clear(cells.tree.nodes, index)
+    cell = cells.records[index]
+    slot = np.int64(cell["head"])
+    while slot != NONE:
+        add_point(cells.tree.nodes, index, points.vectors, slot, 1.0)
+        slot = points.records[slot]["next"]
+    cell["removals"], cell["peak"] = 0, 0.0
+
+
+@inlined
+def remove_member(points: Points, cells: Cells, slot: int) -> None:
+    index, nodes = np.int64(points.records[slot]["cell"]), cells.tree.nodes
+    cell = cells.records[index]
+    unlink(points, cells, slot)
+    if cell["head"] == NONE:
+        close_cell(cells, index)
+        return
+    cell["peak"] = max(cell["peak"], nodes.spread[index])
+    add_point(nodes, index, points.vectors, slot, -1.0)
+    cell["changes"] += 1
+    cell["removals"] += 1
+    # Subtraction leaves rounding error behind: much at once when a far point goes, else a little each time.
+    if nodes.spread[index] < 1e-6 * cell["peak"] or cell["removals"] > 16 * nodes.weight[index]:
+        measure(points, cells, index)
+
+
+@step
+def pour(points: Points, cells: Cells, source: int, target: int) -> None:
+    """Move all of one cell's members to another, and close it."""
+    slot = np.int64(cells.records[source]["head"])
+    while slot != NONE:
+        following = points.records[slot]["next"]
+        link(points, cells, slot, target)
+        slot = following
+    combine(cells.tree.nodes, target, source)
+    close_cell(cells, source)
+
+
+@step
+def republish(points: Points, cells: Cells, index: int) -> None:
+    """Queue a cell's members after its label changed."""
+    slot = np.int64(cells.records[index]["head"])
+    while slot != NONE:
+        enqueue(points, UNPUBLISHED, slot)
+        slot = points.records[slot]["next"]

@@ -1,0 +1,145 @@
+"""Windows: the stream's clock, and a heap that gives up the oldest points first."""
+
+import numpy as np
+
+from streamproc.engine.cells import Cells
+from streamproc.engine.intake import kill
+from streamproc.engine.points import ARRIVALS, LIVE, LIVE_COUNT, NONE, Points, slots_in
+from streamproc.engine.settings import Settings
+from streamproc.methods.arrays import Floats, Ints, Records, inlined, step
+
+LEAP = 0.1  # of the window: one record alone moves the clock no further
+WITNESSES = 8  # records in a row that it takes to move the clock further
+NEVER_AHEAD = 365 * 86400  # seconds past its own Kafka timestamp; such a record is no witness
+
+_ENTRY = np.dtype([("time", "f8"), ("arrival", "i4"), ("slot", "i4")])
+
+
+class Expiry:
+    """Heap entries of moved or deleted points stay behind, and are known by their `arrival`."""
+
+    def __init__(self, shard: int) -> None:
+        self.shard = shard
+        self.window: float | None = None
+        self.capacity: int | None = None
+        self.clock = -np.inf
+        self.witnesses: list[float] = []
+        self._heap, self._size = np.zeros(0, _ENTRY), 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._size * _ENTRY.itemsize
+
+    @property
+    def _is_off(self) -> bool:
+        return self.window is None and self.capacity is None
+
+    def admit(self, points: Points, slots: Ints) -> None:
+        """Note the upserts that went to these slots."""
+        if self._is_off:
+            return
+        self._watch(points, slots)
+        if self._size + len(slots) > len(self._heap):
+            self._rebuild(points, len(slots))
+        else:
+            self._size = _push_all(self._heap, self._size, points, slots)
+
+    def set_limits(self, settings: Settings, points: Points) -> None:
+        """A window that is new to the points starts from their own times."""
+        total, shards = settings.max_points, settings.shards
+        self.capacity = None if total is None else total // shards + (self.shard < total % shards)
+        self.window = settings.window
+        if self.window is None:
+            self.clock, self.witnesses = -np.inf, []
+        if not self._is_off:
+            self._rebuild(points, 0)
+            if self.clock == -np.inf:
+                slots, self.witnesses = slots_in(points, LIVE), []
+                self._watch(points, slots[np.argsort(_recency(points, slots))])
+
+    def expire(self, points: Points, cells: Cells) -> bool:
+        """Delete the points that are too old or too many. Says whether there were any."""
+        if self._is_off:
+            return False
+        before = points.tally[LIVE_COUNT]
+        cutoff = -np.inf if self.window is None else self.clock - self.window
+        self._size = _expire(self._heap, self._size, points, cells, cutoff, self.capacity or int(before))
+        return bool(points.tally[LIVE_COUNT] < before)
+
+    def _watch(self, points: Points, slots: Ints) -> None:
+        if self.window is not None:
+            run = np.zeros(WITNESSES)
+            run[: len(self.witnesses)] = self.witnesses
+            self.clock, count = _advance(points, slots, self.clock, LEAP * self.window, run, len(self.witnesses))
+            self.witnesses = run[:count].tolist()
+
+    def _rebuild(self, points: Points, room: int) -> None:
+        slots = slots_in(points, LIVE)
+        self._heap = np.zeros(len(slots) + len(slots) // 2 + 4 * room + len(points.records) // 16, _ENTRY)
+        self._size = _push_all(self._heap, 0, points, slots)
+
+
+def _recency(points: Points, slots: Ints) -> Ints:
+    return (points.records["arrival"][slots] - points.tally[ARRIVALS]).astype(np.int32).astype(np.int64)
+
+
+@step
+def _advance(points: Points, slots: Ints, clock: float, leap: float, run: Floats, count: int) -> tuple[float, int]:
+    """`run` holds, in order of time, the latest `count` records in a row that lie over a leap ahead."""
+    for slot in slots:
+        if slot == NONE:
+            continue
+        time, stamp = points.records[slot]["time"], points.records[slot]["stamp"]
+        if time <= clock + leap:
+            clock, count = max(clock, time), 0
+        elif stamp <= 0 or time < stamp / 1000 + NEVER_AHEAD:
+            place = count
+            while place > 0 and run[place - 1] > time:
+                run[place], place = run[place - 1], place - 1
+            run[place], count = time, count + 1
+            if count == len(run):
+                clock, count = run[len(run) // 2 - 1], 0
+                for later in run:
+                    clock = max(clock, later) if later <= clock + leap else clock
+    return clock, count
+
+
+@inlined
+def _is_older(time: float, arrival: int, other_time: float, other_arrival: int) -> bool:
+    return time < other_time or (time == other_time and bool((arrival - other_arrival) & 0x80000000))
+
+
+@inlined
+def _rise(heap: Records, place: int, time: float, arrival: int, slot: int) -> None:
+    while place > 0 and _is_older(time, arrival, heap[(place - 1) // 2]["time"], heap[(place - 1) // 2]["arrival"]):
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    entry = heap[place]
+    entry["time"], entry["arrival"], entry["slot"] = time, arrival, slot
+
+
+@step
+def _push_all(heap: Records, size: int, points: Points, slots: Ints) -> int:
+    for slot in slots:
+        if slot != NONE:
+            _rise(heap, size, points.records[slot]["time"], points.records[slot]["arrival"], slot)
+            size += 1
+    return size
+
+
+@step
+def _expire(heap: Records, size: int, points: Points, cells: Cells, cutoff: float, capacity: int) -> int:
+    while size > 0 and (heap[0]["time"] < cutoff or points.tally[LIVE_COUNT] > capacity):
+        slot = np.int64(heap[0]["slot"])
+        if points.records[slot]["state"] == LIVE and points.records[slot]["arrival"] == heap[0]["arrival"]:
+            kill(points, cells, slot)
+        size -= 1
+        hole = 0
+        while 2 * hole + 2 < size:
+            left, right = heap[2 * hole + 1], heap[2 * hole + 2]
+            child = 2 * hole + 1 + _is_older(right["time"], right["arrival"], left["time"], left["arrival"])
+            heap[hole], hole = heap[child], child
+        if 2 * hole + 1 < size:
+            heap[hole], hole = heap[2 * hole + 1], 2 * hole + 1
+        _rise(heap, hole, heap[size]["time"], heap[size]["arrival"], np.int64(heap[size]["slot"]))
+    return size

@@ -1,0 +1,228 @@
+"""From a point's id to its slot: an open-addressed table, over ids that lie end to end in one byte array.
+
+An entry is 0, or 31 bits of hash above `slot + 1`. The hash's top bits choose the place, so growing is sequential.
+"""
+
+import numpy as np
+
+from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.points import (
+    DEAD,
+    FIRST_FREE,
+    FREE,
+    GRAVES,
+    NAMED,
+    NONE,
+    TEXT_LIVE,
+    TEXT_USED,
+    USED,
+    Points,
+    mark_rewritten,
+    with_slots,
+)
+from streamproc.engine.texts import Texts, murmur2
+from streamproc.methods.arrays import Bytes, Ints, inlined, step
+
+_SLOT_BITS = 0xFFFFFFFF
+
+
+def with_room(points: Points, count: int, text_bytes: int) -> Points:
+    """The same points, able to take `count` new ids with this much text."""
+    points = with_text_room(with_slots(points, int(points.tally[NAMED]) + count), text_bytes)
+    size = len(points.index)
+    while 0.7 * size < points.tally[NAMED] + count:
+        size *= 2
+    if size == len(points.index):
+        return points
+    grown = points._replace(index=np.zeros(size, np.int64))
+    _copy_entries(points.index, grown.index)
+    return grown
+
+
+def with_text_room(points: Points, text_bytes: int) -> Points:
+    if points.tally[TEXT_USED] + text_bytes <= len(points.text):
+        return points
+    # Room in proportion to the slots keeps the scan below rare, even when few of them are in use.
+    text = np.zeros(2 * (points.tally[TEXT_LIVE] + text_bytes) + points.tally[USED], np.uint8)
+    _compact_text(points, text)
+    return points._replace(text=text)
+
+
+def find_slots(points: Points, ids: Texts) -> Ints:
+    slots = np.empty(len(ids), np.int64)
+    _find_all(points, ids.data, ids.bounds, slots)
+    return slots
+
+
+def texts_of(points: Points, slots: Ints) -> tuple[Texts, Texts]:
+    """The slots' ids and kept bytes."""
+    starts, id_lengths, kept_lengths = np.empty((3, len(slots)), np.int64)
+    _locate_texts(points, slots, starts, id_lengths, kept_lengths)
+    return Texts.gather(points.text, starts, id_lengths), Texts.gather(points.text, starts + id_lengths, kept_lengths)
+
+
+@inlined
+def hash_id(data: Bytes, start: int, stop: int) -> int:
+    return murmur2(data, start, stop) >> 1
+
+
+@inlined
+def home(index: Ints, hashed: int) -> int:
+    return hashed * len(index) >> 31
+
+
+@inlined
+def same_bytes(first: Bytes, start: int, second: Bytes, other_start: int, length: int) -> bool:
+    differing = 0
+    for at in range(length):
+        differing |= first[start + at] ^ second[other_start + at]
+    return differing == 0
+
+
+@inlined
+def find(points: Points, hashed: int, data: Bytes, start: int, stop: int) -> int:
+    index = points.index
+    place = home(index, hashed)
+    while index[place] != 0:
+        if index[place] >> 32 == hashed:
+            slot: int = (index[place] & _SLOT_BITS) - 1
+            point, length = points.records[slot], stop - start
+            if point["id_length"] == length and same_bytes(points.text, point["text"], data, start, length):
+                return slot
+        place = (place + 1) & (len(index) - 1)
+    return NONE
+
+
+@inlined
+def _insert(index: Ints, entry: int) -> None:
+    place = home(index, entry >> 32)
+    while index[place] != 0:
+        place = (place + 1) & (len(index) - 1)
+    index[place] = entry
+
+
+@inlined
+def claim_slot(points: Points, hashed: int) -> int:
+    """A dead, unpublished slot for a new id, whose text the caller must write."""
+    tally = points.tally
+    slot: int = tally[FIRST_FREE]
+    if slot == NONE:
+        slot = tally[USED]
+        tally[USED] += 1
+    else:
+        tally[FIRST_FREE] = points.records[slot]["next"]
+    point = points.records[slot]
+    point["state"], point["cell"], point["label"] = DEAD, NONE, NO_LABEL
+    _insert(points.index, hashed << 32 | slot + 1)
+    tally[NAMED] += 1
+    return slot
+
+
+@inlined
+def write_text(
+    points: Points, slot: int, ids: Bytes, id_bounds: Ints, kept: Bytes, kept_bounds: Ints, row: int
+) -> None:
+    point, start = points.records[slot], points.tally[TEXT_USED]
+    id_length, kept_length = id_bounds[row + 1] - id_bounds[row], kept_bounds[row + 1] - kept_bounds[row]
+    for at in range(id_length):
+        points.text[start + at] = ids[id_bounds[row] + at]
+    for at in range(kept_length):
+        points.text[start + id_length + at] = kept[kept_bounds[row] + at]
+    points.tally[TEXT_USED] += id_length + kept_length
+    points.tally[TEXT_LIVE] += id_length + kept_length - _text_length(points, slot)
+    point["text"], point["id_length"], point["kept_length"] = start, id_length, kept_length
+
+
+@inlined
+def _text_length(points: Points, slot: int) -> int:
+    point = points.records[slot]
+    return int(np.int64(point["id_length"]) + np.int64(point["kept_length"]))
+
+
+@inlined
+def _entry_of(points: Points, slot: int) -> int:
+    point = points.records[slot]
+    return hash_id(points.text, point["text"], point["text"] + np.int64(point["id_length"])) << 32 | slot + 1
+
+
+@inlined
+def _release_slot(points: Points, slot: int) -> None:
+    index, mask, entry = points.index, len(points.index) - 1, _entry_of(points, slot)
+    hole = home(index, entry >> 32)
+    while index[hole] != entry:
+        hole = (hole + 1) & mask
+    # Pull later entries back over the hole, so that the table never fills with markers.
+    place = (hole + 1) & mask
+    while index[place] != 0:
+        if (place - home(index, index[place] >> 32)) & mask >= (place - hole) & mask:
+            index[hole], hole = index[place], place
+        place = (place + 1) & mask
+    index[hole] = 0
+    point = points.records[slot]
+    points.tally[TEXT_LIVE] -= _text_length(points, slot)
+    points.tally[NAMED] -= 1
+    point["state"], point["id_length"], point["kept_length"], point["next"] = FREE, 0, 0, points.tally[FIRST_FREE]
+    points.tally[FIRST_FREE] = slot
+    mark_rewritten(points, slot)
+
+
+@step
+def release_graves(points: Points, horizon: int) -> None:
+    """Free the dead points whose tombstone is out, and which no record still to come could overtake."""
+    remaining = 0
+    for place in range(points.tally[GRAVES]):
+        slot = np.int64(points.queues[GRAVES, place])
+        point = points.records[slot]
+        if point["state"] == DEAD and (point["label"] != NO_LABEL or point["stamp"] > horizon):
+            points.queues[GRAVES, remaining] = slot
+            remaining += 1
+        else:
+            point["flags"] &= ~(1 << GRAVES)
+            if point["state"] == DEAD:
+                _release_slot(points, slot)
+    points.tally[GRAVES] = remaining
+
+
+@step
+def index_all(points: Points) -> None:
+    """Fill an empty index, and the free list, from the records."""
+    for slot in range(points.tally[USED]):
+        if points.records[slot]["state"] == FREE:
+            points.records[slot]["next"], points.tally[FIRST_FREE] = points.tally[FIRST_FREE], slot
+        else:
+            _insert(points.index, _entry_of(points, slot))
+            points.tally[NAMED] += 1
+
+
+@step
+def _copy_entries(index: Ints, grown: Ints) -> None:
+    for entry in index:
+        if entry != 0:
+            _insert(grown, entry)
+
+
+@step
+def _compact_text(points: Points, text: Bytes) -> None:
+    used = 0
+    for slot in range(points.tally[USED]):
+        point, length = points.records[slot], _text_length(points, slot)
+        for at in range(length):
+            text[used + at] = points.text[point["text"] + at]
+        point["text"] = used
+        used += length
+    points.tally[TEXT_USED] = used
+
+
+@step
+def _find_all(points: Points, data: Bytes, bounds: Ints, slots: Ints) -> None:
+    for row in range(len(slots)):
+        slots[row] = find(points, hash_id(data, bounds[row], bounds[row + 1]), data, bounds[row], bounds[row + 1])
+
+
+@step
+def _locate_texts(points: Points, slots: Ints, starts: Ints, id_lengths: Ints, kept_lengths: Ints) -> None:
+    for row in range(len(slots)):
+        starts[row] = id_lengths[row] = kept_lengths[row] = 0
+        if slots[row] != NONE:
+            point = points.records[slots[row]]
+            starts[row], id_lengths[row], kept_lengths[row] = point["text"], point["id_length"], point["kept_length"]

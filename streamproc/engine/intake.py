@@ -1,0 +1,97 @@
+"""Applying revisions to the stored points. Finding each new vector its cell comes after, in `learning`."""
+
+import numpy as np
+
+from streamproc.engine.cells import Cells, remove_member
+from streamproc.engine.id_index import claim_slot, find, hash_id, home, same_bytes, write_text
+from streamproc.engine.points import (
+    ARRIVALS,
+    DEAD,
+    GRAVES,
+    LIVE,
+    LIVE_COUNT,
+    NONE,
+    OVERWRITES,
+    UNPUBLISHED,
+    Points,
+    enqueue,
+    mark_rewritten,
+)
+from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, inlined, step
+from streamproc.methods.neighbours import squared_distance
+
+
+@inlined
+def kill(points: Points, cells: Cells, slot: int) -> None:
+    point = points.records[slot]
+    if point["cell"] != NONE:
+        remove_member(points, cells, slot)
+    points.tally[LIVE_COUNT] -= point["state"] == LIVE
+    point["state"] = DEAD
+    mark_rewritten(points, slot)
+    enqueue(points, UNPUBLISHED, slot)
+    enqueue(points, GRAVES, slot)
+
+
+@inlined
+def _is_overtaken(points: Points, slot: int, stamp: int, deleted: bool, source: int) -> bool:
+    """Log order wins within a source. Across them the later stamp wins, then a delete, then the higher source."""
+    point = points.records[slot]
+    if source == point["source"]:
+        return False
+    if stamp != point["stamp"]:
+        return bool(stamp < point["stamp"])
+    if deleted != (point["state"] == DEAD):
+        return not deleted
+    return bool(source < point["source"])
+
+
+@step
+def apply_revisions(
+    points: Points,
+    cells: Cells,
+    ids: Bytes,
+    id_bounds: Ints,
+    kept: Bytes,
+    kept_bounds: Ints,
+    vectors: Floats,
+    deleted: Bools,
+    times: Floats,
+    stamps: Ints,
+    sources: Int32s,
+    slots: Ints,
+) -> int:
+    """Leaves in `slots` where each upsert went, and NONE for other rows. The result means nothing."""
+    # Touching the index first lets its cache misses overlap. Returning the sum keeps the loads from being dropped.
+    for row in range(len(slots)):
+        slots[row] = hash_id(ids, id_bounds[row], id_bounds[row + 1])
+    touched = 0
+    for row in range(len(slots)):
+        touched += points.index[home(points.index, slots[row])]
+    for row in range(len(slots)):
+        hashed, slots[row] = slots[row], NONE
+        slot = find(points, hashed, ids, id_bounds[row], id_bounds[row + 1])
+        if slot == NONE:
+            slot = claim_slot(points, hashed)
+        elif _is_overtaken(points, slot, stamps[row], deleted[row], sources[row]):
+            continue
+        point, length = points.records[slot], kept_bounds[row + 1] - kept_bounds[row]
+        kept_start = point["text"] + np.int64(point["id_length"])
+        same_length = point["id_length"] > 0 and point["kept_length"] == length
+        if not (same_length and same_bytes(points.text, kept_start, kept, kept_bounds[row], length)):
+            write_text(points, slot, ids, id_bounds, kept, kept_bounds, row)
+        point["stamp"], point["source"] = stamps[row], sources[row]
+        if deleted[row]:
+            kill(points, cells, slot)
+            continue
+        if point["cell"] != NONE and squared_distance(points.vectors, slot, vectors, row) > 0:
+            remove_member(points, cells, slot)
+        for axis in range(vectors.shape[1]):
+            points.vectors[slot, axis] = vectors[row, axis]
+        points.tally[LIVE_COUNT] += point["state"] != LIVE
+        points.tally[OVERWRITES] += point["state"] == LIVE
+        points.tally[ARRIVALS] += 1
+        point["state"], point["time"], point["arrival"] = LIVE, times[row], points.tally[ARRIVALS]
+        mark_rewritten(points, slot)
+        slots[row] = slot
+    return touched

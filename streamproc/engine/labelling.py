@@ -1,0 +1,87 @@
+"""Applying a model to the cells, and turning the points that it touched into label changes."""
+
+import msgspec
+import numpy as np
+
+from streamproc.engine.cells import UNUSED, Cells, republish
+from streamproc.engine.id_index import find_slots, texts_of
+from streamproc.engine.leaf_classes import classify_afresh, label_unseen
+from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
+from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, UNSAVED, Points, enqueue
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Floats, Int32s, Ints, step
+
+
+def apply_model(points: Points, cells: Cells, model: Model) -> None:
+    """Costs in proportion to the cells, and to the points whose label changes."""
+    records = cells.records
+    used = np.flatnonzero(records["kind"] != UNUSED)
+    before = records["label"][used]
+    rows = model.rows_of(records["uid"][used])
+    rows = np.where(rows == NONE, model.rows_of(records["origin"][used]), rows)
+    seen, unseen, rows = used[rows != NONE], used[rows == NONE], rows[rows != NONE]
+    records["label"][seen], records["nearest"][seen] = model.clusters[rows], model.nearest[rows]
+    records["membership"][seen], records["halo"][seen] = model.membership[rows], model.halos[rows]
+    for field in ("label", "nearest"):
+        records[field][unseen] = [model.successors.get(old, OUTLIER) for old in records[field][unseen].tolist()]
+    records["halo"][unseen] = 0
+    label_unseen(cells, unseen[records["label"][unseen] == OUTLIER])
+    classify_afresh(cells)
+    _republish_all(points, cells, used[records["label"][used] != before])
+
+
+def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelChanges:
+    """Up to `limit` changes, now marked as published. The newest come first, so a relabelling does not delay input."""
+    room = min(limit, int(points.tally[UNPUBLISHED]))
+    slots, previous = np.empty(room, np.int64), np.empty(room, np.int32)
+    first = _publish(points, cells, slots, previous)
+    slots, previous = slots[first:], previous[first:]
+    cluster, nearest = np.empty((2, len(slots)), np.int32)
+    membership = np.empty(len(slots))
+    _read_labels(points, cells, slots, True, cluster, nearest, membership)
+    ids, kept = texts_of(points, slots)
+    return LabelChanges(ids, cluster, previous, nearest, membership, kept, model)
+
+
+def look_up(points: Points, cells: Cells, ids: Texts, published: bool, model: int) -> LabelChanges:
+    found, slots = LabelChanges.unknown(ids, model), find_slots(points, ids)
+    _read_labels(points, cells, slots, published, found.cluster, found.nearest, found.membership)
+    return msgspec.structs.replace(found, kept=texts_of(points, slots)[1]) if published else found
+
+
+@step
+def _republish_all(points: Points, cells: Cells, changed: Ints) -> None:
+    for index in changed:
+        republish(points, cells, index)
+
+
+@step
+def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int:
+    """Fills the outputs from the back, and returns the first row filled."""
+    row = len(slots)
+    while row > 0 and points.tally[UNPUBLISHED] > 0:
+        points.tally[UNPUBLISHED] -= 1
+        slot = np.int64(points.queues[UNPUBLISHED, points.tally[UNPUBLISHED]])
+        point = points.records[slot]
+        point["flags"] &= ~(1 << UNPUBLISHED)
+        label = cells.records[point["cell"]]["label"] if point["state"] == LIVE else NO_LABEL
+        if label != point["label"]:
+            row -= 1
+            slots[row], previous[row], point["label"] = slot, point["label"], label
+            enqueue(points, UNSAVED, slot)
+    return row
+
+
+@step
+def _read_labels(
+    points: Points, cells: Cells, slots: Ints, published: bool, cluster: Int32s, nearest: Int32s, membership: Floats
+) -> None:
+    for row in range(len(slots)):
+        cluster[row], nearest[row], membership[row] = NO_LABEL, OUTLIER, 0.0
+        if slots[row] != NONE:
+            point = points.records[slots[row]]
+            cluster[row] = point["label"] if published else NO_LABEL
+            if point["state"] == LIVE:
+                cell = cells.records[point["cell"]]
+                nearest[row], membership[row] = cell["nearest"], cell["membership"]
+                cluster[row] = point["label"] if published else cell["label"]

@@ -1,0 +1,190 @@
+"""A shard's stored state: numbered parts, each holding the slots and cells that changed since the one before.
+
+Once old parts hold much that is out of date, each new part also carries a run of unchanged slots. When that sweep has
+passed every slot, the parts before it are not needed. So no checkpoint is much larger than its changes.
+Moments, the tree and the id index are not stored: they follow from the points.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamproc.engine.cells import CELL, LEAF, UNUSED, WAITING, Cells, add_member, cells_of
+from streamproc.engine.id_index import index_all, texts_of, with_text_room, write_text
+from streamproc.engine.leaf_classes import classify_afresh
+from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.points import (
+    DEAD,
+    FREE,
+    GRAVES,
+    LIVE,
+    LIVE_COUNT,
+    NONE,
+    REWRITTEN,
+    UNPUBLISHED,
+    UNSAVED,
+    USED,
+    Points,
+    enqueue,
+    queued,
+    with_slots,
+)
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, Records, step
+from streamproc.methods.tree import regrow
+
+POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
+CELL_COLUMNS = ("uid", "origin", "membership", "halo", "label", "nearest", "kind")
+PART_OVERHEAD = 16384  # bytes that a part counts for at least, so that many tiny parts are swept too
+
+
+class Part(NamedTuple):
+    number: int
+    data: bytes
+    first_needed: int
+
+
+class Progress(msgspec.Struct):
+    """Where the series of parts stands."""
+
+    number: int = 0  # of the next part
+    first_needed: int = 0
+    needed_bytes: int = 0
+    sweep_start: int = NONE  # the part that began the running sweep
+    sweep_slot: int = 0
+    sweep_bytes: int = 0
+
+
+class Rows(msgspec.Struct, eq=False):
+    slots: Int32s  # stored whole
+    columns: dict[str, Records]
+    ids: Texts
+    kept: Texts
+    vectors: Records  # of the live slots; float32 where that loses nothing
+    touched: Int32s  # (3, n): slot, cell and label, where nothing else changed
+    cells: Ints
+    cell_columns: dict[str, Records]
+
+
+class Journal:
+    """Chooses what goes into each part."""
+
+    def __init__(self, cells: Cells, progress: Progress) -> None:
+        self.progress = progress
+        self._saved_cells = cells.records.copy()
+
+    def next_rows(self, points: Points, cells: Cells, state_bytes: int) -> Rows:
+        """The changes, which now count as saved. `record` must follow."""
+        progress, changed = self.progress, queued(points, UNSAVED)
+        rewritten = np.empty(len(changed), np.bool_)
+        _mark_saved(points, changed, rewritten)
+        whole, touched = changed[rewritten], changed[~rewritten]
+        differs = np.any([cells.records[name] != self._saved_cells[name] for name in CELL_COLUMNS], axis=0)
+        self._saved_cells = cells.records.copy()
+        if progress.sweep_start == NONE and progress.needed_bytes > 2 * state_bytes + 32 * PART_OVERHEAD:
+            progress.sweep_start, progress.sweep_slot, progress.sweep_bytes = progress.number, 0, 0
+            differs[:] = True
+        if progress.sweep_start != NONE:
+            slot_bytes = 64 + 8 * points.vectors.shape[1]
+            length = 2 * len(whole) + (32 * len(touched) + 8 * PART_OVERHEAD) // slot_bytes + 1
+            start, progress.sweep_slot = progress.sweep_slot, min(progress.sweep_slot + length, int(points.tally[USED]))
+            whole = np.union1d(whole, np.arange(start, progress.sweep_slot))
+        return gather_rows(points, cells, whole, touched, np.flatnonzero(differs))
+
+    def record(self, points: Points, rows: Rows) -> int:
+        """Count a part in. Returns its number."""
+        progress = self.progress
+        size = PART_OVERHEAD + rows.vectors.nbytes + rows.touched.nbytes + len(rows.ids.data) + len(rows.kept.data)
+        size += 51 * len(rows.slots) + CELL.itemsize * len(rows.cells)
+        progress.needed_bytes += size
+        progress.sweep_bytes += size
+        if progress.sweep_start != NONE and progress.sweep_slot == points.tally[USED]:
+            progress.first_needed, progress.needed_bytes = progress.sweep_start, progress.sweep_bytes
+            progress.sweep_start = NONE
+        progress.number += 1
+        return progress.number - 1
+
+
+def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, changed_cells: Ints) -> Rows:
+    records = points.records
+    columns = {name: records[name][whole] for name in POINT_COLUMNS}
+    vectors = points.vectors.take(whole[columns["state"] == LIVE], axis=0)
+    return Rows(
+        whole.astype(np.int32),
+        columns,
+        *texts_of(points, whole),
+        _narrowed(vectors),
+        np.array([touched, records["cell"][touched], records["label"][touched]], np.int32),
+        changed_cells,
+        {name: cells.records[name][changed_cells] for name in CELL_COLUMNS},
+    )
+
+
+def _narrowed(vectors: Floats) -> Records:
+    with np.errstate(over="ignore"):
+        if (vectors[:1].astype(np.float32) != vectors[:1]).any():
+            return vectors
+        narrow = vectors.astype(np.float32)
+    return narrow if (narrow == vectors).all() else vectors
+
+
+def scatter_rows(points: Points, cells: Cells, rows: Rows) -> Points:
+    """Write stored rows back. After the last of them, `rebuild` makes the shard usable."""
+    slots, (touched, touched_cells, touched_labels) = rows.slots.astype(np.int64), rows.touched
+    used = int(max(points.tally[USED], slots.max(initial=NONE) + 1, touched.max(initial=NONE) + 1))
+    points = with_text_room(with_slots(points, used), len(rows.ids.data) + len(rows.kept.data))
+    points.tally[USED] = used
+    points.records["cell"][touched], points.records["label"][touched] = touched_cells, touched_labels
+    for name in POINT_COLUMNS:
+        points.records[name][slots] = rows.columns[name]
+    points.vectors[slots[rows.columns["state"] == LIVE]] = rows.vectors
+    _write_texts(points, slots, rows.ids.data, rows.ids.bounds, rows.kept.data, rows.kept.bounds)
+    for name in CELL_COLUMNS:
+        cells.records[name][rows.cells] = rows.cell_columns[name]
+    return points
+
+
+def rebuild(points: Points, cells: Cells) -> Points:
+    named = int(np.count_nonzero(points.records["state"][: points.tally[USED]] != FREE))
+    points = points._replace(index=np.zeros(max(16, 1 << int(named / 0.7).bit_length()), np.int64))
+    index_all(points)
+    cells.records["head"] = NONE
+    _gather_members(points, cells)
+    cells.records["changes"] = 0
+    for kind in (UNUSED, WAITING, LEAF):
+        cells.tally[kind] = len(cells_of(cells, kind))
+    cells.unused[: cells.tally[UNUSED]] = cells_of(cells, UNUSED)[::-1]
+    regrow(cells.tree, cells_of(cells, LEAF), np.inf)
+    classify_afresh(cells)
+    return points
+
+
+@step
+def _mark_saved(points: Points, slots: Ints, rewritten: Bools) -> None:
+    for row in range(len(slots)):
+        point = points.records[slots[row]]
+        rewritten[row] = point["flags"] & REWRITTEN != 0
+        point["flags"] &= ~(REWRITTEN | 1 << UNSAVED)
+    points.tally[UNSAVED] = 0
+
+
+@step
+def _write_texts(points: Points, slots: Ints, ids: Bytes, id_bounds: Ints, kept: Bytes, kept_bounds: Ints) -> None:
+    for row in range(len(slots)):
+        write_text(points, slots[row], ids, id_bounds, kept, kept_bounds, row)
+
+
+@step
+def _gather_members(points: Points, cells: Cells) -> None:
+    for slot in range(points.tally[USED]):
+        point = points.records[slot]
+        if point["state"] == LIVE:
+            add_member(points, cells, slot, np.int64(point["cell"]))
+            point["flags"] &= ~(1 << UNSAVED)
+            points.tally[UNSAVED] = 0
+            points.tally[LIVE_COUNT] += 1
+        elif point["state"] == DEAD:
+            enqueue(points, GRAVES, slot)
+            if point["label"] != NO_LABEL:
+                enqueue(points, UNPUBLISHED, slot)

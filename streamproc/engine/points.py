@@ -1,0 +1,94 @@
+"""A shard's live points: one slot each in flat arrays, with queues of the slots that need attention."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.methods.arrays import Bytes, Floats, Int32s, Ints, Records, inlined
+
+NONE = -1
+
+POINT = np.dtype(
+    [
+        ("time", "f8"),
+        ("stamp", "i8"),
+        ("text", "i8"),  # where the id, then the kept bytes, start in `text`
+        ("arrival", "i4"),  # wraps around; breaks ties in time
+        ("cell", "i4"),
+        ("next", "i4"),  # in the cell's member list, or among the free slots
+        ("previous", "i4"),
+        ("label", "i4"),  # as last published
+        ("source", "i2"),
+        ("id_length", "u2"),
+        ("kept_length", "u2"),
+        ("state", "u1"),
+        ("flags", "u1"),
+    ]
+)
+FREE, LIVE, DEAD = range(3)  # a dead point awaits its tombstone, or guards against an overtaken insert
+
+# Queue q holds the slots that have flag 1 << q.
+UNPUBLISHED, UNSAVED, GRAVES = range(3)
+REWRITTEN = 1 << 3  # more than the cell and the label is unsaved
+
+# Places in `tally`, after the three queue lengths.
+USED, LIVE_COUNT, FIRST_FREE, TEXT_USED, TEXT_LIVE, ARRIVALS, OVERWRITES, NAMED = range(3, 11)
+
+
+class Points(NamedTuple):
+    records: Records
+    vectors: Floats  # in the inner space
+    queues: Int32s  # (3, slots)
+    text: Bytes
+    index: Ints  # see `id_index`
+    tally: Ints
+
+
+def new_points(dimensions: int) -> Points:
+    tally = np.zeros(NAMED + 1, np.int64)
+    tally[FIRST_FREE] = NONE
+    empty = np.zeros(0, POINT), np.zeros((0, dimensions)), np.zeros((3, 0), np.int32), np.zeros(0, np.uint8)
+    return Points(*empty, np.zeros(16, np.int64), tally)
+
+
+def with_slots(points: Points, count: int) -> Points:
+    """The same points with room for `count` slots. Unused room is never touched, so it takes no memory."""
+    if count <= len(points.records):
+        return points
+    size, used = max(count, 2 * len(points.records)), points.tally[USED]
+    records, vectors = np.zeros(size, POINT), np.zeros((size, points.vectors.shape[1]))
+    queues = np.zeros((3, size), np.int32)
+    records[:used].view(np.uint8)[:] = points.records[:used].view(np.uint8)
+    vectors[:used] = points.vectors[:used]
+    for queue in (UNPUBLISHED, UNSAVED, GRAVES):
+        queues[queue, : points.tally[queue]] = queued(points, queue)
+    return points._replace(records=records, vectors=vectors, queues=queues)
+
+
+def queued(points: Points, queue: int) -> Ints:
+    return points.queues[queue, : points.tally[queue]].astype(np.int64)
+
+
+def slots_in(points: Points, state: int) -> Ints:
+    return np.flatnonzero(points.records["state"][: points.tally[USED]] == state)
+
+
+def bytes_in_use(points: Points) -> int:
+    """Freed slots are left out, since new points take them first."""
+    slot = POINT.itemsize + 8 * points.vectors.shape[1] + 8
+    return int(points.tally[NAMED] * slot + points.tally[TEXT_USED] + points.index.nbytes)
+
+
+@inlined
+def enqueue(points: Points, queue: int, slot: int) -> None:
+    point = points.records[slot]
+    if not point["flags"] & 1 << queue:
+        point["flags"] |= 1 << queue
+        points.queues[queue, points.tally[queue]] = slot
+        points.tally[queue] += 1
+
+
+@inlined
+def mark_rewritten(points: Points, slot: int) -> None:
+    points.records[slot]["flags"] |= REWRITTEN
+    enqueue(points, UNSAVED, slot)

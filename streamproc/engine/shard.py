@@ -1,0 +1,273 @@
+"""One shard: the live points whose ids hash to it, their leaves, and their published labels."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import msgspec
+import numpy as np
+
+from streamproc.engine import codec, labelling, learning, parts
+from streamproc.engine.cells import BUDGET, LEAF, NEXT_UID, PLANTED, cells_of, leaf_budget, leaf_limit, new_cells
+from streamproc.engine.expiry import Expiry
+from streamproc.engine.id_index import release_graves, texts_of, with_room
+from streamproc.engine.intake import apply_revisions
+from streamproc.engine.messages import NO_LABEL, Batch, LabelChanges, Model, Summary
+from streamproc.engine.parts import Journal, Part, Progress, Rows
+from streamproc.engine.points import (
+    ARRIVALS,
+    GRAVES,
+    LIVE,
+    LIVE_COUNT,
+    OVERWRITES,
+    UNPUBLISHED,
+    UNSAVED,
+    USED,
+    bytes_in_use,
+    new_points,
+)
+from streamproc.engine.reshaping import Reshaper
+from streamproc.engine.settings import Settings
+from streamproc.engine.space import Space
+from streamproc.engine.summary import summarise
+from streamproc.engine.texts import Texts
+from streamproc.methods.arrays import Floats, Int32s, Ints
+from streamproc.methods.tree import refresh_all, regrow
+
+SLICE = 4096  # rows applied at once, so that a window bounds memory within a batch too
+TIDY_EVERY = 2048  # points placed between updates of the tree's ancestors
+
+
+class Counters(msgspec.Struct):
+    revision: int = 0
+    model: int = 0
+    published_changes: int = 0
+    horizon: int = -(2**63)  # deletes stamped up to here need not be remembered
+
+
+class Stored(msgspec.Struct, eq=False):
+    counters: Counters
+    progress: Progress
+    budget: int
+    next_uid: int
+    arrivals: int
+    price: float
+    clock: float
+    witnesses: list[float]
+    rows: Rows
+
+
+class Shard:
+    """Not thread-safe. Only `apply`, `adopt`, `drain`, `advance_clock` and `forget_deletes` change what it holds."""
+
+    def __init__(self, settings: Settings, dimensions: int, index: int, budget: int | None = None) -> None:
+        self.index = index
+        self.space = Space(settings, dimensions)
+        inner = self.space.inner_dimensions
+        self._points = new_points(inner)
+        self._cells = new_cells(budget or leaf_budget(settings.shards, inner), inner)
+        self._reshaper = Reshaper(inner)
+        self._expiry = Expiry(index)
+        self._expiry.set_limits(settings, self._points)
+        self._journal = Journal(self._cells, Progress())
+        self._counters, self._saved_counters = Counters(), Counters()
+        self._published: Counter[int] = Counter()
+        self._summarised = 0  # leaves from this uid on have been in no summary
+        self._untidy = 0
+        self._graves_kept = 0
+
+    @property
+    def points(self) -> int:
+        return int(self._points.tally[LIVE_COUNT])
+
+    @property
+    def leaves(self) -> int:
+        return int(self._cells.tally[LEAF])
+
+    @property
+    def nbytes(self) -> int:
+        nodes = self._cells.tree.nodes
+        cell_bytes = len(self._cells.records) * (nodes.mean[0].nbytes + nodes.scatter[0].nbytes)
+        return bytes_in_use(self._points) + self._expiry.nbytes + cell_bytes
+
+    @property
+    def clock(self) -> float:
+        """The event time that the window is measured from; -inf without one."""
+        return self._expiry.clock
+
+    @property
+    def news(self) -> tuple[int, int, int]:
+        """Differs whenever a new summary would."""
+        return self._counters.revision, self._counters.model, self._counters.published_changes
+
+    @property
+    def backlog(self) -> int:
+        """At least as many as the label changes that wait for `drain`."""
+        return int(self._points.tally[UNPUBLISHED]) if self._counters.model else 0
+
+    @property
+    def dirty(self) -> bool:
+        return bool(self._points.tally[UNSAVED]) or self.news[:2] != self._saved_news
+
+    @property
+    def _saved_news(self) -> tuple[int, int]:
+        return self._saved_counters.revision, self._saved_counters.model
+
+    def apply(self, batch: Batch) -> int:
+        """Returns how many upserts overwrote a live point."""
+        overwritten = self._points.tally[OVERWRITES]
+        for start in range(0, len(batch), SLICE):
+            slots = self._store(batch, start, min(start + SLICE, len(batch)))
+            self._expiry.admit(self._points, slots)
+            self._expiry.expire(self._points, self._cells)
+            self._learn(slots)
+            self._counters.revision += 1
+            if self._points.tally[GRAVES] > 2 * self._graves_kept + SLICE:
+                self._release_graves()
+        return int(self._points.tally[OVERWRITES] - overwritten)
+
+    def set_limits(self, settings: Settings) -> None:
+        """Take up another window or `max_points`."""
+        self._expiry.set_limits(settings, self._points)
+        self._expire()
+
+    def advance_clock(self, clock: float) -> None:
+        """Catch up with another shard's clock, so that a shard which gets no records still expires its points."""
+        if self._expiry.window is not None and clock > self.clock:
+            self._expiry.clock = clock
+            self._expire()
+
+    def forget_deletes(self, stamp: int) -> None:
+        """No record with a Kafka timestamp up to `stamp` is still to come."""
+        self._counters.horizon = stamp
+        self._release_graves()
+
+    def summary(self) -> Summary:
+        self._summarised = int(self._cells.tally[NEXT_UID])
+        counters, published = self._counters, dict(+self._published)
+        return summarise(
+            self._points, self._cells, self.index, counters.revision, counters.model, self.clock, published
+        )
+
+    def adopt(self, model: Model) -> None:
+        """Apply a model, unless it is no newer than the last."""
+        if model.version > self._counters.model:
+            self._counters.model = model.version
+            labelling.apply_model(self._points, self._cells, model)
+            self.advance_clock(model.clock)
+
+    def drain(self, limit: int) -> LabelChanges:
+        """Up to `limit` label changes, which now count as published. There are none before the first model."""
+        model = self._counters.model
+        changes = labelling.take_changes(self._points, self._cells, limit if model else 0, model)
+        if len(changes):
+            self._published.update(_count_labels(changes.cluster))
+            self._published.subtract(_count_labels(changes.previous))
+            self._published = +self._published
+            self._counters.published_changes += len(changes)
+            self._release_graves()
+        return changes
+
+    def lookup(self, ids: Texts, published: bool = True) -> LabelChanges:
+        """Each id's label as last published, or else as it stands; NO_LABEL if it has none."""
+        return labelling.look_up(self._points, self._cells, ids, published, self._counters.model)
+
+    def sample(self, count: int) -> tuple[Texts, Floats, Int32s]:
+        """Up to `count` labelled points, spread over the slots: ids, vectors in the user's units, and labels."""
+        records, used = self._points.records, int(self._points.tally[USED])
+        # Strides that double keep most of a sample in the next one.
+        slots = np.arange(0, used, 1 << (self.points // (count + 1)).bit_length())
+        slots = slots[(records["state"][slots] == LIVE) & (records["label"][slots] != NO_LABEL)][:count]
+        return (
+            texts_of(self._points, slots)[0],
+            self.space.to_user(self._points.vectors[slots]),
+            records["label"][slots],
+        )
+
+    def checkpoint(self) -> Part:
+        """What changed since the last one. The caller must store it, or drop this shard."""
+        rows = self._journal.next_rows(self._points, self._cells, bytes_in_use(self._points))
+        number, progress = self._journal.record(self._points, rows), self._journal.progress
+        self._saved_counters = msgspec.structs.replace(self._counters)
+        return Part(number, self._encode(progress, rows), progress.first_needed)
+
+    def snapshot(self) -> bytes:
+        """The whole shard as one part, for `restore`."""
+        slots, cells = np.arange(self._points.tally[USED]), np.arange(len(self._cells.records))
+        return self._encode(Progress(), parts.gather_rows(self._points, self._cells, slots, slots[:0], cells))
+
+    @classmethod
+    def restore(cls, settings: Settings, dimensions: int, index: int, data: Iterable[bytes]) -> "Shard":
+        """From the parts `first_needed` to the last, in order. Raises FormatError."""
+        shard, stored = None, None
+        for part in data:
+            stored = codec.decode(part, Stored)
+            shard = shard or cls(settings, dimensions, index, stored.budget)
+            shard._points = parts.scatter_rows(shard._points, shard._cells, stored.rows)
+        if shard is None or stored is None:
+            return cls(settings, dimensions, index)
+        shard._resume(stored)
+        shard.set_limits(settings)
+        return shard
+
+    def _resume(self, stored: Stored) -> None:
+        self._points = parts.rebuild(self._points, self._cells)
+        self._counters, self._saved_counters = stored.counters, msgspec.structs.replace(stored.counters)
+        self._journal = Journal(self._cells, stored.progress)
+        self._cells.tally[NEXT_UID] = self._summarised = stored.next_uid
+        self._points.tally[ARRIVALS], self._reshaper.price = stored.arrivals, stored.price
+        records = self._points.records[: self._points.tally[USED]]
+        self._published = Counter(_count_labels(records["label"]))
+        self._expiry.clock, self._expiry.witnesses = stored.clock, stored.witnesses
+
+    def _encode(self, progress: Progress, rows: Rows) -> bytes:
+        tally, expiry = self._cells.tally, self._expiry
+        numbers = int(tally[BUDGET]), int(tally[NEXT_UID]), int(self._points.tally[ARRIVALS]), self._reshaper.price
+        return codec.encode(Stored(self._counters, progress, *numbers, expiry.clock, expiry.witnesses, rows))
+
+    def _store(self, batch: Batch, start: int, stop: int) -> Ints:
+        id_bounds, kept_bounds = batch.ids.bounds[start : stop + 1], batch.kept.bounds[start : stop + 1]
+        text_bytes = int(id_bounds[-1] - id_bounds[0] + kept_bounds[-1] - kept_bounds[0])
+        self._points = with_room(self._points, stop - start, text_bytes)
+        rows, slots = slice(start, stop), np.empty(stop - start, np.int64)
+        texts = batch.ids.data, id_bounds, batch.kept.data, kept_bounds
+        columns = batch.deleted[rows], batch.times[rows], batch.stamps[rows], batch.sources[rows]
+        apply_revisions(self._points, self._cells, *texts, self.space.embed(batch.vectors[rows]), *columns, slots)
+        return slots
+
+    def _learn(self, slots: Ints) -> None:
+        while len(slots):
+            run = slots[: TIDY_EVERY - self._untidy]
+            done = learning.settle(self._points, self._cells, run, self._counters.model > 0)
+            slots, self._untidy = slots[done:], self._untidy + done
+            if done < len(run):
+                refresh_all(self._cells.tree)
+                learning.plant(self._points, self._cells, *learning.form_typical_sets(self._points, self._cells))
+            elif self._untidy == TIDY_EVERY:
+                refresh_all(self._cells.tree)
+                self._untidy = 0
+            self._reshape()
+
+    def _reshape(self) -> None:
+        cells, limit = self._cells, leaf_limit(int(self._cells.tally[BUDGET]))
+        for _ in range(4):
+            if cells.tally[PLANTED] > len(cells.records) // 2:
+                cells.tally[PLANTED] = 0
+                regrow(cells.tree, cells_of(cells, LEAF), np.inf)
+            if self.leaves >= limit:
+                self._reshaper.merge(self._points, cells, self.points)
+            if not self._reshaper.split(self._points, cells, self.points, limit, self._summarised):
+                break
+
+    def _expire(self) -> None:
+        if self._expiry.expire(self._points, self._cells):
+            self._counters.revision += 1
+            self._reshape()
+
+    def _release_graves(self) -> None:
+        release_graves(self._points, self._counters.horizon)
+        self._graves_kept = int(self._points.tally[GRAVES])
+
+
+def _count_labels(labels: Int32s) -> dict[int, int]:
+    values, counts = np.unique(labels[labels != NO_LABEL], return_counts=True)
+    return dict(zip(values.tolist(), counts.tolist(), strict=True))

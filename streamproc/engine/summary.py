@@ -1,0 +1,58 @@
+"""Condensing a shard's cells into the summary that the merge works from."""
+
+import numpy as np
+
+from streamproc.engine.cells import LEAF, UNUSED, Cells
+from streamproc.engine.id_index import texts_of
+from streamproc.engine.messages import Summary
+from streamproc.engine.points import NONE, Points
+from streamproc.methods.arrays import Ints, step
+from streamproc.methods.fuzzy_classes import NO_CLASS
+from streamproc.methods.moments import Gaussians, axis_variances
+from streamproc.methods.neighbours import squared_distance
+
+AXES_UP_TO = 64  # dimensions; above it a summary carries one variance an item, which halves its size
+CANDIDATES = 8  # newest members from which a cell's typical one is picked
+
+
+def summarise(
+    points: Points, cells: Cells, shard: int, revision: int, model: int, clock: float, published: dict[int, int]
+) -> Summary:
+    used = np.flatnonzero(cells.records["kind"] != UNUSED)
+    used = used[np.argsort(cells.records["uid"][used])]
+    items = Gaussians(*(column[used] for column in cells.tree.nodes))
+    variances = axis_variances(items)
+    if variances.shape[1] > AXES_UP_TO:
+        variances = variances.mean(axis=1, keepdims=True)
+    members = np.empty(len(used), np.int64)
+    _pick_typical_members(points, cells, used, members)
+    # A waiting point is a class of its own.
+    names = np.where(cells.classes[used] == NO_CLASS, -1 - used, cells.classes[used])
+    _, first_rows, classes = np.unique(names, return_index=True, return_inverse=True)
+    return Summary(
+        shard,
+        revision,
+        model,
+        clock,
+        cells.records["uid"][used],
+        items.weight,
+        items.mean,
+        variances,
+        cells.records["label"][used],
+        first_rows[classes].astype(np.int32),
+        *texts_of(points, members),
+        published,
+        int(cells.tally[LEAF]),
+    )
+
+
+@step
+def _pick_typical_members(points: Points, cells: Cells, used: Ints, members: Ints) -> None:
+    for row in range(len(used)):
+        slot, best = np.int64(cells.records[used[row]]["head"]), np.inf
+        for _ in range(CANDIDATES):
+            if slot != NONE:
+                gap = squared_distance(points.vectors, slot, cells.tree.nodes.mean, used[row])
+                if gap < best:
+                    members[row], best = slot, gap
+                slot = points.records[slot]["next"]
