@@ -19,7 +19,7 @@ def test_the_page_asks_for_the_token_and_shows_users_text_as_text(serve_data, co
     sample = ShardSample(Texts.from_strings([MARKUP, "far"]), np.array([[5, 5], [1e30, 1e30]]), np.int32([3, -1]))
     url, writer = serve_data(StandIn(shards={0: sample}), token="sesame"), Writer(connection, app)
     members = {"exemplars": [MARKUP, "constructor"], "fields": {MARKUP: {"text": "<i>kept</i>"}}}
-    writer.commit("clusters", [("3", {"size": 1234, "centroid": [5, 5], "radius": 0, **members})])
+    writer.commit("clusters", [("3", {"cluster": 3, "size": 1234, "centroid": [5, 5], "radius": 0, **members})])
     writer.commit(
         "events", [("3", {"type": "merged", "cluster": 3, "parents": [1, 3], "model": 1, "time": 0, "size": 9})]
     )

@@ -16,8 +16,9 @@ from streamproc.pipeline.web.reader import Reader
 from tests.ops.support import StandIn, Writer, call, eventually
 
 
-def cluster(size, centroid=(0.0, 0.0)):
-    return {"size": size, "centroid": list(centroid), "radius": 1.0, "exemplars": []}
+def cluster(number, size=9, centroid=(0.0, 0.0)):
+    """Its key and value."""
+    return str(number), {"cluster": number, "size": size, "centroid": list(centroid), "radius": 1.0, "exemplars": []}
 
 
 class Blob(StandIn):
@@ -37,11 +38,11 @@ class Blob(StandIn):
 def test_clusters_follow_the_committed_records(serve_data, connection, app):
     url, writer = serve_data(), Writer(connection, app)
     assert call(url, "/clusters").json() == []
-    writer.commit("clusters", [("10", cluster(5)), ("2", cluster(6)), ("3", cluster(7))])
-    eventually(lambda: [row["id"] for row in call(url, "/clusters").json()] == [2, 3, 10])
-    writer.abort("clusters", [("4", cluster(1))])
-    writer.commit("clusters", [("3", None), ("2", cluster(9))])
-    eventually(lambda: call(url, "/clusters").json() == [{"id": 2, **cluster(9)}, {"id": 10, **cluster(5)}])
+    writer.commit("clusters", [cluster(10), cluster(2), cluster(3)])
+    eventually(lambda: [row["cluster"] for row in call(url, "/clusters").json()] == [2, 3, 10])
+    writer.abort("clusters", [cluster(4)])
+    writer.commit("clusters", [("3", None), cluster(2, 50)])
+    eventually(lambda: call(url, "/clusters").json() == [cluster(2, 50)[1], cluster(10)[1]])
 
 
 def test_any_text_can_be_a_point_id(serve_data, connection, app):
@@ -67,7 +68,7 @@ def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, co
     settings, centres = Settings(shards=2), 1.7e9 + 20 * np.eye(2, 4096)
     owners = [Blob(shard, centre) for shard, centre in enumerate(centres)]
     *_, url = [serve_data(worker, 4096, settings) for worker in (*owners, StandIn())]
-    Writer(connection, app).commit("clusters", [(str(n), cluster(9, centre)) for n, centre in enumerate(centres)])
+    Writer(connection, app).commit("clusters", [cluster(n, 9, centre) for n, centre in enumerate(centres)])
     with Producer(connection.confluent()) as producer:
         producer.produce(f"{app}-queries", b"not a question", b"?junk")
     time.sleep(0.3)
@@ -94,13 +95,14 @@ def test_the_event_feed_holds_the_newest_events_of_all_partitions(serve_data, co
 def test_bad_predictions_are_refused_with_the_cause(serve_data):
     url = serve_data(settings=Settings(metric="haversine"))
     for body, status, cause in [
-        (b"{oops", 400, "malformed"),
-        (b'{"vector": [1, 2], "x": ' + b"[" * 100_000, 400, "recursion"),
-        ({}, 400, '{"vector"'),
-        ({"vector": [1, None]}, 400, "null"),
-        ({"vectors": [[1, 2], [1]]}, 400, "vector 1 has 1 numbers"),
+        (b"", 400, "send a point"),
+        ([], 400, "send a point"),
+        (b"{oops", 400, "not valid JSON"),
+        (b'{"vector": [1, 2], "x": ' + b"[" * 100_000, 400, "nested"),
+        ({"vector": [1, None]}, 400, "number"),
+        ([{"vector": [1, 2]}, {"vector": [1]}], 400, "point 2"),
         ({"vector": [120, 0]}, 400, "latitude"),
-        ({"vectors": [[0, 0]] * 10_001}, 413, "at most 10000"),
+        ([{"vector": [0, 0]}] * 10_001, 413, "at most 10000"),
         (b" " * (2**21 + 1), 413, "size"),
     ]:
         reply = call(url, "/predict", body)

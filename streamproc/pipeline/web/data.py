@@ -9,12 +9,13 @@ from aiohttp import web
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.pipeline.metrics import Metrics
+from streamproc.pipeline.topics import Topics
 from streamproc.pipeline.web.errors import Refusal, json_response
 from streamproc.pipeline.web.exchange import Exchange
 from streamproc.pipeline.web.label_index import LabelIndex
 from streamproc.pipeline.web.on_demand import OnDemand
 from streamproc.pipeline.web.outputs import Outputs
-from streamproc.pipeline.web.prediction import as_labels, read_vectors
+from streamproc.pipeline.web.prediction import BodyReader, answer
 from streamproc.pipeline.web.protocol import Worker
 from streamproc.pipeline.web.questions import Answerer, Predict, Predicted
 from streamproc.pipeline.web.view import LiveView
@@ -34,14 +35,15 @@ class PointData:
     """Make, use and close it on the server's loop."""
 
     def __init__(self, service: Service, worker: Worker, metrics: Metrics) -> None:
-        app = service.app
+        app, topics = service.app, Topics(service.app)
         config = {**service.client_config, "group.id": f"{app}-http"}  # required, but never joined
         self._space = Space(service.settings, service.dimensions)
+        self._bodies = BodyReader(service.settings, service.dimensions, service.features)
         self._answerer = Answerer(worker, metrics, self._space)
-        self._exchange = Exchange(config, f"{app}-queries", self._answerer.answers)
+        self._exchange = Exchange(config, topics.named("queries"), self._answerer.answers)
         # A reader each, so that a long search for a label does not hold up the rest.
-        self._outputs = OnDemand(config, lambda reader: Outputs(reader, app))
-        self._labels = OnDemand(config, lambda reader: LabelIndex(reader, f"{app}-labels"))
+        self._outputs = OnDemand(config, lambda reader: Outputs(reader, topics))
+        self._labels = OnDemand(config, lambda reader: LabelIndex(reader, topics.labels))
         self._view = LiveView(app, service.settings, self._space, service.features, self._outputs, self._exchange)
 
     async def clusters(self, _: web.Request) -> web.Response:
@@ -55,9 +57,9 @@ class PointData:
         return web.Response(body=label, content_type="application/json")
 
     async def predict(self, request: web.Request) -> web.Response:
-        vectors, many = await asyncio.to_thread(read_vectors, await request.read(), self._space)
-        labels = as_labels(await self._predict(Predict(vectors)))
-        return json_response({"predictions": labels} if many else labels[0])
+        body = await request.read()
+        vectors = await asyncio.to_thread(self._bodies.vectors, body)
+        return json_response(answer(body, await self._predict(Predict(vectors))))
 
     async def view(self, _: web.Request) -> web.Response:
         return json_response(await self._view.frame())
@@ -69,7 +71,7 @@ class PointData:
 
     async def _predict(self, question: Predict) -> Predicted:
         answers = await asyncio.to_thread(list, self._answerer.answers(question))
-        for answer in answers or await self._exchange.ask(question, 1, _PREDICT_SECONDS):
-            if isinstance(answer, Predicted):
-                return answer
+        for found in answers or await self._exchange.ask(question, 1, _PREDICT_SECONDS):
+            if isinstance(found, Predicted):
+                return found
         raise Refusal(503, "there is no model yet, or the merge is moving to another worker")

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from streamproc.pipeline.topics import Topics
 from streamproc.pipeline.web.reader import Reader
 
 Record = dict[str, Any]
@@ -15,8 +16,8 @@ MAX_EVENTS = 50
 class Outputs:
     """Not thread-safe, and blocks. Each call reads only what was committed since the last."""
 
-    def __init__(self, reader: Reader, app: str) -> None:
-        self._reader, self._app = reader, app
+    def __init__(self, reader: Reader, topics: Topics) -> None:
+        self._reader, self._topics = reader, topics
         self._positions: dict[tuple[str, int], int] = {}
         self._clusters: dict[int, Record] = {}
         self._events: list[Record] = []
@@ -24,51 +25,50 @@ class Outputs:
 
     def clusters(self) -> list[Record]:
         """The live clusters, by id."""
-        for key, value in self._changes("clusters").items():
+        for key, value in self._changes(self._topics.clusters).items():
             if value is None:
                 self._clusters.pop(int(key), None)
             else:
-                self._clusters[int(key)] = {"id": int(key), **msgspec.json.decode(value)}
+                self._clusters[int(key)] = msgspec.json.decode(value)
         return [self._clusters[cluster] for cluster in sorted(self._clusters)]
 
     def events(self) -> list[Record]:
         """The latest events, newest first, without their centroids."""
-        events = [*self._events, *self._tail("events", MAX_EVENTS)]
+        events = [*self._events, *self._tail(self._topics.events, MAX_EVENTS)]
         self._events = sorted(events, key=lambda event: event["model"])[-MAX_EVENTS:]
         return [{name: value for name, value in event.items() if name != "centroid"} for event in self._events[::-1]]
 
     def totals(self) -> Record | None:
         """The last merge's record on the metrics topic; None before the first."""
-        self._totals = next(reversed(self._tail("metrics", 1)), self._totals)
+        self._totals = next(reversed(self._tail(self._topics.metrics, 1)), self._totals)
         return self._totals
 
-    def _changes(self, name: str) -> dict[bytes, bytes | None]:
+    def _changes(self, topic: str) -> dict[bytes, bytes | None]:
         changes: dict[bytes, bytes | None] = {}
-        ranges = self._unread(name)
-        for topic, partition, start, stop in ranges:
+        ranges = self._unread(topic)
+        for partition, start, stop in ranges:
             changes.update((row.key() or b"", row.value()) for row in self._reader.read(topic, partition, start, stop))
-        self._mark_read(ranges)
+        self._mark_read(topic, ranges)
         return changes
 
-    def _tail(self, name: str, count: int) -> list[Record]:
+    def _tail(self, topic: str, count: int) -> list[Record]:
         """At most `count` of each partition's newest unread records."""
         records: list[Record] = []
-        ranges = self._unread(name)
-        for topic, partition, start, stop in ranges:
+        ranges = self._unread(topic)
+        for partition, start, stop in ranges:
             # Transaction markers and aborted records take up offsets too.
             rows = self._reader.read(topic, partition, max(start, stop - 2 * count - 32), stop)
             records += [msgspec.json.decode(row.value() or b"") for row in deque(rows, count)]
-        self._mark_read(ranges)
+        self._mark_read(topic, ranges)
         return records
 
-    def _unread(self, name: str) -> list[tuple[str, int, int, int]]:
-        topic = f"{self._app}-{name}"
+    def _unread(self, topic: str) -> list[tuple[int, int, int]]:
         ranges = []
         for partition in range(self._reader.partitions(topic)):
             first, end = self._reader.bounds(topic, partition)
-            ranges.append((topic, partition, max(first, self._positions.get((topic, partition), 0)), end))
+            ranges.append((partition, max(first, self._positions.get((topic, partition), 0)), end))
         return ranges
 
-    def _mark_read(self, ranges: list[tuple[str, int, int, int]]) -> None:
+    def _mark_read(self, topic: str, ranges: list[tuple[int, int, int]]) -> None:
         # Only once all partitions are read, so that a failed call loses nothing.
-        self._positions.update(((topic, partition), stop) for topic, partition, _, stop in ranges)
+        self._positions.update(((topic, partition), stop) for partition, _, stop in ranges)

@@ -78,7 +78,7 @@ class LiveView:
         return list({answer.shard: answer for answer in answers if isinstance(answer, Sampled)}.values())
 
     async def _update_plane(self, clusters: list[Record]) -> None:
-        ids = {cluster["id"] for cluster in clusters}
+        ids = {cluster["cluster"] for cluster in clusters}
         if time.monotonic() < self._plane_expires and ids == self._plane_clusters:
             return
         samples = await self._sample(min(_PLANE_POINTS, MAX_NUMBERS // self._space.dimensions), None)

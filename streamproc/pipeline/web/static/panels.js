@@ -46,17 +46,16 @@ export function showCaption({ points, dimensions, metric, features }) {
 
 export function showClusters({ clusters, dimensions, totals }, highlight) {
   byId("cluster-caption").textContent = totals?.clusters > clusters.length ? `the ${clusters.length} largest` : "";
-  fill("clusters", clusters.map((cluster) => {
-    const centroid = cluster.centroid.map((value) => measure(value)).join(", ");
-    const exemplars = cluster.exemplars.map((id) => describeExemplar(id, cluster.fields));
+  fill("clusters", clusters.map(({ cluster, size, radius, centroid, exemplars, fields }) => {
+    const members = exemplars.map((id) => describeExemplar(id, fields));
     return element(
       "tr",
-      { onmouseenter: () => highlight(cluster.id) },
-      element("td", {}, swatch(cluster.id), cluster.id),
-      element("td", {}, count(cluster.size)),
-      element("td", {}, measure(cluster.radius)),
-      element("td", {}, centroid + (dimensions > cluster.centroid.length ? ", …" : "")),
-      element("td", { title: exemplars.join("\n") }, exemplars.join(", ")),
+      { onmouseenter: () => highlight(cluster) },
+      element("td", {}, swatch(cluster), cluster),
+      element("td", {}, count(size)),
+      element("td", {}, measure(radius)),
+      element("td", {}, centroid.map((value) => measure(value)).join(", ") + (dimensions > centroid.length ? ", …" : "")),
+      element("td", { title: members.join("\n") }, members.join(", ")),
     );
   }));
 }

@@ -17,7 +17,7 @@ export class Plot {
     const place = placer(frame);
     this.frame = frame;
     this.marks = frame.points.map(([id, cluster, vector]) => ({ id, cluster, at: place(vector, id) }));
-    this.centres = frame.clusters.map((cluster) => ({ cluster: cluster.id, at: place(cluster.place) }));
+    this.centres = frame.clusters.map((record) => ({ cluster: record.cluster, at: place(record.place) }));
     if (this.marks.length) this.ranges = [0, 1].map((axis) => steady(this.ranges?.[axis], extent(this.marks, axis)));
     this.draw();
   }
