@@ -64,7 +64,7 @@ class Connection:
         while True:
             try:
                 brokers = admin.list_topics(timeout=0.5 if errors else 2).brokers.values()
-                return self._check_advertised([(broker.host, broker.port) for broker in brokers], timeout)
+                return self._check_advertised([(str(broker.host), broker.port) for broker in brokers], timeout)
             except KafkaException:
                 admin.poll(0)
             codes = {error.code() for error in errors}

@@ -56,7 +56,7 @@ class Decoder:
         values = [value or b"" for value in fetch.values]
         kinds = survey.survey(values)
         tombstones = kinds == survey.EMPTY
-        tombstones[tombstones] = [fetch.values[index] is None for index in np.flatnonzero(tombstones)]
+        tombstones[tombstones] = [fetch.values[index] is None for index in np.flatnonzero(tombstones).tolist()]
         parts = [part for part in self._read(values, kinds, tombstones, faults) if len(part.places)]
         rows = Rows.in_log_order(parts or [self._blank_rows(np.empty(0, np.int64))])
 

@@ -7,7 +7,7 @@ not validated against its schema, so no `$ref` is followed.
 import time
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -18,7 +18,6 @@ from streamproc.pipeline.records.ids import spell_id
 from streamproc.pipeline.records.layout import MAX_RECORD_BYTES, join_id
 from streamproc.pipeline.records.rows import ITEM_BITS, Fault, Faults
 
-Answer = TypeVar("Answer")
 Reader = Callable[[bytes], bytes]
 
 _FRAME_BYTES = 5  # a zero, then the schema's id
@@ -103,11 +102,16 @@ class Registry:
         return [*texts, schema.schema_str]
 
     def _version(self, subject: str, version: int) -> Any:
-        return self._ask(lambda: self._client.get_version(subject, version, deleted=True)).schema
+        return self._ask(lambda: self._client.get_version(subject, version, deleted=True).schema)
 
-    def _ask(self, request: Callable[[], Answer]) -> Answer:
+    def _ask(self, request: Callable[[], Any]) -> Any:
+        """The schema that `request` returns."""
         try:
-            return request()
+            schema = request()
+            if not schema.schema_str:
+                self._client.clear_caches()
+                raise ValueError("its answer holds no schema")
+            return schema
         except Exception as error:  # the client passes on whatever its HTTP and JSON libraries raise
             if getattr(error, "error_code", None) in _NOT_FOUND:
                 raise Fault("schema", "the registry does not have it, or one that it refers to") from error

@@ -1,5 +1,6 @@
 """Event times, from a document's `time` or from the field that `--time` names."""
 
+import math
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
@@ -43,5 +44,6 @@ def _read_one(path: str, value: Any) -> float | None:
             return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     if type(value) in (float, int, str):
         with suppress(ValueError, OverflowError):
-            return float(value)
+            if math.isfinite(number := float(value)):
+                return number
     raise Fault("bad_time", f'"{path}" is neither a time since 1970 nor an ISO 8601 date')

@@ -1,0 +1,20 @@
+"""`streamproc broker`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from streamproc.cli.running import until_stopped
+
+
+def broker(
+    port: Annotated[int, Option(metavar="N", min=1, max=65535, help="On 127.0.0.1.")] = 9092,
+    data_dir: Annotated[Path, Option(metavar="DIR", help="Where topics are kept between runs.")] = Path("kafka-data"),
+) -> None:
+    """Run one local Apache Kafka node, until Ctrl-C."""
+    from streamproc.pipeline.local.broker import LocalBroker
+
+    with until_stopped(), LocalBroker(data_dir, port) as kafka:
+        print(f"Kafka is ready at {kafka.address}, with its data in {kafka.data_dir}", flush=True)
+        kafka.wait()

@@ -1,0 +1,129 @@
+"""`streamproc demo`"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import msgspec
+from typer import Option
+
+from streamproc.cli.options import app_option, connection_options, with_options
+from streamproc.cli.running import point_text, until_stopped
+from streamproc.errors import UserError
+from streamproc.pipeline.connection import DEFAULT_BROKER, Connection
+from streamproc.pipeline.local.child import Child
+from streamproc.pipeline.local.ports import LOOPBACK, free_port
+
+_TICK_SECONDS = 0.1
+
+
+@with_options(connection=connection_options, app=app_option)
+def demo(
+    connection: Connection,
+    app: str,
+    produce_only: Annotated[
+        bool, Option("--produce-only", help="Start nothing, and send the stream to --broker, for a 2-d worker there.")
+    ] = False,
+    rate: Annotated[int, Option(metavar="N", min=50, max=100_000, help="Records a second.")] = 600,
+    port: Annotated[int, Option(metavar="N", min=1, max=65535, help="For Kafka, if it is free.")] = 9092,
+    http_port: Annotated[int, Option(metavar="N", min=1, max=65535, help="For the live view, if it is free.")] = 6066,
+) -> None:
+    """Run Kafka, a worker and a drifting stream, until Ctrl-C.
+
+    Prints each cluster event as it happens, and leaves nothing behind.
+    """
+    with until_stopped():
+        if produce_only:
+            _say(f"Sending the demo's stream to {app}-points on {connection.broker}. Ctrl-C stops.")
+            for _ in _stream(connection, app, rate):
+                time.sleep(_TICK_SECONDS)
+        else:
+            # STREAMPROC_BROKER may well name a real cluster, where made-up points would do harm.
+            if connection.broker != DEFAULT_BROKER:
+                _say("The demo runs its own Kafka; --broker counts only with --produce-only.")
+            _run_everything(app, rate, free_port(port), http_port)
+
+
+def _run_everything(app: str, rate: int, port: int, http_port: int) -> None:
+    from streamproc.pipeline.following import Follower
+    from streamproc.pipeline.local.broker import LocalBroker
+    from streamproc.pipeline.topics import Topics
+
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="streamproc-demo-")))
+        _say("Starting Apache Kafka")
+        kafka = cleanup.enter_context(LocalBroker(folder / "kafka", port))
+        _say("Starting a worker. The first run compiles its kernels, which takes a minute or two.")
+        worker = cleanup.enter_context(closing(_Worker(folder, kafka.address, app, free_port(http_port))))
+        worker.await_ready()
+        _say(f"\nLive view: http://{LOOPBACK}:{worker.port}/")
+        _say(f"Also try:  streamproc status --broker {kafka.address} --app {app}\nCtrl-C stops everything.\n")
+
+        connection, topics = Connection(kafka.address), Topics(app)
+        events = cleanup.enter_context(closing(Follower(connection, topics.group, topics.events, [0])))
+        for _ in cleanup.enter_context(closing(_stream(connection, app, rate))):
+            worker.require_running()
+            if not kafka.running:
+                raise UserError("the demo's Kafka broker has stopped")
+            for record in events.poll(_TICK_SECONDS):
+                print(describe(msgspec.json.decode(record.value() or b"")), flush=True)
+
+
+def _stream(connection: Connection, app: str, rate: int) -> Generator[None, None, None]:
+    """Each step sends what has become due."""
+    from streamproc.cli.scene import Scene
+    from streamproc.pipeline.producer import PointProducer
+
+    with PointProducer(connection, app) as producer:
+        scene, started = Scene(rate), time.monotonic()
+        while True:
+            step = scene.advance(time.monotonic() - started)
+            producer.upsert(step.ids, step.vectors)
+            producer.delete(step.deleted)
+            yield
+
+
+def describe(event: dict[str, Any]) -> str:
+    parents = " and ".join(map(str, event["parents"]))
+    origin = {"merged": f" from {parents}", "split": f" off {parents}"}.get(event["type"], "")
+    extent = "" if event["type"] == "died" else f", {event['size']:,} points"
+    clock = time.strftime("%H:%M:%S", time.localtime(event["time"]))
+    return f"{clock}  {event['type']:<6}  cluster {event['cluster']}{origin}{extent} at {point_text(event['centroid'])}"
+
+
+class _Worker:
+    def __init__(self, folder: Path, broker: str, app: str, port: int) -> None:
+        self.port = port
+        self._log_file = folder / "worker.log"
+        options = ["--broker", broker, "--app", app, "--dimensions", "2", "--http-port", str(port)]
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("STREAMPROC_")}
+        with self._log_file.open("wb") as log:
+            command = [sys.executable, "-m", "streamproc", "worker", *options]
+            self._process = Child(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
+
+    def await_ready(self) -> None:
+        while True:
+            self.require_running()
+            with suppress(OSError), closing(HTTPConnection(LOOPBACK, self.port, timeout=5)) as http:
+                http.request("GET", "/readyz")
+                if http.getresponse().status == 200:
+                    return
+            time.sleep(2 * _TICK_SECONDS)
+
+    def require_running(self) -> None:
+        if self._process.poll() is not None:
+            raise UserError(f"the demo's worker has stopped. Its log ends:\n{self._log_file.read_text()[-2000:]}")
+
+    def close(self) -> None:
+        self._process.stop(grace=3)
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)

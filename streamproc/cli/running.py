@@ -1,0 +1,39 @@
+"""What the commands that talk to a running service have in common."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from streamproc.errors import UserError
+from streamproc.pipeline.connection import Connection
+
+if TYPE_CHECKING:
+    from streamproc.pipeline.topics import Topics
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    """Ctrl-C or SIGTERM leaves the block in good order, and counts as success."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+def existing_topics(connection: Connection, app: str) -> "Topics":
+    """Raises UserError unless Kafka answers and a worker has run under this name."""
+    from streamproc.pipeline.identity import stored_identity
+    from streamproc.pipeline.topics import Topics
+
+    connection.check()
+    identity = stored_identity(connection, Topics(app))
+    if identity is None:
+        raise UserError(
+            f"no worker has run with --app {app} on {connection.broker}, or this user may not see its topics"
+        )
+    return Topics(app, identity.input_topic)
+
+
+def point_text(coordinates: list[float], shown: int = 4) -> str:
+    return f"({', '.join(f'{x:.5g}' for x in coordinates[:shown])}{', …' * (len(coordinates) > shown)})"

@@ -1,0 +1,77 @@
+"""`streamproc status`"""
+
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from typer import Option
+
+from streamproc.cli.options import app_option, connection_options, with_options
+from streamproc.cli.running import existing_topics, point_text
+from streamproc.pipeline.connection import Connection
+
+if TYPE_CHECKING:
+    from streamproc.pipeline.report import Report
+
+_CLUSTERS_SHOWN = 20
+
+
+@with_options(connection=connection_options, app=app_option)
+def status(
+    connection: Connection,
+    app: str,
+    json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster.")] = False,
+) -> None:
+    """Show the clusters, lag and rejects. Needs no running worker."""
+    from streamproc.pipeline.report import read_report
+
+    report = read_report(connection, existing_topics(connection, app))
+    if json:
+        print(msgspec.json.encode(report).decode())
+        return
+    for name, text in _facts(report):
+        print(f"{name:<10}{_printable(text)}")
+    if report.clusters:
+        print("", *_table(report.clusters), sep="\n")
+
+
+def _facts(report: "Report") -> Iterator[tuple[str, str]]:
+    merge, rejects = report.merge, report.rejects
+    yield "app", f"{report.app}, reading {report.input_topic}"
+    yield "workers", str(report.workers or "none running")
+    yield "lag", f"{report.lag['input']:,} input records, {report.lag['blocks']:,} blocks"
+    if merge is None:
+        yield "model", "none yet"
+    else:
+        yield "model", f"{merge['model']}, merged {timedelta(seconds=max(0, round(time.time() - merge['time'])))} ago"
+        yield "points", f"{merge['points']:,}, of which {merge['outliers']:,} are outliers"
+        yield from (("advice", advice) for advice in merge["advice"])
+    yield "clusters", f"{len(report.clusters):,}"
+    yield "rejects", f"{'over ' * rejects.older_uncounted}{rejects.count:,}"
+    for reason in rejects.reasons:
+        yield "", f"{reason.count:,} like the record at {reason.latest}: {reason.reason}"
+
+
+def _table(clusters: list[dict[str, Any]]) -> Iterator[str]:
+    largest = sorted(clusters, key=lambda cluster: -cluster["size"])[:_CLUSTERS_SHOWN]
+    rows = [("cluster", "size", "radius", "centroid", "exemplars"), *map(_cells, largest)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(
+            f"{cell:{side}{width}}" for cell, side, width in zip(row, ">>><<", widths, strict=True)
+        ).rstrip()
+    if len(clusters) > len(largest):
+        yield f"and {len(clusters) - len(largest):,} smaller ones, which --json lists"
+
+
+def _cells(cluster: dict[str, Any]) -> tuple[str, ...]:
+    exemplars = _printable(", ".join(name[:40] for name in cluster["exemplars"][:3]))
+    size, radius = f"{cluster['size']:,}", f"{cluster['radius']:.3g}"
+    return str(cluster["id"]), size, radius, point_text(cluster["centroid"]), exemplars
+
+
+def _printable(text: str) -> str:
+    """An id must not be able to command the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
