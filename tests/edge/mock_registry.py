@@ -1,0 +1,60 @@
+"""As much of a Schema Registry as its clients here use, on loopback."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+
+class MockRegistry(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.schemas = []
+        self.requests = []
+        self.outage = None  # (status, body, headers) to answer everything with
+        self.authorization = None
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def register(self, schema, subject="points-value", **extra):
+        """The five bytes that start a record with this schema."""
+        number = len(self.schemas) + 1
+        self.schemas.append({"id": number, "subject": subject, "version": 1, "schema": json.dumps(schema), **extra})
+        return b"\0" + number.to_bytes(4)
+
+    def answer(self, path, authorization):
+        self.requests.append(path)
+        if self.outage:
+            return self.outage
+        if authorization != self.authorization:
+            return 401, {"error_code": 401, "message": "Unauthorized"}, {}
+        kind, *names = map(unquote, urlsplit(path).path.split("/")[1:])
+        for entry in self.schemas:
+            if names == {"schemas": ["ids", str(entry["id"])], "subjects": [entry["subject"], "versions", "1"]}[kind]:
+                return 200, entry, {}
+        return 404, {"error_code": 40403, "message": "Schema not found"}, {}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._reply(*self.server.answer(self.path, self.headers["Authorization"]))
+
+    def do_POST(self):
+        posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.register(json.loads(posted.pop("schema")), self.path.split("/")[2], **posted)
+        self._reply(200, self.server.schemas[-1], {})
+
+    def _reply(self, status, body, headers):
+        text = json.dumps(body).encode()
+        self.send_response(status)
+        for name, value in {"Content-Length": len(text), **headers}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(text)
+
+    def log_message(self, *_):
+        pass

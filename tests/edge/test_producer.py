@@ -1,0 +1,65 @@
+"""What the producer writes to real Kafka is what the decoder reads."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from confluent_kafka.admin import AdminClient
+
+from streamproc.engine.settings import Settings
+from streamproc.errors import UserError
+from streamproc.pipeline.producer import DeliveryError, PointProducer
+from streamproc.pipeline.records.decoder import Decoder
+from streamproc.pipeline.records.fetch import Fetch
+from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.topics import Layout as TopicLayout
+from streamproc.pipeline.topics import create_missing
+from streamproc.pipeline.web.reader import Reader
+from tests.edge.fetches import points
+
+
+def partitions(connection, topic):
+    with closing(Reader(connection.confluent({"group.id": topic}))) as reader:
+        return [list(reader.read(topic, n, *reader.bounds(topic, n))) for n in range(reader.partitions(topic))]
+
+
+@pytest.mark.parametrize(("form", "dtype"), [("json", "f8"), ("packed", "f8"), ("binary", "f8"), ("binary", "f4")])
+def test_every_form_arrives_exactly_and_in_order(connection, app, form, dtype):
+    ids = [f"é{number}" for number in range(150)]
+    vectors = np.random.default_rng(0).normal(size=(150, 4096)).astype(dtype)
+    vectors[3, 0] = np.nan
+    with PointProducer(connection, app, form=form) as producer:
+        producer.upsert(ids, vectors, np.where(np.arange(150) % 2, 1e9 + 0.5, np.nan))
+        producer.delete(ids[:20])
+        producer.upsert(ids[:10], vectors[100:110])
+
+    decoder, history, times, rejects = Decoder(Layout(4096), Settings()), {}, [], []
+    for number, records in enumerate(partitions(connection, producer.topic)):
+        assert max(len(record) for record in records) < 512 * 1024
+        decoded = decoder.decode(Fetch.from_messages(records, 0))
+        assert set(decoded.batch.ids.partitions(4)) == {number}
+        times += decoded.batch.times.tolist()
+        rejects += decoded.rejects
+        for name, vector in points(decoded):
+            history.setdefault(name, []).append(vector)
+    assert [reject.code for reject in rejects] == ["bad_number"]
+    assert times.count(1e9 + 0.5) == 74
+    for row, name in enumerate(ids):
+        sent = (
+            [vectors[row].tolist()] * (row != 3) + [None] * (row < 20) + [vectors[100 + row % 10].tolist()] * (row < 10)
+        )
+        assert history[name] == sent
+
+
+def test_a_record_that_kafka_refuses_is_an_error(connection, app):
+    create_missing(AdminClient(connection.confluent()), {app: TopicLayout(1, {"max.message.bytes": 500})})
+    with pytest.raises(DeliveryError, match="too large"), PointProducer(connection, topic=app) as producer:
+        producer.upsert(["a"], np.ones((1, 1000)))
+
+
+def test_bad_arguments_send_nothing(connection, app):
+    with PointProducer(connection, app) as producer:
+        for arguments in [(["a", ""], [[1], [2]]), ([7], [[1]]), ("a", [[1]]), (["a"], [1, 2]), (["a"], [[1]], [1, 2])]:
+            with pytest.raises(UserError):
+                producer.upsert(*arguments)
+    assert not any(partitions(connection, producer.topic))
