@@ -16,7 +16,7 @@ COPY --from=build /opt/streamproc /opt/streamproc
 ENV PATH=/opt/streamproc/bin:$PATH NUMBA_CACHE_DIR=/var/cache/streamproc OPENBLAS_NUM_THREADS=1
 USER 10001:10001
 # A worker on the same kind of CPU then starts without compiling.
-RUN python -c "from streamproc.engine.warmup import warm_up; warm_up()"
+RUN python -c "from streamproc.pipeline.warmup import warm_up; warm_up()"
 EXPOSE 6066
 ENTRYPOINT ["streamproc"]
 CMD ["worker"]

@@ -59,17 +59,19 @@ groups:
   - name: streamproc-capacity
     rules:
       - alert: StreamprocFallingBehind
-        # A block holds many points, so far fewer of them mean a backlog.
+        # Latency counts too, because a few packed records can hold a large backlog.
         expr: |
           (
-            sum by (app, stage) (streamproc_lag_records{stage="input"}) > 10000
-            or sum by (app, stage) (streamproc_lag_records{stage="blocks"}) > 100
+            sum by (app) (streamproc_lag_records{stage="input"}) > 10000
+            or sum by (app) (rate(streamproc_latency_seconds_sum[5m]))
+              / sum by (app) (rate(streamproc_latency_seconds_count[5m])) > 60
           )
-          and sum by (app, stage) (streamproc_lag_records) >= sum by (app, stage) (streamproc_lag_records offset 5m)
+          and sum by (app) (streamproc_lag_records{stage="input"})
+            >= sum by (app) (streamproc_lag_records{stage="input"} offset 5m) > 0
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The {{ $labels.stage }} lag of {{ $labels.app }} is high and does not fall. Add workers, up to one a shard.
+          summary: The lag of {{ $labels.app }} is high and does not fall. Add workers, up to one a shard.
 
       - alert: StreamprocMemoryHigh
         expr: streamproc_memory_bytes / streamproc_memory_budget_bytes >= 0.8

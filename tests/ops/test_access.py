@@ -33,7 +33,7 @@ def test_beyond_loopback_with_no_token_only_monitoring_is_served(serve):
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
 def test_a_token_that_is_set_is_always_needed(serve, host):
-    url = serve(host=host, token="sesame").url
+    url = serve(host=host, token="sesame\n").url
     assert statuses(url) == {401}
     for wrong in ("Bearer sesam", "Bearer sésame", "Basic sesame", "sesame"):
         assert statuses(url, Authorization=wrong) == {401}

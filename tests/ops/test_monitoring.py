@@ -70,8 +70,8 @@ def test_latency_skips_records_with_no_timestamp_and_is_never_negative(serve, me
     ("change", "live", "readiness"),
     [
         ({}, 200, "ok"),
-        ({"waiting_for": "restoring state", "recovering": True}, 200, "restoring state"),
-        ({"broker_up": False}, 200, "Kafka does not answer"),
+        ({"waiting_for": "stored state", "recovering": True}, 200, "waiting for stored state"),
+        ({"broker_up": False}, 200, "waiting for Kafka"),
         ({"alive": False}, 503, "the main loop has stalled"),
     ],
 )

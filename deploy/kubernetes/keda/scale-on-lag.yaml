@@ -21,15 +21,10 @@ spec:
           stabilizationWindowSeconds: 900
           policies:
             - {type: Pods, value: 1, periodSeconds: 600}
-  # A threshold is the lag allowed for each worker. The stage that is further behind decides.
   triggers:
     - type: prometheus
       metadata:
         serverAddress: http://prometheus.monitoring:9090
         query: sum(streamproc_lag_records{app="streamproc", stage="input"})
+        # Records of lag for each worker. Divide it by the points in a record, if they are packed.
         threshold: "100000"
-    - type: prometheus
-      metadata:
-        serverAddress: http://prometheus.monitoring:9090
-        query: sum(streamproc_lag_records{app="streamproc", stage="blocks"})
-        threshold: "100"

@@ -17,7 +17,7 @@ _HEADERS = {
 }
 
 
-def check_access(request: web.Request, token: str | None, loopback_only: bool) -> None:
+def check_access(request: web.Request, token: str, loopback_only: bool) -> None:
     """Raise Refusal unless the request may see point data."""
     if token:
         scheme, _, offered = request.headers.get("Authorization", "").partition(" ")

@@ -10,6 +10,7 @@ from streamproc.pipeline.metrics import Metrics, gauge
 from streamproc.pipeline.web.protocol import Health, Worker
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+_STALLED = "the main loop has stalled"
 
 
 class Monitoring:
@@ -41,15 +42,11 @@ class Monitoring:
         return _verdict(why_not_ready(self._worker.health()))
 
 
-_STALLED = "the main loop has stalled"
-
-
 def why_not_ready(health: Health) -> str | None:
     if not health.alive:
         return _STALLED
-    if not health.broker_up:
-        return health.waiting_for or "Kafka does not answer"
-    return health.waiting_for
+    awaited = health.waiting_for if health.broker_up else "Kafka"
+    return awaited and f"waiting for {awaited}"
 
 
 def _verdict(fault: str | None) -> web.Response:

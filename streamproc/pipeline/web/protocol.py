@@ -19,7 +19,7 @@ class WebOptions:
 
 class Health(NamedTuple):
     alive: bool  # the main loop moved lately, or the worker is still starting
-    waiting_for: str | None  # why the worker is not ready, such as "restoring state"; None when it is
+    waiting_for: str | None  # such as "kernels to compile"; None when the worker is ready
     broker_up: bool
     recovering: bool
     paused: bool  # input is paused at the memory limit

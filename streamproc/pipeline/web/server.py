@@ -23,6 +23,7 @@ _STATIC = Path(__file__).parent / "static"
 class WebServer:
     def __init__(self, options: WebOptions, worker: Worker, metrics: Metrics) -> None:
         self._options, self._worker, self._metrics = options, worker, metrics
+        self._token = (options.token or "").strip()  # one read from a file ends in a line break
         self._data: PointData | None = None
         self._loopback_only = False
         self._loop = asyncio.new_event_loop()
@@ -77,7 +78,7 @@ class WebServer:
         self, handler: Callable[[PointData, web.Request], Awaitable[web.Response]]
     ) -> Callable[[web.Request], Awaitable[web.Response]]:
         async def handle(request: web.Request) -> web.Response:
-            check_access(request, self._options.token, self._loopback_only)
+            check_access(request, self._token, self._loopback_only)
             if self._data is None:
                 raise Refusal(503, "the worker is starting")
             return await handler(self._data, request)
@@ -86,8 +87,8 @@ class WebServer:
 
     async def _page(self, request: web.Request) -> web.FileResponse:
         # The page holds no data, and a browser cannot send a token until the page has asked for it.
-        if not self._options.token:
-            check_access(request, None, self._loopback_only)
+        if not self._token:
+            check_access(request, "", self._loopback_only)
         return web.FileResponse(_STATIC / "index.html")
 
     def _run(self, coroutine: Coroutine[None, None, None]) -> None:
