@@ -1,0 +1,23 @@
+"""Everything that a worker is told."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from streamproc.engine.settings import Settings
+from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.topics import Topics
+
+
+@dataclass(frozen=True)
+class WorkerConfig:
+    app: str
+    layout: Layout
+    settings: Settings
+    checkpoint_interval: float = 0.3  # seconds, as are the next two
+    merge_interval: float = 1.0
+    session_timeout: float = 8.0
+    skip_lost_input: bool = False
+
+    @cached_property
+    def topics(self) -> Topics:
+        return Topics(self.app, self.layout.input_topic)
