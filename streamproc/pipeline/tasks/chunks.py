@@ -1,0 +1,43 @@
+"""Messages of any size as records that a broker with default limits accepts."""
+
+import struct
+import zlib
+
+from streamproc.engine.codec import FormatError
+
+MAX_RECORD_BYTES = 512 * 1024
+PAYLOAD_BYTES = MAX_RECORD_BYTES - 4096  # the rest is for the key, headers and framing
+
+_HEADER = struct.Struct("<III")  # the message's checksum, this chunk's index, the number of chunks
+
+
+def cut(message: bytes) -> list[bytes]:
+    starts = range(0, max(1, len(message)), PAYLOAD_BYTES)
+    checksum, view = zlib.crc32(message), memoryview(message)
+    return [
+        _HEADER.pack(checksum, index, len(starts)) + view[start : start + PAYLOAD_BYTES]
+        for index, start in enumerate(starts)
+    ]
+
+
+class Assembler:
+    """Joins one sender's chunks. A message whose beginning was never seen, or was compacted away, is skipped."""
+
+    def __init__(self) -> None:
+        self._checksum = 0
+        self._pieces: list[memoryview] = []
+
+    def add(self, chunk: bytes) -> bytes | None:
+        """The message, if this chunk completes it."""
+        if len(chunk) < _HEADER.size:
+            raise FormatError("a chunk is too short to be streamproc data")
+        checksum, index, count = _HEADER.unpack_from(chunk)
+        if index == 0:
+            self._checksum, self._pieces = checksum, []
+        if (checksum, index) != (self._checksum, len(self._pieces)):
+            return None
+        self._pieces.append(memoryview(chunk)[_HEADER.size :])
+        if len(self._pieces) < count:
+            return None
+        message, self._pieces = b"".join(self._pieces), []
+        return message

@@ -1,0 +1,76 @@
+"""A task's state as table entries: numbered parts in chunks, under a manifest that says which ones count."""
+
+from collections.abc import Iterator, MutableMapping
+from itertools import count
+from typing import Generic, TypeVar
+
+import msgspec
+
+from streamproc.engine import codec
+from streamproc.pipeline.tasks import chunks
+from streamproc.pipeline.tasks.writes import Write
+
+Progress = TypeVar("Progress")
+Entries = MutableMapping[bytes, bytes]
+
+
+class Manifest(msgspec.Struct, Generic[Progress], frozen=True):
+    first: int
+    stop: int  # parts `first` to `stop - 1` make up the state
+    progress: Progress  # how far the task had read when the state was this
+
+
+class Ledger:
+    """One partition of a state topic. Keys begin with the partition, as a Faust table holds all in one mapping."""
+
+    def __init__(self, topic: str, partition: int) -> None:
+        self.topic, self.partition = topic, partition
+        self.stop = 0
+        self._chunk_counts: dict[int, int] = {}  # by part, in order
+
+    def barrier(self) -> Write:
+        return Write(self.topic, self.partition, [self._key("barrier")], [b"."])
+
+    def manifest(self, entries: Entries, kind: type[Manifest[Progress]]) -> Manifest[Progress] | None:
+        """None if nothing was ever stored. Raises FormatError."""
+        stored = entries.get(self._key("manifest"))
+        if stored is None and any(key.startswith(self._key("part/")) for key in entries):
+            raise codec.FormatError("the manifest is missing")
+        return None if stored is None else codec.decode(stored, kind)
+
+    def parts(self, entries: Entries, manifest: Manifest[Progress]) -> Iterator[bytes]:
+        """Yield the stored parts, and free each one's entries. Raises FormatError."""
+        self.stop = manifest.stop
+        for number in range(manifest.first, manifest.stop):
+            assembler = chunks.Assembler()
+            for index in count():
+                chunk = entries.pop(self._part_key(number, index), None)
+                if chunk is None:
+                    raise codec.FormatError(f"part {number} is missing or incomplete")
+                if (part := assembler.add(chunk)) is not None:
+                    self._chunk_counts[number] = index + 1
+                    yield part
+                    break
+
+    def add(self, number: int, data: bytes, first_needed: int) -> Write:
+        """The records that store a part, and the tombstones of those that it makes needless."""
+        pieces = chunks.cut(data)
+        self._chunk_counts[number], self.stop = len(pieces), number + 1
+        keys = [self._part_key(number, index) for index in range(len(pieces))]
+        for old in range(self._first, first_needed):
+            keys += [self._part_key(old, index) for index in range(self._chunk_counts.pop(old))]
+        return Write(self.topic, self.partition, keys, [*pieces, *[None] * (len(keys) - len(pieces))])
+
+    def seal(self, progress: object) -> Write:
+        manifest = codec.encode(Manifest(self._first, self.stop, progress))
+        return Write(self.topic, self.partition, [self._key("manifest")], [manifest])
+
+    @property
+    def _first(self) -> int:
+        return self.stop - len(self._chunk_counts)
+
+    def _part_key(self, number: int, index: int) -> bytes:
+        return self._key(f"part/{number}/{index}")
+
+    def _key(self, name: str) -> bytes:
+        return f"{self.partition}/{name}".encode()

@@ -1,0 +1,75 @@
+"""The merge as a task: it takes summaries, decides when a round is due, and turns each round into one transaction."""
+
+import math
+from collections.abc import Sequence
+
+from streamproc.engine import codec
+from streamproc.engine.merger import Merger
+from streamproc.engine.messages import Round, Summary
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.outputs import cluster_value, event_value, metrics_value
+from streamproc.pipeline.tasks import chunks
+from streamproc.pipeline.tasks.ledger import Entries, Ledger, Manifest
+from streamproc.pipeline.tasks.summaries import RESEND, SummaryReceiver
+from streamproc.pipeline.tasks.writes import BY_KEY, Write
+
+_ASK_AGAIN_SECONDS = 30.0
+
+
+class MergeTask:
+    """Restores itself from the state table's entries. Raises FormatError.
+
+    It stores no summaries: a new owner asks the shards for them. `merger` and `writes` may run in another thread.
+    """
+
+    def __init__(self, config: WorkerConfig, entries: Entries) -> None:
+        self._config = config
+        self._ledger = Ledger(config.topics.merge_state, 0)
+        manifest = self._ledger.manifest(entries, Manifest[None])
+        shape = config.settings, config.layout.dimensions
+        self.merger = Merger.restore(*shape, *self._ledger.parts(entries, manifest)) if manifest else Merger(*shape)
+        self._receivers = [SummaryReceiver() for _ in range(config.settings.shards)]
+        self._reported: set[int] = set()
+        self._deadline = math.inf
+        self._ask_at = -math.inf
+
+    def take_summary(self, key: bytes, value: bytes, now: float) -> None:
+        """Take the next record of the summaries topic."""
+        shard = int(key)
+        if self._receivers[shard].add(value):
+            self._reported.add(shard)
+            self._deadline = min(self._deadline, now + self._config.merge_interval)
+
+    def requests(self, now: float) -> list[Write]:
+        """Records that ask for the summaries which are missing. The reader's position must be fixed before."""
+        missing = [shard for shard, receiver in enumerate(self._receivers) if receiver.latest is None]
+        if not missing or now < self._ask_at:
+            return []
+        self._ask_at = now + _ASK_AGAIN_SECONDS
+        return [Write(self._config.topics.models, shard, [RESEND], [b"."]) for shard in missing]
+
+    def due(self, now: float) -> Sequence[Summary]:
+        """The summaries to merge now; none if no round is due."""
+        summaries = [receiver.latest for receiver in self._receivers if receiver.latest is not None]
+        # Without a shard's summary, its clusters would seem to have died.
+        if len(summaries) < len(self._receivers) or (len(self._reported) < len(summaries) and now < self._deadline):
+            return []
+        self._reported, self._deadline = set(), math.inf
+        # A first model of nothing would make every first label an outlier's.
+        return summaries if self.merger.version or any(len(summary.uids) for summary in summaries) else []
+
+    def writes(self, result: Round, time: float, duration: float) -> list[Write]:
+        """The merge's state goes with its events, so that no cluster id is given out twice."""
+        topics, number = self._config.topics, self._ledger.stop
+        writes = [self._ledger.add(number, self.merger.state(), number), self._ledger.seal(None)]
+        for shard, model in result.models.items():
+            pieces = chunks.cut(codec.encode(model))
+            writes.append(Write(topics.models, shard, [b"%d" % index for index in range(len(pieces))], pieces))
+        clusters = [cluster and cluster_value(cluster) for cluster in result.clusters.values()]
+        event_keys = [b"%d" % event.cluster for event in result.events]
+        return [
+            *writes,
+            Write(topics.clusters, BY_KEY, [b"%d" % cluster for cluster in result.clusters], clusters),
+            Write(topics.events, BY_KEY, event_keys, list(map(event_value, result.events))),
+            Write(topics.metrics, BY_KEY, [b"merge"], [metrics_value(result.statistics, time, duration)]),
+        ]

@@ -1,0 +1,158 @@
+"""A shard as a task: it takes blocks and models, and cuts checkpoints."""
+
+import math
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from streamproc.engine import codec
+from streamproc.engine.messages import Batch, LabelChanges, Model
+from streamproc.engine.shard import Shard
+from streamproc.errors import UserError
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.outputs import label_values
+from streamproc.pipeline.tasks.blocks import Mark, unseen_rows
+from streamproc.pipeline.tasks.chunks import Assembler
+from streamproc.pipeline.tasks.forgetting import Forgetting
+from streamproc.pipeline.tasks.ledger import Entries, Ledger, Manifest
+from streamproc.pipeline.tasks.positions import Position
+from streamproc.pipeline.tasks.route import Rejected, Routed
+from streamproc.pipeline.tasks.summaries import RESEND, SummarySender
+from streamproc.pipeline.tasks.writes import BY_KEY, Write
+
+MAX_LABELS = 100_000  # in one checkpoint
+MAX_LABELS_WITH_FIELDS = 10_000
+MAX_UNCOMMITTED_BYTES = 32 << 20
+
+
+class Progress(msgspec.Struct):
+    next_block: int = 0
+    next_model: int = 0
+    marks: dict[int, Mark] = {}  # by input partition
+    positions: dict[int, Position] = {}  # of the input partitions that this shard's owner routes
+
+
+@dataclass
+class Checkpoint:
+    """One transaction's records, and what to report once it is committed."""
+
+    progress: Progress
+    oldest_stamp: int | None
+    rejects: list[Rejected]
+    labels: LabelChanges
+    writes: list[Write] = field(default_factory=list)
+    state_bytes: int = 0
+
+
+class ShardTask:
+    """Restores itself from the state table's entries. Raises FormatError. Not thread-safe."""
+
+    def __init__(self, config: WorkerConfig, index: int, entries: Entries) -> None:
+        self.index, self._config = index, config
+        self._ledger = Ledger(config.topics.state, index)
+        manifest = self._ledger.manifest(entries, Manifest[Progress]) or Manifest(0, 0, Progress())
+        parts = self._ledger.parts(entries, manifest)
+        self.shard = Shard.restore(config.settings, config.layout.dimensions, index, parts)
+        self.progress = manifest.progress
+        self.forgetting = Forgetting()
+        self.sealed = _copy(self.progress)
+        self._models = Assembler()
+        self._start_summaries()
+        self._rejects: list[Rejected] = []
+        self._oldest_stamp: int | None = None
+        self._uncommitted_bytes = 0
+        self.upserts = self.overwrites = 0  # since the restore
+
+    @property
+    def crowded(self) -> bool:
+        """Input should wait for the next checkpoint, so that a slow broker cannot make one grow without bound."""
+        return self._uncommitted_bytes > MAX_UNCOMMITTED_BYTES
+
+    def take_block(self, offset: int, value: bytes) -> Batch:
+        """Apply the next block. Returns its rows that were no repeats."""
+        if offset != self.progress.next_block:
+            raise UserError(
+                f"{self._config.topics.blocks} partition {self.index} lost offsets {self.progress.next_block} to "
+                f"{offset - 1}, whose points are in no checkpoint: start over with `streamproc reset`"
+            )
+        batch = unseen_rows(value, self.progress.marks)
+        self.progress.next_block = offset + 1
+        self._uncommitted_bytes += len(value)
+        if len(batch):
+            self.forgetting.note(batch)
+            self.overwrites += self.shard.apply(batch)
+            self.upserts += len(batch) - int(np.count_nonzero(batch.deleted))
+            self._oldest_stamp = int(batch.stamps.min(initial=self._oldest_stamp or batch.stamps[0]))
+        return batch
+
+    def take_model(self, offset: int, key: bytes, value: bytes) -> None:
+        """Take the next record of the models topic."""
+        if key == RESEND:
+            self._start_summaries()
+        elif (message := self._models.add(value)) is not None:
+            self.shard.adopt(codec.decode(message, Model))
+        else:
+            return  # a restart must read a model from its first chunk
+        self.progress.next_model = offset + 1
+
+    def take_routed(self, routed: Routed) -> None:
+        """Rejects leave in the transaction that moves the position past them, and so leave once."""
+        old = self.progress.positions[routed.partition]
+        stamp = old.stamp if routed.stamp is None else routed.stamp
+        self.progress.positions[routed.partition] = Position(
+            old.topic_id, old.generation, max(old.offset, routed.offset), stamp
+        )
+        self._rejects += routed.rejects
+        self._uncommitted_bytes += sum(
+            len(reject.value or b"") + len(reject.key or b"") + 500 for reject in routed.rejects
+        )
+
+    def cut(self, now: float) -> Checkpoint | None:
+        """All that happened since the last cut, or None if nothing did. Commit it, or drop this task."""
+        if (stamp := self.forgetting.due(self.progress.next_block)) is not None:
+            self.shard.forget_deletes(stamp)
+            self.shard.forget_deletes(-(2**63))
+        summary_due = self.shard.news != self._told and now >= self._summary_due
+        if not (summary_due or self.shard.backlog or self.shard.dirty or self.progress != self.sealed):
+            return None
+        labels = self.shard.drain(MAX_LABELS_WITH_FIELDS if self._config.layout.keep else MAX_LABELS)
+        checkpoint = Checkpoint(_copy(self.progress), self._oldest_stamp, self._rejects, labels)
+        self.sealed, self._oldest_stamp, self._rejects, self._uncommitted_bytes = checkpoint.progress, None, [], 0
+        self._add_output(checkpoint)
+        if self.shard.news != self._told and now >= self._summary_due:
+            self._add_summary(checkpoint, now)
+        self._add_state(checkpoint)
+        return checkpoint
+
+    def _add_output(self, checkpoint: Checkpoint) -> None:
+        topics, labels = self._config.topics, checkpoint.labels
+        if len(labels):
+            checkpoint.writes.append(Write(topics.labels, self.index, labels.ids.to_bytes(), label_values(labels)))
+        if checkpoint.rejects:
+            keys, values, headers, _ = zip(*checkpoint.rejects, strict=True)
+            checkpoint.writes.append(Write(topics.rejects, BY_KEY, keys, values, headers))
+
+    def _add_summary(self, checkpoint: Checkpoint, now: float) -> None:
+        pieces = self._summaries.encode(self.shard.summary())
+        checkpoint.writes.append(Write(self._config.topics.summaries, 0, [b"%d" % self.index] * len(pieces), pieces))
+        self._told = self.shard.news
+        if self.shard.points:
+            # Large summaries come less often. An empty one holds nothing up, as labels wait for the first model.
+            self._summary_due = now + self._config.merge_interval * max(1, len(pieces) / 8)
+
+    def _add_state(self, checkpoint: Checkpoint) -> None:
+        if self.shard.dirty:
+            part = self.shard.checkpoint()
+            checkpoint.writes.append(self._ledger.add(*part))
+            checkpoint.state_bytes = len(part.data)
+        checkpoint.writes.append(self._ledger.seal(checkpoint.progress))
+
+    def _start_summaries(self) -> None:
+        self._summaries = SummarySender()
+        self._summary_due = -math.inf
+        self._told: tuple[int, ...] = ()
+
+
+def _copy(progress: Progress) -> Progress:
+    return Progress(progress.next_block, progress.next_model, dict(progress.marks), dict(progress.positions))
