@@ -1,0 +1,123 @@
+"""`streamproc worker`."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+from typer import Option
+
+from streamproc.cli.options import app_option, connection_options, layout_options, with_options, worker_model_options
+from streamproc.cli.units import parse_duration, parse_size
+from streamproc.engine.settings import Settings
+from streamproc.errors import UserError
+from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.records.layout import Layout
+
+if TYPE_CHECKING:
+    from streamproc.pipeline.web.server import WebServer
+    from streamproc.pipeline.worker.process import Process
+
+DEFAULT_HTTP_PORT = 6066
+
+log = logging.getLogger(__name__)
+
+
+@with_options(connection=connection_options, app=app_option, layout=layout_options, settings=worker_model_options)
+def worker(
+    connection: Connection,
+    app: str,
+    layout: Layout,
+    settings: Settings,
+    max_memory: Annotated[
+        str | None, Option(metavar="SIZE", help="Pause input at this much state.  [default: half of the memory]")
+    ] = None,
+    http_port: Annotated[
+        int | None,
+        Option(metavar="PORT", min=0, max=65535, help=f"0 picks a free one.  [default: {DEFAULT_HTTP_PORT}]"),
+    ] = None,
+    http_host: Annotated[str, Option(metavar="HOST", help="The address to listen on.")] = "127.0.0.1",
+    http_token: Annotated[
+        str | None, Option(metavar="TOKEN", help="Needed to serve point data beyond loopback. Prefer the variable.")
+    ] = None,
+    checkpoint_interval: Annotated[str, Option(metavar="DURATION", help="How often labels are committed.")] = "300ms",
+    merge_interval: Annotated[str, Option(metavar="DURATION", help="The least time between summaries.")] = "1s",
+    session_timeout: Annotated[
+        str, Option(metavar="DURATION", help="Silence after which a worker is replaced.")
+    ] = "8s",
+    skip_lost_input: Annotated[
+        bool, Option("--skip-lost-input", help="Go on although input was removed before it was read.")
+    ] = False,
+) -> None:
+    """Cluster a topic of points, and keep every point's label current. Workers with one --app share the work."""
+    from streamproc.pipeline.config import WorkerConfig
+
+    try:
+        settings.check_dimensions(layout.dimensions)
+    except ValueError as error:
+        raise UserError(str(error)) from error
+    config = WorkerConfig(
+        app,
+        layout,
+        settings,
+        parse_duration(checkpoint_interval, "--checkpoint-interval"),
+        parse_duration(merge_interval, "--merge-interval"),
+        parse_duration(session_timeout, "--session-timeout"),
+        skip_lost_input,
+    )
+    budget = None if max_memory is None else parse_size(max_memory, "--max-memory")
+    _set_up_logging()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: _exit(0))  # until the worker has work to hand over
+
+    from streamproc.pipeline.worker.process import Process
+
+    process = Process(connection, config, budget)
+    server = _listen(process, http_host, http_port, http_token)
+    try:
+        process.run(server)
+    except Exception:
+        threading.Timer(0.5, _exit, [1]).start()  # once the error is printed
+        raise
+    _exit(0)
+
+
+def _set_up_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("streamproc").setLevel(logging.INFO)
+    # They report each rebalance and each retry as trouble. The worker says what matters itself.
+    for library in (
+        "aiokafka",
+        "faust",
+        "mode",
+        "streamproc.pipeline.worker.driver",
+        "streamproc.pipeline.worker.table",
+    ):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+
+
+def _listen(process: "Process", host: str, port: int | None, token: str | None) -> "WebServer":
+    from streamproc.pipeline.web.protocol import WebOptions
+    from streamproc.pipeline.web.server import WebServer
+
+    wanted = DEFAULT_HTTP_PORT if port is None else port
+    server = WebServer(WebOptions(wanted, host, token), process, process.metrics)
+    try:
+        server.start()
+    except OSError as error:
+        if port is not None:
+            raise UserError(
+                f"cannot listen on {host}:{port}: {error.strerror}; see --http-port and --http-host"
+            ) from error
+        log.warning("Port %d is taken, so a free one is used", wanted)
+        return _listen(process, host, 0, token)
+    log.info("Live view, metrics and health at http://%s:%d/", f"[{host}]" if ":" in host else host, server.port)
+    return server
+
+
+def _exit(status: int) -> NoReturn:
+    """At once: a normal exit would wait for threads that are blocked on a broker that is away."""
+    sys.stderr.flush()
+    os._exit(status)

@@ -1,0 +1,18 @@
+"""Compiling all of a worker's kernels ahead of time. Needs no broker."""
+
+import logging
+
+from streamproc.engine import warmup as engine
+from streamproc.engine.settings import Settings
+from streamproc.pipeline.records.decoder import Decoder
+from streamproc.pipeline.records.layout import Layout
+
+log = logging.getLogger(__name__)
+
+
+def warm_up(merge: str = Settings.merge) -> None:
+    """Compile the kernels, or load them from the cache."""
+    if not engine.is_warm():
+        log.info("Compiling kernels, which takes up to a minute and happens only once")
+    engine.warm_up(merge)
+    Decoder(Layout(1), Settings()).warm_up()

@@ -1,0 +1,31 @@
+"""The Kafka clients and the metrics that a worker's parts share."""
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
+
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.metrics import Metrics
+
+_WRITING = {
+    "enable.idempotence": True,
+    "partitioner": "murmur2_random",
+    "linger.ms": 100,  # each write ends in a flush, which does not wait for this
+    "queue.buffering.max.messages": 0,  # checkpoints and fetches are bounded already
+    "reconnect.backoff.max.ms": 1000,
+}
+
+
+class Clients:
+    def __init__(self, connection: Connection, config: WorkerConfig, metrics: Metrics) -> None:
+        self.connection, self.config, self.metrics = connection, config, metrics
+        self.admin = AdminClient(connection.confluent({"reconnect.backoff.max.ms": 1000}))
+        # A shard drops rows below the last one it took, so a block must never overtake one that failed.
+        self.plain = Producer(
+            connection.confluent({**_WRITING, "enable.gapless.guarantee": True, "message.timeout.ms": 0})
+        )
+
+    def writer(self, task: str) -> Producer:
+        """Every owner of a task uses the same transactional id, so that each locks out the one before."""
+        own = {"transactional.id": self.config.topics.named(task), "delivery.report.only.error": True}
+        return Producer(self.connection.confluent({**_WRITING, **own}))

@@ -1,0 +1,133 @@
+"""Every use of Faust's and aiokafka's private parts. Both are pinned, and the tests on Kafka cover each override."""
+
+import asyncio
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol, cast
+
+import faust
+from faust.transport.drivers import aiokafka as driver
+from faust.transport.utils import DefaultSchedulingStrategy
+from faust.types import TP, Message
+
+_FETCH_WAIT_MS = 250  # a seek, and so a recovery, has to wait for the fetch under way
+
+
+class Listener(Protocol):
+    async def claim(self, changelogs: Iterable[TP]) -> Mapping[TP, int]:
+        """Recovery begins. Returns the barrier's offset in each partition that it must read."""
+
+    def settle(self) -> None:
+        """Recovery is over, and Faust will clear no more queues."""
+
+
+class Chaining(DefaultSchedulingStrategy):
+    """Faust may drop fetched records. Each one therefore carries the offset of the one fetched before it."""
+
+    def __init__(self) -> None:
+        self.fetched: dict[TP, int] = {}
+
+    def iterate(self, records: Mapping[TP, list[Any]]) -> Iterator[tuple[TP, Any]]:
+        # All are chained at once, as Faust may stop iterating.
+        return super().iterate({tp: [self._chained(tp, record) for record in run] for tp, run in records.items()})
+
+    def _chained(self, tp: TP, record: Any) -> Any:
+        before, self.fetched[tp] = self.fetched.get(tp, -1), record.offset
+        # Kafka no longer uses the checksum field. An offset that falls follows a seek.
+        return dataclasses.replace(record, checksum=before if before < record.offset else -1)
+
+
+def is_next(message: Message, wanted: int) -> bool:
+    """Whether this is the first committed record at or after offset `wanted`."""
+    return cast(int, message.checksum) < wanted <= message.offset
+
+
+class _Thread(driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: driver.Transport) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._isolation_level = "read_committed"
+        consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
+        return consumer
+
+
+class Consumer(driver.Consumer):
+    """Reads only what it is told to, from where it is told to. Checkpoints hold the offsets, and the group none."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._restoring: set[TP] = set()
+        self._resumed = asyncio.Event()
+
+    async def read_from(self, offsets: Mapping[TP, int]) -> None:
+        self._resume(set(offsets))
+        await self.seek_wait(offsets)
+
+    def last_fetched(self, tp: TP) -> int:
+        return cast(Chaining, self.scheduler).fetched.get(tp, -1)
+
+    def rejoin(self) -> None:
+        coordinator = self._thread._ensure_consumer()._coordinator
+        self._thread.thread_loop.call_soon_threadsafe(coordinator.request_rejoin)
+
+    async def leave(self) -> None:
+        """Leave the group, so that the others need not wait for the session to run out. Nothing is read after it."""
+        self.stop_flow()
+        if (consumer := self._thread._consumer) is not None:
+            await self._thread.call_thread(consumer._coordinator.close)
+
+    async def highwaters(self, *partitions: TP) -> Mapping[TP, int]:
+        """Recovery reads up to the barrier. It would wait for ever for a log's real end, if that is a marker."""
+        self._restoring = set()
+        # Not in the rebalance listener, where aiokafka sends no heartbeats. A new rebalance cancels only the wait.
+        barriers = await asyncio.shield(cast(App, self.app).listener.claim(partitions))
+        self._restoring = set(barriers)
+        return {tp: barriers.get(tp, -1) + 1 for tp in partitions}
+
+    def resume_partitions(self, tps: Iterable[TP]) -> None:
+        self._resume(self._restoring.intersection(tps))
+
+    async def perform_seek(self) -> None:
+        pass
+
+    def on_buffer_full(self, tp: TP) -> None:
+        """Faust would pause the partition for up to a second. Agents never wait, so their queues stay short."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would report every partition as stuck, since no event is acknowledged."""
+
+    def _resume(self, tps: set[TP]) -> None:
+        super().resume_partitions(tps)
+        self._resumed.set()
+
+    async def _wait_next_records(self, timeout: float) -> Any:
+        while not self._get_active_partitions():  # Faust would sleep for a second
+            self._resumed.clear()
+            await self._resumed.wait()
+        return await super()._wait_next_records(timeout)
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+
+class _Transport(driver.Transport):
+    Consumer = Consumer
+
+
+class App(faust.App):
+    """A Faust app that reads through `Consumer`, and writes nothing."""
+
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka_producer = False
+
+    listener: Listener
+
+    @property
+    def reader(self) -> Consumer:
+        return cast(Consumer, self.consumer)
+
+    def on_rebalance_end(self) -> None:
+        super().on_rebalance_end()
+        self.listener.settle()
+
+    def _new_transport(self) -> _Transport:
+        return _Transport(self.conf.broker_consumer, self)

@@ -1,0 +1,152 @@
+"""A restored task together with the producer that holds its transactional id, and the loop that commits it."""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from confluent_kafka import Producer
+from faust.types import TP
+
+from streamproc.engine.messages import Round
+from streamproc.pipeline.metrics import ShardGauges
+from streamproc.pipeline.tasks.ledger import Entries
+from streamproc.pipeline.tasks.merge import MergeTask
+from streamproc.pipeline.tasks.shard import Checkpoint, ShardTask
+from streamproc.pipeline.tasks.writes import OwnershipLost, Write, commit
+from streamproc.pipeline.worker.clients import Clients
+
+if TYPE_CHECKING:
+    from streamproc.engine.predictor import Predictor
+
+_MERGE_POLL_SECONDS = 0.2
+_MERGE_REST = 15  # times as long as a round took, which keeps merging to a small share of a core
+_MAX_MERGE_REST_SECONDS = 10.0
+_ADVICE_SECONDS = 60.0
+
+log = logging.getLogger(__name__)
+
+
+async def rest(stop: asyncio.Event, seconds: float) -> bool:
+    """Sleep, but no longer than until `stop` is set. Returns whether to go on."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await stop.wait()
+    return not stop.is_set()
+
+
+class Runner(ABC):
+    def __init__(self, name: str, clients: Clients, writer: Producer) -> None:
+        self.name, self._clients, self._writer = name, clients, writer
+        self.lost = False
+
+    @abstractmethod
+    def cursors(self) -> dict[TP, int]:
+        """The next offset wanted from each partition that feeds the task."""
+
+    @abstractmethod
+    async def run(self, stop: asyncio.Event) -> None:
+        """Commit from time to time, until `stop` is set or the task is lost."""
+
+    async def commit(self, writes: Sequence[Write]) -> bool:
+        """Returns False, and always will, once another worker may own the task."""
+        try:
+            if not self.lost:
+                await asyncio.to_thread(commit, self._writer, writes)
+        except OwnershipLost as error:
+            log.warning("Dropped %s, which will be restored from its last checkpoint: %s", self.name, error)
+            self.lost = True
+        return not self.lost
+
+
+class ShardRunner(Runner):
+    def __init__(self, clients: Clients, writer: Producer, index: int, entries: Entries) -> None:
+        super().__init__(f"shard {index}", clients, writer)
+        self.task = ShardTask(clients.config, index, entries)
+        self.committed = self.task.sealed
+        self._committing = asyncio.Lock()
+
+    def cursors(self) -> dict[TP, int]:
+        topics, index, progress = self._clients.config.topics, self.task.index, self.task.progress
+        return {TP(topics.blocks, index): progress.next_block, TP(topics.models, index): progress.next_model}
+
+    async def run(self, stop: asyncio.Event) -> None:
+        self._report_size()
+        while not (stop.is_set() or self.lost):
+            due = time.monotonic() + self._clients.config.checkpoint_interval
+            if not await self.checkpoint():
+                await rest(stop, due - time.monotonic())
+
+    async def checkpoint(self) -> bool:
+        """Returns whether labels were left over, because one transaction holds only so many."""
+        async with self._committing:
+            started = time.monotonic()
+            checkpoint = self.task.cut(started)
+            if checkpoint is None:
+                return False
+            left_over = len(checkpoint.labels) > 0 and self.task.shard.backlog > 0
+            if await self.commit(checkpoint.writes):
+                self.committed = checkpoint.progress
+                self._report(checkpoint, time.monotonic() - started)
+            return left_over
+
+    def _report(self, checkpoint: Checkpoint, seconds: float) -> None:
+        metrics = self._clients.metrics
+        metrics.checkpointed(seconds, checkpoint.state_bytes, checkpoint.oldest_stamp)
+        metrics.published(checkpoint.labels)
+        for code, count in Counter(reject.code for reject in checkpoint.rejects).items():
+            metrics.rejected(code, count)
+        self._report_size()
+
+    def _report_size(self) -> None:
+        shard = self.task.shard
+        gauges = ShardGauges(shard.points, shard.leaves, shard.nbytes, shard.backlog, model=shard.news[1])
+        self._clients.metrics.set_shard(self.task.index, gauges)
+
+
+class MergeRunner(Runner):
+    def __init__(self, clients: Clients, writer: Producer, entries: Entries, next_summary: int) -> None:
+        super().__init__("the merge", clients, writer)
+        self.task = MergeTask(clients.config, entries)
+        self.next_summary = next_summary
+        self.predictor: Predictor | None = None
+        self._advice: list[str] = []
+        self._advised_at = -math.inf
+
+    def cursors(self) -> dict[TP, int]:
+        return {TP(self._clients.config.topics.summaries, 0): self.next_summary}
+
+    async def run(self, stop: asyncio.Event) -> None:
+        while not (stop.is_set() or self.lost):
+            if requests := self.task.requests(time.monotonic()):
+                await self.commit(requests)
+            busy = await self._merge_if_due()
+            await rest(stop, min(_MAX_MERGE_REST_SECONDS, max(_MERGE_POLL_SECONDS, _MERGE_REST * busy)))
+
+    async def _merge_if_due(self) -> float:
+        """Returns the processor time that it took."""
+        summaries, merger, now = self.task.due(time.monotonic()), self.task.merger, time.time()
+        if not summaries:
+            return 0.0
+
+        def merge() -> tuple[Round, float, float]:
+            started, busy = time.monotonic(), time.thread_time()
+            return merger.merge(summaries, now), time.monotonic() - started, time.thread_time() - busy
+
+        result, seconds, busy = await asyncio.to_thread(merge)
+        if await self.commit(self.task.writes(result, now, seconds)):
+            self.predictor = merger.predictor
+            self._clients.metrics.merged(result, merger.clusters, seconds)
+            self._advise(result.statistics.advice)
+        return busy
+
+    def _advise(self, advice: list[str]) -> None:
+        if advice and advice != self._advice and time.monotonic() > self._advised_at + _ADVICE_SECONDS:
+            self._advice, self._advised_at = advice, time.monotonic()
+            for sentence in advice:
+                log.warning("%s", sentence)
