@@ -76,7 +76,7 @@ def _report_skipped(points: Points) -> None:
 def _offer(proposal: Proposal, points: Points, request: Request, command: str) -> str:
     """The user's own command, with the proposal in it."""
     words, remark = sys.argv[1:], ""
-    if proposal.haversine or proposal.standardize or proposal.features != points.feature_names:
+    if proposal.haversine or proposal.standardize or len(proposal.features) < len(points.columns.features):
         words = _without(words, "--scale")
     if not request.ids and points.table.matches("id"):
         words = [*words, "--id", "id"]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from itertools import islice
 
 from streamproc.files.delimited import Delimited
 from streamproc.files.jsonlines import JsonLines, is_filler
@@ -32,7 +33,7 @@ def open_table(source: Source, expected: Collection[str]) -> Table:
     for magic, kind in _FOREIGN.items():
         if source.magic.startswith(magic):
             raise FileError(f"the file is {kind}. Save it as CSV, TSV, JSON Lines, Parquet or .npy, plain or gzipped")
-    first = next((line for line in source.lines() if not is_filler(line)), None)
-    if first is None:
+    head = list(islice((line for line in source.lines() if not is_filler(line)), 2))  # the first may be cut
+    if not head:
         raise FileError("the file is empty")
-    return JsonLines(source) if _JSON_START.match(first) else Delimited(source, expected)
+    return JsonLines(source) if any(map(_JSON_START.match, head)) else Delimited(source, expected)

@@ -52,14 +52,14 @@ def objection(points: Points, settings: Settings, standardize: bool) -> str | No
 def proposals(points: Points) -> list[Proposal]:
     """What the user probably wants instead, likeliest first."""
     spans, vectors = points.columns.spans(), points.spool.sample().vectors
-    names = {feature: points.table.name(feature.column) for feature in spans}
+    names = {feature: points.table.handle(feature.column) for feature in spans}
     found = []
     position = [next((f for f in spans if pattern.fullmatch(loose(names[f]))), None) for pattern in _POSITION_NAMES]
     if all(position):
         found.append(Proposal("To cluster by position", [names[f] for f in position if f], haversine=True))
         spans = {feature: span for feature, span in spans.items() if feature not in position}
     head = next(points.spool.batches()).vectors
-    measures = {f: s for f, s in spans.items() if not _is_bookkeeping(names[f], head[:, s])}
+    measures = {f: s for f, s in spans.items() if not _is_bookkeeping(names[f], head[:, s], vectors[:, s])}
     if kept := _without_gaps(vectors, measures or ({} if found else spans)):
         complete = vectors[np.all([np.isfinite(vectors[:, span]).all(axis=1) for span in kept.values()], axis=0)]
         chosen = [names[feature] for feature in kept]
@@ -96,11 +96,14 @@ def _is_uneven(vectors: Floats, spans: dict[Feature, slice]) -> bool:
     return max(variances, default=0) > 25 * min(variances, default=0)
 
 
-def _is_bookkeeping(name: str, head: Floats) -> bool:
-    """An id, a time, a counter or a flag, judged by its name or by the file's first rows."""
-    values = head[np.isfinite(head)]
-    counts = len(values) > 2 and (values == values.round()).all() and np.isin(np.diff(values), (0, 1)).mean() > 0.9
-    return bool(counts or _LABEL_NAME.fullmatch(loose(name)))
+def _is_bookkeeping(name: str, head: Floats, sample: Floats) -> bool:
+    """An id, a time, a counter or a flag, judged by its name or by how it changes from row to row."""
+    return bool(_LABEL_NAME.fullmatch(loose(name))) or _counts_or_stays(head) or _counts_or_stays(sample)
+
+
+def _counts_or_stays(column: Floats) -> bool:
+    values = column[np.isfinite(column)]
+    return bool(len(values) > 2 and (values == values.round()).all() and np.isin(np.diff(values), (0, 1)).mean() > 0.9)
 
 
 def _without_gaps(vectors: Floats, spans: dict[Feature, slice]) -> dict[Feature, slice]:

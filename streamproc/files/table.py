@@ -32,19 +32,29 @@ class Table:
         raise NotImplementedError
 
     def name(self, column: int) -> str:
-        return self.names[column] or f"column{column + 1}"
+        """Fit to print: a line break or an escape code in a header does not reach the terminal."""
+        return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", self.names[column]) or _numbered(column)
+
+    def handle(self, column: int) -> str:
+        """What to call the column in --features, where a name cannot hold a comma or stand for two."""
+        name = self.name(column)
+        return _numbered(column) if "," in name or self.matches(name) != [column] else name
 
     def matches(self, name: str) -> list[int]:
-        """The columns of this very name, or else those that differ from it in case or spacing."""
-        exact = [column for column in range(len(self.names)) if self.name(column) == name]
-        return exact or [column for column, own in enumerate(self.names) if own and loose(own) == loose(name)]
+        """The columns of this very name; else those that differ from it in case or spacing; else by position."""
+        columns = range(len(self.names))
+        return (
+            [column for column in columns if self.names[column] == name]
+            or [column for column in columns if loose(self.names[column]) == loose(name)]
+            or [column for column in columns if _numbered(column) == name]
+        )
 
     def find(self, name: str) -> int:
         found = self.matches(name)
         if not found:
             raise FileError(f"there is no column {name!r}. The columns are {listed(self.names_of())}")
         if len(found) > 1:
-            raise FileError(f"{len(found)} columns are named {name!r}: rename all but one")
+            raise FileError(f"{len(found)} columns are named {name!r}: call them {listed(list(map(_numbered, found)))}")
         return found[0]
 
     def names_of(self, columns: Sequence[int] | None = None) -> list[str]:
@@ -52,7 +62,11 @@ class Table:
 
 
 def numbered_names(count: int) -> list[str]:
-    return [f"column{number}" for number in range(1, count + 1)]
+    return list(map(_numbered, range(count)))
+
+
+def _numbered(column: int) -> str:
+    return f"column{column + 1}"
 
 
 def loose(name: str) -> str:

@@ -80,6 +80,10 @@ def test_bad_json_lines_cost_only_themselves(read_text):
     ]
 
 
+def test_json_lines_that_start_in_mid_line(read_text):
+    assert read_text('2, "y": 1}\n' + lines(*VECTORS)).vectors == VECTORS
+
+
 @pytest.mark.parametrize("indent", [None, 2])
 def test_one_json_array_is_refused_with_a_cure(read_text, indent):
     with pytest.raises(FileError, match="jq -c"):

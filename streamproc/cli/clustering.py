@@ -1,0 +1,105 @@
+"""The steps of `streamproc cluster`."""
+
+import sys
+from collections import Counter
+from contextlib import nullcontext
+from dataclasses import asdict
+from io import TextIOWrapper
+from pathlib import Path
+
+import numpy as np
+
+from streamproc import StreamClusterer
+from streamproc.cli.labelfile import CsvWriter
+from streamproc.cli.reading import counted, progress_bar, say
+from streamproc.cli.running import point_text
+from streamproc.engine.messages import NO_LABEL, OUTLIER
+from streamproc.engine.settings import Settings
+from streamproc.engine.warmup import is_warm, warm_up
+from streamproc.files.points import Points
+from streamproc.files.spool import Rows
+from streamproc.methods.arrays import Int32s
+
+_LISTED_CLUSTERS = 10
+
+
+def fit(points: Points, settings: Settings) -> StreamClusterer:
+    if points.usable and not is_warm():
+        say("Compiling the engine for this machine. That happens once, and can take a minute.")
+        warm_up(settings.merge)
+    model = StreamClusterer(**asdict(settings))
+    with progress_bar("Clustering") as progress:
+        for rows in points.spool.batches(progress=progress):
+            ids, vectors, times, _ = rows.only_usable()
+            if ids:
+                model.upsert(ids, vectors, None if points.columns.time is None else times)
+        model.refresh()
+    return model
+
+
+def write_labels(points: Points, model: StreamClusterer, path: Path | None) -> Counter[int]:
+    """Returns the number of points with each label. NO_LABEL counts those that expired."""
+    hashes, labels = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as stream:
+        writer = CsvWriter(stream, ["id", "cluster", "membership", "nearest"])
+        for rows in points.spool.batches():
+            labels.append(_write(writer, rows, model))
+            hashes.append(np.fromiter(map(hash, rows.only_usable().ids), np.int64))
+        stream.flush()
+    _, firsts = np.unique(np.concatenate(hashes), return_index=True)
+    return Counter(np.concatenate(labels)[firsts].tolist())
+
+
+def _write(writer: CsvWriter, rows: Rows, model: StreamClusterer) -> Int32s:
+    found = model.details(rows.only_usable().ids)
+    details = zip(found.cluster.tolist(), found.membership.round(3).tolist(), found.nearest.tolist(), strict=True)
+    usable = zip(rows.ids, rows.usable.tolist(), strict=True)
+    writer.write((name, *_cells(*next(details))) if known else (name, None, None, None) for name, known in usable)
+    return found.cluster
+
+
+def _cells(cluster: int, membership: float, nearest: int) -> tuple[int | None, float | None, int | None]:
+    if cluster == NO_LABEL:
+        return None, None, None
+    return cluster, membership, nearest if cluster == OUTLIER != nearest else None
+
+
+def summarize(points: Points, model: StreamClusterer, tally: Counter[int]) -> None:
+    if moves := points.usable - tally.total():
+        say(f"{counted(moves, 'row')} repeated an id and moved its point. Each row shows its id's final label.")
+    if tally[NO_LABEL]:
+        say(f"{counted(tally[NO_LABEL], 'point')} expired. Their rows have an empty label.")
+    say(_headline(tally) + ".")
+    largest = sorted(model.clusters.values(), key=lambda cluster: -cluster.size)
+    for cluster in largest[:_LISTED_CLUSTERS]:
+        where = f"around {point_text(cluster.centroid)}, radius {cluster.radius:.3g}"
+        say(f"  cluster {cluster.id}: {counted(cluster.size, 'point')} {where}")
+    if len(largest) > _LISTED_CLUSTERS:
+        say(f"  and {len(largest) - _LISTED_CLUSTERS:,} more")
+    for advice in model.advice:
+        say(f"Advice: {advice}")
+
+
+def plot(
+    points: Points, model: StreamClusterer, tally: Counter[int], settings: Settings, name: str, path: Path
+) -> None:
+    from streamproc.files.plot import draw, save  # matplotlib is slow to import
+
+    if not tally.keys() - {NO_LABEL}:
+        say("There are no points to plot.")
+        return
+    ids, vectors = points.spool.latest(
+        lambda ids: model.details(ids).cluster != NO_LABEL, tally.total() - tally[NO_LABEL]
+    )
+    sizes = {label: size for label, size in tally.items() if label != NO_LABEL}
+    sampled = f" ({len(ids):,} drawn)" if len(ids) < sum(sizes.values()) else ""
+    title = f"{'standard input' if name == '-' else name}: {_headline(tally)}{sampled}"
+    save(draw(vectors, model.labels(ids), sizes, points.axis_names, settings, title), path)
+    say(f"Drew {path}.")
+
+
+def _headline(tally: Counter[int]) -> str:
+    clusters, live = len(tally.keys() - {OUTLIER, NO_LABEL}), tally.total() - tally[NO_LABEL]
+    return f"{counted(clusters, 'cluster')} and {counted(tally[OUTLIER], 'outlier')} in {counted(live, 'point')}"
