@@ -3,9 +3,11 @@
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+expect.set_options(timeout=30_000)
 
 
 @contextmanager
@@ -25,21 +27,21 @@ def open_page(url, **options):
     assert [address for address in fetched if not address.startswith(url)] == []
 
 
-def painted_columns(page):
-    """For each cluster in the table, the mean x of the plot's pixels that have its colour; None if there are none."""
+def painted_places(page):
+    """For each cluster in the table, the mean position of the plot's pixels that have its colour."""
     return page.evaluate(
         """() => {
             const plot = document.getElementById("plot");
             const { data } = plot.getContext("2d").getImageData(0, 0, plot.width, plot.height);
-            return Object.fromEntries([...document.querySelectorAll("#clusters .swatch")].map((swatch) => {
+            return [...document.querySelectorAll("#clusters .swatch")].map((swatch) => {
                 const colour = getComputedStyle(swatch).backgroundColor.match(/\\d+/g).map(Number);
-                const columns = [];
-                for (let at = 0; at < data.length; at += 4) {
-                    const same = colour.every((part, channel) => Math.abs(part - data[at + channel]) < 4);
-                    if (same && data[at + 3] > 200) columns.push((at / 4) % plot.width);
+                let [count, x, y] = [0, 0, 0];
+                for (let pixel = 0; pixel < data.length / 4; pixel++) {
+                    if (!colour.every((part, channel) => Math.abs(part - data[4 * pixel + channel]) < 4)) continue;
+                    [count, x, y] = [count + 1, x + (pixel % plot.width), y + pixel / plot.width];
                 }
-                const mean = columns.reduce((sum, x) => sum + x, 0) / columns.length;
-                return [swatch.parentNode.textContent, columns.length > 100 ? mean : null];
-            }));
+                if (count < 200) throw new Error(`cluster ${swatch.parentNode.textContent} has only ${count} pixels`);
+                return [x / count, y / count];
+            });
         }"""
     )

@@ -10,7 +10,6 @@ from tests.ops.browser import open_page
 from tests.ops.support import StandIn, Writer
 
 pytestmark = pytest.mark.system("chromium")
-expect.set_options(timeout=30_000)
 
 MARKUP = "<b id='made'>bold</b>"
 
