@@ -3,6 +3,7 @@
 import importlib
 import sys
 from importlib.metadata import version
+from io import TextIOWrapper
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -56,6 +57,8 @@ def _streamproc(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # ids are UTF-8, whatever the locale
     try:
         app(prog_name="streamproc")
     except (UserError, OSError) as error:

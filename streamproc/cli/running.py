@@ -11,12 +11,21 @@ from streamproc.pipeline.connection import Connection
 if TYPE_CHECKING:
     from streamproc.pipeline.topics import Topics
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 @contextmanager
 def until_stopped() -> Iterator[None]:
     """Ctrl-C or SIGTERM leaves the block in good order, and counts as success."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.default_int_handler)
+
+    def stop(*_: object) -> None:
+        # Launchers repeat the signal that the terminal sent, and a second one would cut the clean-up short.
+        for number in _STOP_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, stop)
     with suppress(KeyboardInterrupt):
         yield
 

@@ -25,6 +25,7 @@ class Scene:
         self._rate = rate
         self._random = np.random.default_rng(seed)
         self._reports = 0
+        self._visiting = False
         self._population = rate * _REPORT_SECONDS
 
     def advance(self, seconds: float) -> Step:
@@ -36,9 +37,10 @@ class Scene:
         vectors = _centres(seconds)[groups] + self._random.normal(size=(len(points), 2))
         strays = self._random.random(len(points)) < _STRAYS
         vectors[strays] = self._random.uniform(-22, 22, (strays.sum(), 2))
-        present = (groups != _VISITOR) | (4 <= seconds % CYCLE_SECONDS < 17)
-        ids = np.char.add("p", points.astype(str))
-        return Step(ids[present].tolist(), vectors[present], ids[~present].tolist())
+        was_visiting, self._visiting = self._visiting, 4 <= seconds % CYCLE_SECONDS < 17
+        present = (groups != _VISITOR) | self._visiting
+        leaving = range(_VISITOR, self._population, 4) if was_visiting and not self._visiting else ()
+        return Step([f"p{point}" for point in points[present]], vectors[present], [f"p{point}" for point in leaving])
 
 
 def _centres(seconds: float) -> Floats:

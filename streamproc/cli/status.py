@@ -69,7 +69,7 @@ def _table(clusters: list[dict[str, Any]]) -> Iterator[str]:
 def _cells(cluster: dict[str, Any]) -> tuple[str, ...]:
     exemplars = _printable(", ".join(name[:40] for name in cluster["exemplars"][:3]))
     size, radius = f"{cluster['size']:,}", f"{cluster['radius']:.3g}"
-    return str(cluster["id"]), size, radius, point_text(cluster["centroid"]), exemplars
+    return str(cluster["cluster"]), size, radius, point_text(cluster["centroid"]), exemplars
 
 
 def _printable(text: str) -> str:

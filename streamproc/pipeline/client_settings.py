@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 def read_properties(file: Path) -> dict[str, str]:
     """`name=value` lines, as kcat and Kafka's own tools take them."""
     settings = {}
-    text = re.sub(r"\\\n\s*", "", file.read_text("utf-8-sig"))
+    text = re.sub(r"\\\n\s*", "", file.read_text("utf-8-sig", errors="replace"))
     for number, line in enumerate(map(str.strip, text.splitlines()), 1):
         if match := _PROPERTY.fullmatch(line):
             settings[_ALIASES.get(match[1], match[1])] = match[2]
@@ -92,7 +92,7 @@ def _check_protocol(settings: Mapping[str, str]) -> None:
 
 def _read_secret(variable: str, path: str) -> str:
     try:
-        return Path(path).read_text("utf-8").rstrip("\r\n")
+        return Path(path).read_text("utf-8", errors="replace").rstrip("\r\n")
     except OSError as error:
         # The path is left out, in case the secret itself was put there by mistake.
         raise UserError(f"cannot read the file that {variable} names: {error.strerror}") from None

@@ -63,7 +63,7 @@ class Connection:
         started = time.monotonic()
         while True:
             try:
-                brokers = admin.list_topics(timeout=0.5 if errors else 2).brokers.values()
+                brokers = admin.list_topics(timeout=min(timeout, 0.5 if errors else 2)).brokers.values()
                 return self._check_advertised([(str(broker.host), broker.port) for broker in brokers], timeout)
             except KafkaException:
                 admin.poll(0)
@@ -93,10 +93,13 @@ class Connection:
         details = {error.code(): _without_address_and_timing(error.str()) for error in errors}
         hints = {
             KafkaError._AUTHENTICATION: "check sasl.mechanism, sasl.username and sasl.password",
-            KafkaError._SSL: "check security.protocol and the ssl.* settings",
+            KafkaError._SSL: "check the host name, security.protocol and the ssl.* settings",
             KafkaError._RESOLVE: "check --broker",
             KafkaError._TRANSPORT: f"check --broker, that Kafka is running, and that it speaks {self.protocol} there",
         }
+        # With TLS 1.3, a refused client certificate shows only after the handshake.
+        if "SSL alert" in details.get(KafkaError._TRANSPORT, ""):
+            details[KafkaError._SSL] = details[KafkaError._TRANSPORT]
         code = next((code for code in hints if code in details), KafkaError._TRANSPORT)
         return f"{details.get(code, 'no answer')}; {hints[code]}"
 
@@ -139,4 +142,4 @@ def _address(server: str) -> str:
 
 
 def _without_address_and_timing(message: str) -> str:
-    return re.sub(r"^\S+: | \(after \d+ms in state .*", "", message)
+    return re.sub(r"^\S+: |error:\w+:SSL routines::| \(after \d+ms in state .*", "", message)

@@ -41,12 +41,12 @@ class Report(msgspec.Struct):
 
 def read_report(connection: Connection, topics: Topics) -> Report:
     """Blocks, and raises KafkaException."""
-    admin, group = AdminClient(connection.confluent()), topics.named("workers")
+    admin, group = AdminClient(connection.confluent()), topics.workers
     members = admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)[group].result().members
     # Lag first: if it is 0, what is read afterwards covers all of the input.
-    lag = read_lag(admin, topics)._asdict()
+    lag = read_lag(connection, topics)._asdict()
     with closing(Reader(connection.confluent({"group.id": topics.group}))) as reader:
-        outputs, rejects = Outputs(reader, topics.app), _read_rejects(reader, topics.rejects)
+        outputs, rejects = Outputs(reader, topics), _read_rejects(reader, topics.rejects)
         return Report(topics.app, topics.points, len(members), lag, outputs.totals(), rejects, outputs.clusters())
 
 

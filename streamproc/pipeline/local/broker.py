@@ -40,7 +40,7 @@ _SINGLE_NODE = {
 class LocalBroker:
     """Keeps its topics in `data_dir`, and its port, across `stop` and `start`. Never outlives this process.
 
-    `listeners` adds one listener for each security protocol named, such as SASL_SSL; `addresses` says where they are.
+    `listeners` adds listeners, as {name: security protocol}; `addresses` says where they are.
     `properties` override the broker's settings, and `format_options` go to Kafka's storage tool.
     """
 
@@ -49,7 +49,7 @@ class LocalBroker:
         data_dir: Path,
         port: int | None = None,
         *,
-        listeners: Sequence[str] = (),
+        listeners: Mapping[str, str] | None = None,
         properties: Mapping[str, str] | None = None,
         format_options: Sequence[str] = (),
     ) -> None:
@@ -57,7 +57,8 @@ class LocalBroker:
         self.log_file = self.data_dir / "broker.log"
         self.port = port or free_port()
         self.address = f"{LOOPBACK}:{self.port}"
-        self.addresses = {"PLAINTEXT": self.address} | {name: f"{LOOPBACK}:{free_port()}" for name in listeners}
+        self.addresses = {"PLAINTEXT": self.address} | {name: f"{LOOPBACK}:{free_port()}" for name in listeners or ()}
+        self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._properties = dict(properties or {})
         self._format_options = format_options
         self._process: Child | None = None
@@ -109,13 +110,13 @@ class LocalBroker:
     def _write_config(self) -> Path:
         controller = f"{LOOPBACK}:{free_port()}"
         listeners = ",".join(f"{name}://{address}" for name, address in self.addresses.items())
-        protocols = ",".join(f"{name}:{name}" for name in self.addresses)
+        protocols = ",".join(f"{name}:{protocol}" for name, protocol in self._protocols.items())
         properties = {
             **_SINGLE_NODE,
             "controller.quorum.voters": f"1@{controller}",
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": listeners,
-            "listener.security.protocol.map": f"{protocols},CONTROLLER:PLAINTEXT",
+            "listener.security.protocol.map": protocols,
             "log.dirs": str(self.data_dir / "topics"),
             **self._properties,
         }

@@ -109,7 +109,7 @@ class Registry:
         try:
             schema = request()
             if not schema.schema_str:
-                self._client.clear_caches()
+                self._client.clear_caches()  # type: ignore[no-untyped-call]
                 raise ValueError("its answer holds no schema")
             return schema
         except Exception as error:  # the client passes on whatever its HTTP and JSON libraries raise
