@@ -86,3 +86,11 @@ def test_a_closed_port(capfd):
 def test_a_server_that_never_answers():
     with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(UserError, match="no answer; check --broker"):
         Connection(f"127.0.0.1:{mute.getsockname()[1]}").check(timeout=0.3)
+
+
+def test_a_cluster_that_advertises_an_unreachable_address(own_broker):
+    closed = f"127.0.0.1:{free_port()}"
+    kafka = own_broker(properties={"advertised.listeners": f"PLAINTEXT://{closed}"})
+    for _ in range(5):
+        with pytest.raises(UserError, match=f"sends clients on to {closed}.*advertised"):
+            Connection(kafka.address).check()

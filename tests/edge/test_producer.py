@@ -62,4 +62,5 @@ def test_bad_arguments_send_nothing(connection, app):
         for arguments in [(["a", ""], [[1], [2]]), ([7], [[1]]), ("a", [[1]]), (["a"], [1, 2]), (["a"], [[1]], [1, 2])]:
             with pytest.raises(UserError):
                 producer.upsert(*arguments)
-    assert not any(partitions(connection, producer.topic))
+        producer.delete([str(number) for number in range(40)])
+    assert [record.value() for records in partitions(connection, producer.topic) for record in records] == [None] * 40
