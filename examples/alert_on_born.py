@@ -1,0 +1,31 @@
+"""Raise an alert when a new cluster appears.
+
+Usage: python alert_on_born.py BROKER APP
+"""
+
+import json
+import sys
+
+from confluent_kafka import Consumer, KafkaException
+
+broker, app = sys.argv[1:]
+consumer = Consumer(
+    {
+        "bootstrap.servers": broker,
+        "isolation.level": "read_committed",
+        "group.id": f"born-alerts-{app}",
+        "auto.offset.reset": "earliest",
+        "enable.auto.commit": False,
+    }
+)
+consumer.subscribe([f"{app}-events"])
+
+while True:
+    if (record := consumer.poll(1)) is None:
+        continue
+    if record.error():
+        raise KafkaException(record.error())
+    event = json.loads(record.value())
+    if event["type"] == "born" and not event["initial"]:  # the first model's clusters are no news
+        print(f"ALERT: cluster {event['cluster']} appeared at {event['centroid']}, size {event['size']}", flush=True)
+    consumer.commit(record, asynchronous=False)  # after the alert, so that a crash repeats it rather than loses it

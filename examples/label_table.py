@@ -1,0 +1,37 @@
+"""Keep a table of every point's current cluster, and print the clusters' sizes as they change.
+
+Usage: python label_table.py BROKER APP
+"""
+
+import json
+import sys
+import uuid
+from collections import Counter
+
+from confluent_kafka import Consumer, KafkaException
+
+broker, app = sys.argv[1:]
+consumer = Consumer(
+    {
+        "bootstrap.servers": broker,
+        "isolation.level": "read_committed",
+        # The table is in memory, so each run must read the topic from its start.
+        "group.id": f"label-table-{uuid.uuid4()}",
+        "auto.offset.reset": "earliest",
+        "enable.auto.commit": False,
+    }
+)
+consumer.subscribe([f"{app}-labels"])
+
+table = {}
+while True:
+    records = consumer.consume(10_000, timeout=1)
+    for record in records:
+        if record.error():
+            raise KafkaException(record.error())
+        if record.value() is None:
+            table.pop(record.key().decode(), None)
+        else:
+            table[record.key().decode()] = json.loads(record.value())["cluster"]
+    if records:
+        print(f"{len(table)} points: {dict(sorted(Counter(table.values()).items()))}", flush=True)
