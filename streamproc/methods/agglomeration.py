@@ -6,8 +6,9 @@ are as close as their closest representatives. Moving them all the way leaves th
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats, Ints, kernel
+from streamproc.methods.arrays import Floats, Ints, kernel, step
 from streamproc.methods.estimator import renumber
+from streamproc.methods.neighbours import squared_distance
 
 NONE = -1
 
@@ -56,7 +57,7 @@ def _represent(points: Floats, weights: Floats, members: Ints, chosen: Ints, shr
             centroid[0, axis] += (points[row, axis] - centroid[0, axis]) * (weights[row] / total)
     gaps = np.empty(len(members))
     for member, row in enumerate(members):
-        gaps[member] = _squared(points, row, centroid, 0)
+        gaps[member] = squared_distance(points, row, centroid, 0)
     chosen[:] = NONE
     for slot in range(len(chosen)):
         farthest = gaps.argmax()
@@ -66,7 +67,7 @@ def _represent(points: Floats, weights: Floats, members: Ints, chosen: Ints, shr
         for axis in range(points.shape[1]):
             shrunk[pick, axis] = (1 - shrink) * points[pick, axis] + shrink * centroid[0, axis]
         for member, row in enumerate(members):
-            gap = _squared(points, row, points, pick)
+            gap = squared_distance(points, row, points, pick)
             gaps[member] = gap if slot == 0 else min(gap, gaps[member])
 
 
@@ -94,7 +95,7 @@ def _merge_down(
         _find_partner(group, chosen, shrunk, gaps, partners)
 
 
-@kernel
+@step
 def _find_partner(group: int, chosen: Ints, shrunk: Floats, gaps: Floats, partners: Ints) -> None:
     """Also becomes the partner of each group that has no closer one."""
     gaps[group] = np.inf
@@ -108,16 +109,8 @@ def _find_partner(group: int, chosen: Ints, shrunk: Floats, gaps: Floats, partne
             for theirs in range(chosen.shape[1]):
                 if chosen[other, theirs] == NONE:
                     break
-                gap = min(gap, _squared(shrunk, chosen[group, ours], shrunk, chosen[other, theirs]))
+                gap = min(gap, squared_distance(shrunk, chosen[group, ours], shrunk, chosen[other, theirs]))
         if gap < gaps[group]:
             gaps[group], partners[group] = gap, other
         if gap <= gaps[other]:
             gaps[other], partners[other] = gap, group
-
-
-@kernel
-def _squared(a: Floats, i: int, b: Floats, j: int) -> float:
-    total = 0.0
-    for axis in range(a.shape[1]):
-        total += (a[i, axis] - b[j, axis]) ** 2
-    return total

@@ -72,7 +72,7 @@ class Estimator(ABC):
             raise ValueError(f"this {type(self).__name__} is not fitted yet; call fit first")
 
 
-def as_points(X: ArrayLike, dimensions: int | None = None) -> Floats:
+def as_points(X: ArrayLike, dimensions: int | None = None, least: int = 0) -> Floats:
     """`X` as a C-contiguous, writable float64 matrix of finite numbers, copied only if needed. Raises ValueError."""
     try:
         if np.iscomplexobj(X):
@@ -84,6 +84,8 @@ def as_points(X: ArrayLike, dimensions: int | None = None) -> Floats:
         return np.empty((0, dimensions))
     if points.ndim != 2 or not points.shape[1]:
         raise ValueError(f"X must have one row a point and one column a feature, not the shape {points.shape}")
+    if len(points) < least:
+        raise ValueError(f"X has {len(points)} rows, and must have at least {least}")
     if dimensions not in (None, points.shape[1]):
         raise ValueError(f"X has {points.shape[1]} features, but the model has {dimensions}")
     if points.size and not -MAX_MAGNITUDE <= points.min() <= points.max() <= MAX_MAGNITUDE:
