@@ -1,16 +1,17 @@
 """The settings that give stored points their meaning. The first worker records them, and all others must agree."""
 
-import time
+from collections.abc import Mapping
+from contextlib import closing
 
 import msgspec
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamproc.engine import codec
 from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.lag import end_offsets, partitions_of
+from streamproc.pipeline.lag import Offsets, partitions_of
 from streamproc.pipeline.tasks.writes import Write, deliver
 from streamproc.pipeline.topics import (
     REQUEST_SECONDS,
@@ -59,7 +60,7 @@ class Identity(msgspec.Struct, frozen=True):
 def stored_identity(connection: Connection, topics: Topics) -> Identity | None:
     """None if no worker has run. Raises UserError if the record is damaged."""
     admin = AdminClient(connection.confluent())
-    if topics.settings not in partition_counts(admin) or not _holds_records(admin, topics.settings, 1):
+    if not _hold_records(connection, topics, partition_counts(admin), topics.settings):
         return None
     reading = {"group.id": topics.group, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
     consumer = Consumer(connection.confluent(reading))
@@ -84,7 +85,7 @@ def prepare_topics(connection: Connection, config: WorkerConfig) -> None:
     stored = stored_identity(connection, topics)
     if stored is not None:
         stored.require(wanted, config.app)
-    _refuse_partial_state(admin, topics)
+    _refuse_partial_state(connection, admin, topics)
     create_points_topic(admin, topics, wanted.shards)
     if stored is None:
         create_missing(admin, {topics.settings: layouts[topics.settings]})
@@ -99,9 +100,8 @@ def _record(connection: Connection, topics: Topics, identity: Identity) -> Ident
     return stored_identity(connection, topics) or identity
 
 
-def _refuse_partial_state(admin: AdminClient, topics: Topics) -> None:
-    counts = partition_counts(admin)
-    if any(_holds_records(admin, name, counts.get(name, 0)) for name in (topics.state, topics.merge_state)):
+def _refuse_partial_state(connection: Connection, admin: AdminClient, topics: Topics) -> None:
+    if _hold_records(connection, topics, partition_counts(admin), topics.state, topics.merge_state):
         counts = partition_counts(admin)  # again, as another worker may have set up meanwhile
         missing = [name for name, layout in topics.layouts(1).items() if layout.vital and name not in counts]
         if missing:
@@ -110,13 +110,7 @@ def _refuse_partial_state(admin: AdminClient, topics: Topics) -> None:
             )
 
 
-def _holds_records(admin: AdminClient, topic: str, partitions: int) -> bool:
-    deadline = time.monotonic() + REQUEST_SECONDS
-    while True:
-        try:
-            return any(end_offsets(admin, partitions_of(topic, partitions)).values())
-        except KafkaException:
-            # A topic that is moments old is listed before its partitions have leaders.
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+def _hold_records(connection: Connection, topics: Topics, counts: Mapping[str, int], *names: str) -> bool:
+    partitions = [at for name in names for at in partitions_of(name, counts.get(name, 0))]
+    with closing(Offsets(connection, topics)) as offsets:
+        return any(offsets.end(partitions).values())

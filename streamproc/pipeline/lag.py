@@ -1,14 +1,24 @@
 """Offsets as the broker knows them, and how far an app is behind."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import closing
 from typing import NamedTuple
 
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from streamproc.pipeline.topics import REQUEST_SECONDS, Topics, partition_counts
+from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.topics import REQUEST_SECONDS, Topics
 
 Partition = tuple[str, int]
+
+_ASKING = {
+    "enable.auto.commit": False,
+    "isolation.level": "read_uncommitted",
+    "session.timeout.ms": 6000,  # also how long a commit waits for a coordinator
+    "reconnect.backoff.max.ms": 1000,
+}
+_REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 
 class Lag(NamedTuple):
@@ -16,60 +26,82 @@ class Lag(NamedTuple):
     blocks: int  # blocks, of many points each, that are routed but not yet in a checkpoint
 
 
-def read_lag(admin: AdminClient, topics: Topics) -> Lag:
-    """Both numbers are 0 once every input record is in a checkpoint. Raises KafkaException."""
-    counts = partition_counts(admin)
-    # Input first: a record that moves on meanwhile is then counted twice, and not missed.
-    return Lag(*(_topic_lag(admin, topics.group, name, counts.get(name, 0)) for name in (topics.points, topics.blocks)))
-
-
-def _topic_lag(admin: AdminClient, group: str, topic: str, count: int) -> int:
-    if not count:
-        return 0
-    partitions = partitions_of(topic, count)
-    done = first_offsets(admin, partitions)
-    for at, commit in committed(admin, group).items():
-        done[at] = max(commit.offset, done.get(at, 0))
-    return sum(max(0, end - done[at]) for at, end in end_offsets(admin, partitions).items())
-
-
-def partitions_of(topic: str, count: int) -> list[Partition]:
-    return [(topic, number) for number in range(count)]
-
-
-def first_offsets(admin: AdminClient, partitions: Iterable[Partition]) -> dict[Partition, int]:
-    return _offsets(admin, partitions, OffsetSpec.earliest(), REQUEST_SECONDS)  # type: ignore[no-untyped-call]
-
-
-def end_offsets(
-    admin: AdminClient, partitions: Iterable[Partition], timeout: float = REQUEST_SECONDS
-) -> dict[Partition, int]:
-    """Past the last record, even one of an open transaction."""
-    return _offsets(admin, partitions, OffsetSpec.latest(), timeout)  # type: ignore[no-untyped-call]
-
-
-def _offsets(
-    admin: AdminClient, partitions: Iterable[Partition], spec: OffsetSpec, timeout: float
-) -> dict[Partition, int]:
-    asked = {TopicPartition(*at): spec for at in partitions}
-    if not asked:
-        return {}
-    answers = admin.list_offsets(asked, isolation_level=IsolationLevel.READ_UNCOMMITTED, request_timeout=timeout)
-    return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
-
-
 class Commit(NamedTuple):
     offset: int
     note: str = ""
 
 
-def committed(admin: AdminClient, group: str, timeout: float = REQUEST_SECONDS) -> dict[Partition, Commit]:
-    answers = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)], request_timeout=timeout)
-    found = answers[group].result().topic_partitions
-    return {(at.topic, at.partition): Commit(at.offset, at.metadata or "") for at in found if at.offset >= 0}
+class Offsets:
+    """Every method blocks, and raises KafkaException if there is no answer in time.
+
+    It asks through a consumer. librdkafka's admin calls keep stale leaders, and can abort the process in an outage.
+    """
+
+    def __init__(self, connection: Connection, topics: Topics, timeout: float = REQUEST_SECONDS) -> None:
+        self._consumer = Consumer(connection.confluent({**_ASKING, "group.id": topics.group}))
+        self._topics, self._timeout = topics, timeout
+
+    def first(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        return self._edges(partitions, OFFSET_BEGINNING)
+
+    def end(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Past the last record, even one of an open transaction."""
+        return self._edges(partitions, OFFSET_END)
+
+    def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]:
+        """The group's offsets; 0 where it has none."""
+        found = self._ask(self._consumer.committed, [TopicPartition(*at) for at in partitions])
+        return {(at.topic, at.partition): Commit(max(0, at.offset), at.metadata or "") for at in found}
+
+    def commit(self, offsets: Mapping[Partition, Commit]) -> None:
+        self._consumer.commit(
+            offsets=[TopicPartition(*at, *commit) for at, commit in offsets.items()], asynchronous=False
+        )
+
+    def lag(self) -> Lag:
+        """Both numbers are 0 once every input record is in a checkpoint."""
+        known = self._consumer.list_topics(timeout=self._timeout).topics
+        # Input first: a record that moves on meanwhile is then counted twice, and not missed.
+        names = self._topics.points, self._topics.blocks
+        return Lag(
+            *(self._lag(partitions_of(name, len(known[name].partitions))) if name in known else 0 for name in names)
+        )
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _lag(self, partitions: list[Partition]) -> int:
+        first, done, end = self.first(partitions), self.committed(partitions), self.end(partitions)
+        return sum(max(0, end[at] - max(first[at], done[at].offset)) for at in partitions)
+
+    def _edges(self, partitions: Collection[Partition], edge: int) -> dict[Partition, int]:
+        found = self._ask(self._consumer.offsets_for_times, [TopicPartition(*at, edge) for at in partitions])
+        return {(at.topic, at.partition): at.offset for at in found}
+
+    def _ask(
+        self, call: Callable[[list[TopicPartition], float], list[TopicPartition]], question: list[TopicPartition]
+    ) -> list[TopicPartition]:
+        deadline = time.monotonic() + self._timeout
+        while question:
+            try:
+                answer = call(question, self._timeout)
+                if error := next((at.error for at in answer if at.error), None):
+                    raise KafkaException(error)
+                return answer
+            except KafkaException as error:
+                # Leaders move, and a new topic is listed before its partitions have any.
+                if time.monotonic() > deadline or error.args[0].code() in _REFUSALS:
+                    raise
+            time.sleep(0.1)
+            for topic in {at.topic for at in question}:
+                self._consumer.list_topics(topic, self._timeout)  # or it may keep to the partitions that it knew
+        return []
 
 
-def commit_offsets(admin: AdminClient, group: str, offsets: Mapping[Partition, Commit], timeout: float) -> None:
-    partitions = [TopicPartition(*at, commit.offset, commit.note) for at, commit in offsets.items()]
-    request = ConsumerGroupTopicPartitions(group, partitions)
-    admin.alter_consumer_group_offsets([request], request_timeout=timeout)[group].result()
+def read_lag(connection: Connection, topics: Topics) -> Lag:
+    with closing(Offsets(connection, topics)) as offsets:
+        return offsets.lag()
+
+
+def partitions_of(topic: str, count: int) -> list[Partition]:
+    return [(topic, number) for number in range(count)]

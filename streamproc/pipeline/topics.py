@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
 from streamproc.errors import UserError
@@ -56,6 +56,11 @@ class Topics:
         return self.app
 
     @property
+    def workers(self) -> str:
+        """The group in which Faust shares out the tasks."""
+        return self.named("workers")
+
+    @property
     def points(self) -> str:
         return self.input_topic or self.named("points")
 
@@ -97,7 +102,7 @@ class Topics:
 
     @property
     def merge_state(self) -> str:
-        return self.named("merge-state")
+        return self.named("merges")
 
     @property
     def settings(self) -> str:

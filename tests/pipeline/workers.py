@@ -1,23 +1,22 @@
 """Real workers as child processes, and a reader of all that they publish."""
 
-import json
 import shutil
 import sys
 import tempfile
 import time
 import urllib.error
 import urllib.request
-from collections import Counter
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.lag import read_lag
+from streamproc.pipeline.lag import Offsets
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import free_port
 from streamproc.pipeline.topics import Topics, partition_counts
+from tests.pipeline.audit import Published
 
 PATIENCE = 120  # seconds; the first worker may have to compile
 QUICK = ("--checkpoint-interval", "100ms", "--merge-interval", "200ms", "--session-timeout", "4s")
@@ -97,12 +96,14 @@ class Workers:
         return self.started[-1]
 
 
-class Output:
-    """The committed output of an app, from the beginning. Asserts that each label's `previous` is right."""
+class Output(Published):
+    """The committed output of an app, from the beginning."""
 
     def __init__(self, broker, app, input_topic=None):
+        super().__init__()
         connection = broker if isinstance(broker, Connection) else Connection(broker)
         self.topics, self.admin = Topics(app, input_topic), AdminClient(connection.confluent())
+        self.offsets = Offsets(connection, self.topics)
         reading = {
             "group.id": "tests",
             "enable.auto.commit": False,
@@ -110,8 +111,6 @@ class Output:
             "fetch.queue.backoff.ms": 10,
         }
         self._consumer = Consumer(connection.confluent({**reading, "isolation.level": "read_committed"}))
-        self.labels, self.clusters = {}, {}  # the last value of each live key
-        self.label_records, self.events, self.metrics, self.rejects = 0, [], [], []
         names = [self.topics.named(kind) for kind in ("labels", "clusters", "events", "metrics", "rejects")]
         wait_for(lambda: partition_counts(self.admin).keys() >= set(names), "the topics")
         counts = partition_counts(self.admin)
@@ -124,56 +123,25 @@ class Output:
 
     def __exit__(self, *_):
         self._consumer.close()
+        self.offsets.close()
 
     def poll(self, timeout=0.05):
         while records := self._consumer.consume(10_000, timeout):
             for record in records:
                 if not record.error():
-                    self._take(record)
+                    self.take(record)
             if len(records) < 10_000:
                 return
 
     def wait_for(self, condition, what="the output", timeout=PATIENCE):
         return wait_for(lambda: self.poll() or condition(), what, timeout)
 
-    def sizes(self):
-        """Counted from the labels, without outliers."""
-        return dict(Counter(label["cluster"] for label in self.labels.values() if label["cluster"] >= 0))
-
-    def agrees(self):
-        """Whether the clusters and metrics topics tell of exactly the points on the labels topic."""
-        told = {cluster: value["size"] for cluster, value in self.clusters.items() if value["size"]}
-        return bool(self.metrics) and self.metrics[-1]["points"] == len(self.labels) and told == self.sizes()
-
     def settle(self, points=None, quiet=0.8):
         """Wait until all input is committed, the topics agree, and nothing has been published for `quiet` seconds."""
         seen = None
         while seen != (self.label_records, len(self.metrics)):
-            self.wait_for(lambda: read_lag(self.admin, self.topics) == (0, 0), "no lag")
+            self.wait_for(lambda: self.offsets.lag() == (0, 0), "no lag")
             self.wait_for(lambda: points in (None, len(self.labels)) and self.agrees(), f"{points} agreeing labels")
             seen = self.label_records, len(self.metrics)
             self.poll(quiet)
         return self
-
-    def _take(self, record):
-        kind = record.topic().rsplit("-", 1)[1]
-        if kind == "rejects":
-            self.rejects.append(record)
-            return
-        key, value = record.key().decode(), record.value() and json.loads(record.value())
-        if kind == "labels":
-            self._take_label(key, value)
-        elif kind == "clusters":
-            self.clusters.pop(int(key), None)
-            self.clusters |= {int(key): value} if value else {}
-        else:
-            getattr(self, kind).append(value)
-
-    def _take_label(self, key, value):
-        before = self.labels.pop(key, {"cluster": None})["cluster"]
-        self.label_records += 1
-        if value is None:
-            assert before is not None, f"a tombstone for {key}, which has no label"
-        else:
-            assert value["previous"] == before != value["cluster"], f"{key} had {before}, and got {value}"
-            self.labels[key] = value

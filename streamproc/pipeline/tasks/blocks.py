@@ -66,10 +66,10 @@ def unseen_rows(value: bytes, marks: dict[int, Mark]) -> Batch:
     unseen = np.ones(len(block.batch), np.bool_)
     for source in np.flatnonzero(np.bincount(block.batch.sources)).tolist():
         rows = np.flatnonzero(block.batch.sources == source)
-        first, last = (_mark(block, row) for row in (rows[0], rows[-1]))
+        first, last = (_mark(block, row) for row in rows[[0, -1]].tolist())
         mark = marks.get(source)
         if mark is not None and first <= mark:
-            unseen[rows] = [_mark(block, row) > mark for row in rows]
+            unseen[rows] = [_mark(block, row) > mark for row in rows.tolist()]
         marks[source] = max(last, mark or last)
     return block.batch if unseen.all() else block.batch.take(unseen)
 

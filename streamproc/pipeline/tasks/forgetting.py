@@ -1,15 +1,19 @@
 """When a shard may forget a delete, which it remembers so that an overtaken insert cannot undo it."""
 
+from collections.abc import Iterable
+
 from streamproc.engine.messages import Batch
 
-END_OF_TIME = 2**62
+GRACE_SECONDS = 10  # for a producer to deliver an insert that a delete has overtaken
+
+_END_OF_TIME = 2**62
 
 
 class Forgetting:
-    """One sweep at a time: `open`, then look at how far the input is routed, then `schedule`."""
+    """One sweep at a time: `open`, wait out the grace, look at how far the input is routed, then `schedule`."""
 
     def __init__(self) -> None:
-        self._spared = END_OF_TIME  # the lowest timestamp of the deletes that came after `open`
+        self._spared = _END_OF_TIME  # the lowest timestamp of the deletes that came after `open`
         self._scheduled: tuple[int, int] | None = None
 
     def note(self, batch: Batch) -> None:
@@ -18,12 +22,15 @@ class Forgetting:
     def open(self) -> bool:
         """Begin a sweep, unless one is under way."""
         if self._scheduled is None:
-            self._spared = END_OF_TIME
+            self._spared = _END_OF_TIME
         return self._scheduled is None
 
-    def schedule(self, stamp: int, block: int) -> None:
-        """Since `open`, each input partition was seen routed past `stamp` or to its end, into blocks below `block`."""
-        self._scheduled = stamp, block
+    def schedule(self, behind: Iterable[int], block: int) -> None:
+        """`behind` has the timestamp reached in each input partition that was not routed to its end.
+
+        All that was routed by then is in blocks below `block`.
+        """
+        self._scheduled = min((stamp - 1000 * GRACE_SECONDS for stamp in behind), default=_END_OF_TIME), block
 
     def due(self, next_block: int) -> int | None:
         """The timestamp up to which deletes can be forgotten now, if a sweep is complete."""

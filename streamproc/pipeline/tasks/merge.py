@@ -65,7 +65,7 @@ class MergeTask:
         for shard, model in result.models.items():
             pieces = chunks.cut(codec.encode(model))
             writes.append(Write(topics.models, shard, [b"%d" % index for index in range(len(pieces))], pieces))
-        clusters = [cluster and cluster_value(cluster) for cluster in result.clusters.values()]
+        clusters = [cluster_value(cluster) if cluster else None for cluster in result.clusters.values()]
         event_keys = [b"%d" % event.cluster for event in result.events]
         return [
             *writes,

@@ -29,6 +29,7 @@ MAX_UNCOMMITTED_BYTES = 32 << 20
 class Progress(msgspec.Struct):
     next_block: int = 0
     next_model: int = 0
+    rows: int = 0  # ever applied; an audit compares it with the input
     marks: dict[int, Mark] = {}  # by input partition
     positions: dict[int, Position] = {}  # of the input partitions that this shard's owner routes
 
@@ -58,6 +59,7 @@ class ShardTask:
         self.forgetting = Forgetting()
         self.sealed = _copy(self.progress)
         self._models = Assembler()
+        self.next_model = self.progress.next_model  # ahead of the stored offset while a model is half read
         self._start_summaries()
         self._rejects: list[Rejected] = []
         self._oldest_stamp: int | None = None
@@ -78,6 +80,7 @@ class ShardTask:
             )
         batch = unseen_rows(value, self.progress.marks)
         self.progress.next_block = offset + 1
+        self.progress.rows += len(batch)
         self._uncommitted_bytes += len(value)
         if len(batch):
             self.forgetting.note(batch)
@@ -88,12 +91,13 @@ class ShardTask:
 
     def take_model(self, offset: int, key: bytes, value: bytes) -> None:
         """Take the next record of the models topic."""
+        self.next_model = offset + 1
         if key == RESEND:
             self._start_summaries()
         elif (message := self._models.add(value)) is not None:
             self.shard.adopt(codec.decode(message, Model))
         else:
-            return  # a restart must read a model from its first chunk
+            return
         self.progress.next_model = offset + 1
 
     def take_routed(self, routed: Routed) -> None:
@@ -125,6 +129,11 @@ class ShardTask:
         self._add_state(checkpoint)
         return checkpoint
 
+    def _start_summaries(self) -> None:
+        self._summaries = SummarySender()
+        self._summary_due = -math.inf
+        self._told: tuple[int, ...] = ()
+
     def _add_output(self, checkpoint: Checkpoint) -> None:
         topics, labels = self._config.topics, checkpoint.labels
         if len(labels):
@@ -148,11 +157,6 @@ class ShardTask:
             checkpoint.state_bytes = len(part.data)
         checkpoint.writes.append(self._ledger.seal(checkpoint.progress))
 
-    def _start_summaries(self) -> None:
-        self._summaries = SummarySender()
-        self._summary_due = -math.inf
-        self._told: tuple[int, ...] = ()
-
 
 def _copy(progress: Progress) -> Progress:
-    return Progress(progress.next_block, progress.next_model, dict(progress.marks), dict(progress.positions))
+    return msgspec.structs.replace(progress, marks=dict(progress.marks), positions=dict(progress.positions))

@@ -17,7 +17,7 @@ from streamproc.pipeline.worker.routing import Router
 
 def new_app(connection: Connection, config: WorkerConfig) -> App:
     return App(
-        config.topics.named("workers"),
+        config.topics.workers,
         **connection.faust(),
         ConsumerScheduler=Chaining,
         broker_client_id="streamproc",

@@ -5,6 +5,7 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.lag import Offsets
 from streamproc.pipeline.metrics import Metrics
 
 _WRITING = {
@@ -19,7 +20,10 @@ _WRITING = {
 class Clients:
     def __init__(self, connection: Connection, config: WorkerConfig, metrics: Metrics) -> None:
         self.connection, self.config, self.metrics = connection, config, metrics
-        self.admin = AdminClient(connection.confluent({"reconnect.backoff.max.ms": 1000}))
+        self.admin = AdminClient(
+            connection.confluent({"reconnect.backoff.max.ms": 1000, "allow.auto.create.topics": False})
+        )
+        self.offsets = Offsets(connection, config.topics, timeout=3)
         # A shard drops rows below the last one it took, so a block must never overtake one that failed.
         self.plain = Producer(
             connection.confluent({**_WRITING, "enable.gapless.guarantee": True, "message.timeout.ms": 0})

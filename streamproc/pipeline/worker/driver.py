@@ -1,11 +1,14 @@
 """Every use of Faust's and aiokafka's private parts. Both are pinned, and the tests on Kafka cover each override."""
 
 import asyncio
+import contextlib
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol, cast
 
 import faust
+from aiokafka.errors import IllegalStateError
+from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.transport.utils import DefaultSchedulingStrategy
 from faust.types import TP, Message
@@ -60,7 +63,8 @@ class Consumer(driver.Consumer):
 
     async def read_from(self, offsets: Mapping[TP, int]) -> None:
         self._resume(set(offsets))
-        await self.seek_wait(offsets)
+        with contextlib.suppress(IllegalStateError):  # a rebalance took them away, and a new seek will follow it
+            await self.seek_wait(offsets)
 
     def last_fetched(self, tp: TP) -> int:
         return cast(Chaining, self.scheduler).fetched.get(tp, -1)
@@ -116,7 +120,7 @@ class _Transport(driver.Transport):
 class App(faust.App):
     """A Faust app that reads through `Consumer`, and writes nothing."""
 
-    class BootStrategy(faust.App.BootStrategy):
+    class BootStrategy(base.BootStrategy):
         enable_kafka_producer = False
 
     listener: Listener

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicCollection, TopicPartition
 
-from streamproc.pipeline.lag import end_offsets, first_offsets
 from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.tasks.positions import InputLog, Position
 from streamproc.pipeline.worker.clients import Clients
@@ -45,11 +44,13 @@ class InputReader:
     """Every method blocks, and raises KafkaException if the broker fails it. After any error, `open` again."""
 
     def __init__(self, clients: Clients) -> None:
-        self._admin, self._topic = clients.admin, clients.config.topics.points
-        self._consumer = Consumer(clients.connection.confluent({**_READING, "group.id": clients.config.topics.group}))
+        self._admin, self._offsets, self._topic = clients.admin, clients.offsets, clients.config.topics.points
+        self._settings = clients.connection.confluent({**_READING, "group.id": clients.config.topics.group})
+        self._consumer: Consumer | None = None
         self._positions: Mapping[int, Position] = {}
         self._shape, self._checked_at = ("", 0), 0.0
-        self._count = 1000
+        self._row_bytes = 8 * clients.config.layout.dimensions  # even a tombstone becomes a row
+        self._count = 100
 
     @property
     def partitions(self) -> int:
@@ -60,7 +61,7 @@ class InputReader:
         topic_id, count = self._shape = self._current_shape()
         shares = {shard: [(self._topic, number) for number in range(shard, count, shard_count)] for shard in shards}
         partitions = [at for share in shares.values() for at in share]
-        first, end = first_offsets(self._admin, partitions), end_offsets(self._admin, partitions)
+        first, end = self._offsets.first(partitions), self._offsets.end(partitions)
         return {
             shard: InputLog(self._topic, topic_id, {at[1]: range(first[at], end[at]) for at in share})
             for shard, share in shares.items()
@@ -68,15 +69,20 @@ class InputReader:
 
     def open(self, positions: Mapping[int, Position]) -> None:
         self._positions = {number: at for number, at in positions.items() if number < self.partitions}
+        self.release()
+        self._consumer = Consumer(self._settings)  # a used one remembers the topic as it was
         self._consumer.assign(
             [TopicPartition(self._topic, number, at.offset) for number, at in self._positions.items()]
         )
 
     def release(self) -> None:
-        self._consumer.unassign()
+        if self._consumer is not None:
+            self._consumer.close()
+        self._consumer = None
 
     def read(self) -> Reading:
         """What comes within a moment. Raises InputChanged."""
+        assert self._consumer is not None
         first = self._consumer.poll(_IDLE_SECONDS)
         messages = [] if first is None else [first, *self._consumer.consume(self._count, _GATHER_SECONDS)]
         # The client would go on at the old offsets in a topic that was made again, so look before using its records.
@@ -90,7 +96,8 @@ class InputReader:
 
     def _by_partition(self, messages: list[Message]) -> list[Fetch]:
         sample = messages[::16]
-        self._count = max(1, min(_READ_RECORDS, _READ_BYTES * len(sample) // (sum(map(len, sample)) + 1)))
+        record_bytes = max(self._row_bytes, sum(map(len, sample)) // len(sample))
+        self._count = min(_READ_RECORDS, _READ_BYTES // record_bytes + 1)
         numbers = np.fromiter(map(Message.partition, messages), np.int64, len(messages))
         runs: dict[int, list[Message]] = defaultdict(list)
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(messages)]):

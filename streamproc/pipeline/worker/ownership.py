@@ -11,7 +11,6 @@ from faust.types import TP
 
 from streamproc.engine.codec import FormatError
 from streamproc.errors import UserError
-from streamproc.pipeline.lag import end_offsets
 from streamproc.pipeline.tasks.ledger import Entries, Ledger
 from streamproc.pipeline.tasks.writes import take_over
 from streamproc.pipeline.worker.clients import Clients
@@ -46,7 +45,7 @@ class Ownership:
         self.tables = {topic: StateTable(app, topic) for topic in (self._topics.state, self._topics.merge_state)}
         self.terms = app.channel()
         self.runners: dict[TP, Runner] = {}
-        self.waiting_for: str | None = "joining the group"
+        self.waiting_for: str | None = "the group"
         self.reading_state = False
         self._claims: dict[TP, _Claim] = {}
         self._term: Term | None = None
@@ -77,7 +76,7 @@ class Ownership:
     async def claim(self, changelogs: Iterable[TP]) -> Mapping[TP, int]:
         assigned = set(changelogs)
         async with self._changing:
-            self.waiting_for, self._claimed_at = "restoring state", time.monotonic()
+            self.waiting_for, self._claimed_at = "stored state", time.monotonic()
             self._claims = {}
             self.runners = {tp: runner for tp, runner in self.runners.items() if tp in assigned}
             for table in self.tables.values():
@@ -115,7 +114,7 @@ class Ownership:
             self._report_ownership()
             self.waiting_for = None
             log.info("Running %s", ", ".join(sorted(runner.name for runner in self.runners.values())) or "as a spare")
-        await self.terms.put(term)
+        await self.terms.put(term)  # type: ignore[arg-type]
         await self._app.reader.read_from(self.cursors())
 
     def cursors(self) -> dict[TP, int]:
@@ -143,7 +142,7 @@ class Ownership:
                 runner = ShardRunner(self._clients, writer, tp.partition, entries)
                 log.info("Restored %s with %d points", runner.name, runner.task.shard.points)
                 return runner
-            [summaries_end] = end_offsets(self._clients.admin, [(self._topics.summaries, 0)]).values()
+            [summaries_end] = self._clients.offsets.end([(self._topics.summaries, 0)]).values()
             return MergeRunner(self._clients, writer, entries, summaries_end)
         except FormatError as error:
             raise UserError(

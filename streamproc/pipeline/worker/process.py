@@ -61,7 +61,7 @@ class Process:
             service.loop.add_signal_handler(number, service.end)
         self._service = service
         await service.run()
-        log.info("Stopped")
+        log.info("Stopped, after applying %d upserts and deletes", self.metrics.applied_by_shard.total())
 
     def health(self) -> Health:
         memory, service = self._memory, self._service

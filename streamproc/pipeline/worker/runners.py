@@ -72,8 +72,8 @@ class ShardRunner(Runner):
         self._committing = asyncio.Lock()
 
     def cursors(self) -> dict[TP, int]:
-        topics, index, progress = self._clients.config.topics, self.task.index, self.task.progress
-        return {TP(topics.blocks, index): progress.next_block, TP(topics.models, index): progress.next_model}
+        topics, task = self._clients.config.topics, self.task
+        return {TP(topics.blocks, task.index): task.progress.next_block, TP(topics.models, task.index): task.next_model}
 
     async def run(self, stop: asyncio.Event) -> None:
         self._report_size()

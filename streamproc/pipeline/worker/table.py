@@ -2,16 +2,15 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
 
 import faust
-from faust.types import TP, EventT
+from faust.types import TP, EventT, Message
 
 from streamproc.pipeline.tasks.ledger import Entries
 from streamproc.pipeline.worker.driver import is_next
 
 
-class StateTable(faust.Table):
+class StateTable(faust.Table[bytes, bytes]):
     """Holds a partition's entries only from its recovery until its task has taken them."""
 
     def __init__(self, app: faust.App, topic: str) -> None:
@@ -39,11 +38,11 @@ class StateTable(faust.Table):
         """Before the beginning, even if an earlier recovery had read some."""
         return -1
 
-    def apply_changelog_batch(self, batch: Iterable[EventT]) -> None:
+    def apply_changelog_batch(self, batch: Iterable[EventT[bytes]]) -> None:
         super().apply_changelog_batch([event for event in batch if self._follows(event.message)])
         self.moved_at = time.monotonic()
 
-    def _follows(self, message: Any) -> bool:
+    def _follows(self, message: Message) -> bool:
         if message.partition not in self._next or not is_next(message, self._next[message.partition]):
             return False
         self._next[message.partition] = message.offset + 1

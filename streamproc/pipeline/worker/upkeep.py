@@ -10,16 +10,16 @@ from collections.abc import Mapping
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from streamproc.pipeline.lag import Commit, Partition, commit_offsets, committed, end_offsets, partitions_of
-from streamproc.pipeline.tasks.forgetting import END_OF_TIME
+from streamproc.pipeline.lag import Commit, Partition, partitions_of
+from streamproc.pipeline.tasks.forgetting import GRACE_SECONDS
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.input import InputReader
 from streamproc.pipeline.worker.ownership import Ownership
 
 _TIMEOUT = 3.0
+_TRIM_SECONDS = 3.0
 _RENEW_SECONDS = 3600.0  # Kafka expires the offsets of a group that has no members
 _BLOCKS_AHEAD = 128  # for each shard that may be routing
-_GRACE_SECONDS = 10.0  # for a producer to deliver an insert that a delete has overtaken
 _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_MEMBER_ID)
 
 log = logging.getLogger(__name__)
@@ -28,10 +28,10 @@ log = logging.getLogger(__name__)
 class Upkeep:
     def __init__(self, clients: Clients, ownership: Ownership, reader: InputReader) -> None:
         self._admin, self._metrics, self._topics = clients.admin, clients.metrics, clients.config.topics
-        self._ownership, self._reader = ownership, reader
+        self._offsets, self._ownership, self._reader = clients.offsets, ownership, reader
         self._blocks = partitions_of(self._topics.blocks, clients.config.settings.shards)
         self._trimmed: dict[Partition, int] = {}
-        self._renewed_at = time.monotonic()
+        self._renewed_at = self._trimmed_at = time.monotonic()
         self._refusals: set[str] = set()
         self.broker_up = True
         self.shards_behind = False
@@ -60,39 +60,37 @@ class Upkeep:
     async def forget_deletes(self) -> None:
         while True:
             sweeps = [runner.task for runner in self._ownership.shards.values() if runner.task.forgetting.open()]
-            await asyncio.sleep(_GRACE_SECONDS)
+            await asyncio.sleep(GRACE_SECONDS)
             if not (sweeps and self._reader.partitions):
                 continue
             try:
-                stamp = await self._routed_through()
-                ends = await asyncio.to_thread(end_offsets, self._admin, self._blocks)
+                behind = await self._stamps_behind()
+                ends = await asyncio.to_thread(self._offsets.end, self._blocks)
             except KafkaException:
                 continue
             for task in sweeps:
-                task.forgetting.schedule(stamp, ends[self._topics.blocks, task.index])
+                task.forgetting.schedule(behind, ends[self._topics.blocks, task.index])
 
-    async def _routed_through(self) -> int:
-        """A timestamp that every input partition has been routed past, unless it has been routed to its end."""
-        ends = await asyncio.to_thread(
-            end_offsets, self._admin, partitions_of(self._topics.points, self._reader.partitions)
-        )
+    async def _stamps_behind(self) -> list[int]:
+        """The timestamp reached in each input partition that is not routed to its end, by any worker."""
+        partitions = partitions_of(self._topics.points, self._reader.partitions)
+        ends = await asyncio.to_thread(self._offsets.end, partitions)
         await asyncio.sleep(2)  # for the offsets to get there, if their routers keep up
-        commits = await asyncio.to_thread(committed, self._admin, self._topics.group)
-        behind = [commit for at, end in ends.items() if (commit := commits.get(at, Commit(-1))).offset < end]
-        stamps = [int(commit.note) if commit.note.isdigit() else 0 for commit in behind]
-        return min((stamp - int(1000 * _GRACE_SECONDS) for stamp in stamps), default=END_OF_TIME)
+        commits = await asyncio.to_thread(self._offsets.committed, partitions)
+        behind = [commit for at, commit in commits.items() if commit.offset < ends[at]]
+        return [int(commit.note) if commit.note.isdigit() else 0 for commit in behind]
 
     def _turn(self, own: Mapping[Partition, Commit], read: Mapping[Partition, int]) -> None:
         ends = self._probe()
-        commits = committed(self._admin, self._topics.group, _TIMEOUT)
+        commits = self._offsets.committed({*self._blocks, *own})
         renew = time.monotonic() > self._renewed_at + _RENEW_SECONDS
-        if changed := {at: commit for at, commit in own.items() if renew or commits.get(at) != commit}:
-            commit_offsets(self._admin, self._topics.group, changed, _TIMEOUT)
+        if changed := {at: commit for at, commit in own.items() if renew or commits[at] != commit}:
+            self._offsets.commit(changed)
             self._renewed_at = time.monotonic() if renew else self._renewed_at
         commits.update(own)
-        waiting = max(ends[at] - commits.get(at, Commit(0)).offset for at in self._blocks)
+        waiting = max(ends[at] - commits[at].offset for at in self._blocks)
         self.shards_behind = waiting > _BLOCKS_AHEAD * len(self._blocks)
-        ends |= end_offsets(self._admin, own.keys() - ends.keys(), _TIMEOUT)
+        ends |= self._offsets.end(own.keys() - ends.keys())
         for stage, topic in (("input", self._topics.points), ("blocks", self._topics.blocks)):
             lag = {at[1]: max(0, ends[at] - commit.offset) for at, commit in own.items() if at[0] == topic}
             self._metrics.set_lag(stage, lag)
@@ -100,7 +98,7 @@ class Upkeep:
 
     def _probe(self) -> dict[Partition, int]:
         try:
-            ends = end_offsets(self._admin, self._blocks, _TIMEOUT)
+            ends = self._offsets.end(self._blocks)
         except KafkaException as error:
             if self.broker_up:
                 log.warning("Kafka does not answer: %s", error.args[0].str())
@@ -113,11 +111,15 @@ class Upkeep:
 
     def _trim(self, read: Mapping[Partition, int]) -> None:
         moved = {at: offset for at, offset in read.items() if offset > self._trimmed.get(at, 0)}
-        if moved:
-            trims = [TopicPartition(*at, offset) for at, offset in moved.items()]
-            for trimmed in self._admin.delete_records(trims, request_timeout=_TIMEOUT, operation_timeout=1).values():
-                trimmed.result()
-            self._trimmed |= moved
+        if not moved or time.monotonic() < self._trimmed_at + _TRIM_SECONDS:
+            return
+        self._trimmed_at = time.monotonic()
+        for topic in {topic for topic, _ in moved}:
+            self._admin.list_topics(topic, _TIMEOUT)  # the call below would not notice a new leader
+        trims = [TopicPartition(*at, offset) for at, offset in moved.items()]
+        for trimmed in self._admin.delete_records(trims, request_timeout=_TIMEOUT, operation_timeout=1).values():
+            trimmed.result()
+        self._trimmed |= moved
 
     def _note(self, error: KafkaError) -> None:
         if error.code() in _REFUSALS and error.name() not in self._refusals:

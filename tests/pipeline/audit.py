@@ -1,0 +1,122 @@
+"""An independent check of the guarantee: what the input calls for, against what was published and stored."""
+
+import json
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+from streamproc.pipeline.tasks.shard import ShardTask
+
+
+class Published:
+    """The output topics, record by record. Asserts that each label's `previous` is right."""
+
+    def __init__(self):
+        self.labels, self.clusters = {}, {}  # the last value of each live key
+        self.label_records, self.events, self.metrics, self.rejects = 0, [], [], []
+
+    def sizes(self):
+        """Counted from the labels, without outliers."""
+        return dict(Counter(label["cluster"] for label in self.labels.values() if label["cluster"] >= 0))
+
+    def agrees(self):
+        """Whether the clusters and metrics topics tell of exactly the points on the labels topic."""
+        told = {cluster: value["size"] for cluster, value in self.clusters.items() if value["size"]}
+        return bool(self.metrics) and self.metrics[-1]["points"] == len(self.labels) and told == self.sizes()
+
+    def take(self, record):
+        kind = record.topic().rsplit("-", 1)[1]
+        if kind == "rejects":
+            self.rejects.append(record)
+            return
+        key, value = record.key().decode(), record.value() and json.loads(record.value())
+        if kind == "labels":
+            self._take_label(key, value)
+        elif kind == "clusters":
+            self.clusters.pop(int(key), None)
+            self.clusters |= {int(key): value} if value else {}
+        else:
+            getattr(self, kind).append(value)
+
+    def _take_label(self, key, value):
+        before = self.labels.pop(key, {"cluster": None})["cluster"]
+        self.label_records += 1
+        if value is None:
+            assert before is not None, f"a tombstone for {key}, which has no label"
+        else:
+            assert value["previous"] == before != value["cluster"], f"{key} had {before}, and got {value}"
+            self.labels[key] = value
+
+
+class Expected(NamedTuple):
+    points: dict  # id -> vector
+    revisions: int  # upserts and deletes
+    rejects: list  # (partition, offset)
+
+
+def expected_from(records):
+    """Work out the result of these input records, each partition's in log order, without any of the product's code."""
+    last, revisions, rejects = defaultdict(dict), 0, []
+    for record in records:
+        try:
+            points = _points_in(record)
+        except ValueError:
+            rejects.append((record.partition(), record.offset()))
+            continue
+        revisions += len(points)
+        for name, vector in points:
+            last[name][record.partition()] = record.timestamp()[1], vector is None, record.partition(), vector
+    winners = {name: max(by_partition.values())[-1] for name, by_partition in last.items()}
+    return Expected({name: vector for name, vector in winners.items() if vector}, revisions, sorted(rejects))
+
+
+def _points_in(record):
+    if record.value() is None:
+        return [(record.key().decode(), None)]
+    value = json.loads(record.value())
+    if isinstance(value, list):
+        return [(point["id"], point["vector"]) for point in value]
+    return [(record.key().decode(), value["vector"])]
+
+
+def table_of(records):
+    """What a compacted topic comes to."""
+    latest = {record.key(): record.value() for record in records}
+    return {key: value for key, value in latest.items() if value is not None}
+
+
+def check(expected, published, config, state):
+    """Raise AssertionError unless the promise holds. `state` has each shard's table."""
+    assert published.labels.keys() == expected.points.keys(), "the labels are not those of the live points"
+    assert published.agrees(), "the clusters and metrics topics disagree with the labels"
+    assert sorted(map(origin_of, published.rejects)) == expected.rejects, "a reject is missing or doubled"
+    _check_cluster_ids(published)
+    _check_state(expected, published, [ShardTask(config, index, table) for index, table in enumerate(state)])
+
+
+def origin_of(reject):
+    headers = dict(reject.headers())
+    return int(headers["streamproc.partition"]), int(headers["streamproc.offset"])
+
+
+def _check_cluster_ids(published):
+    begun, ended = Counter(), set()
+    for event in published.events:
+        if event["type"] in ("born", "split"):
+            begun[event["cluster"]] += 1
+        else:
+            ended |= {event["cluster"]} if event["type"] == "died" else set(event["parents"]) - {event["cluster"]}
+    assert max(begun.values(), default=1) == 1, "a cluster id was given out twice"
+    assert begun.keys() - ended == published.clusters.keys(), "the events do not lead to the live clusters"
+    versions = [record["model"] for record in published.metrics]
+    assert versions == sorted(versions), "a model version was given out twice"
+
+
+def _check_state(expected, published, tasks):
+    assert sum(task.progress.rows for task in tasks) == expected.revisions, "a revision was lost or applied twice"
+    assert sum(task.shard.points for task in tasks) == len(expected.points), "the model has too many or few points"
+    stored = {}
+    for task in tasks:
+        ids, vectors, labels = task.shard.sample(task.shard.points + 1)
+        stored |= zip(ids.to_strings(), zip(vectors.tolist(), labels.tolist(), strict=True), strict=True)
+    wanted = {name: (vector, published.labels[name]["cluster"]) for name, vector in expected.points.items()}
+    assert stored == wanted, "a stored point has the wrong vector or label"
