@@ -1,0 +1,98 @@
+"""Owners of the real tasks, with the steps that a worker would take spelled out so that a seed can order them."""
+
+from itertools import islice
+
+import numpy as np
+
+from streamproc.pipeline.records.fetch import Fetch
+from streamproc.pipeline.tasks import route, writes
+from streamproc.pipeline.tasks.ledger import Ledger
+from streamproc.pipeline.tasks.merge import MergeTask
+from streamproc.pipeline.tasks.positions import InputLog, reconcile
+from streamproc.pipeline.tasks.shard import ShardTask
+from tests.pipeline.audit import table_of
+from tests.pipeline.simulation.kafka import PlainProducer, TransactionalProducer
+
+
+class Owner:
+    def __init__(self, world, name, topic, partition):
+        self.world, self.kafka, self.topics = world, world.kafka, world.config.topics
+        self.writer = TransactionalProducer(self.kafka, world.faults, name)
+        self.plain = PlainProducer(self.kafka, world.faults, world.random)
+        barrier = writes.take_over(self.writer, self.plain, Ledger(topic, partition).barrier())
+        self.entries = table_of(self.kafka.read(topic, partition, 0, barrier + 1))
+
+    def some(self, topic, partition, start, most):
+        return list(islice(self.kafka.read(topic, partition, start), self.world.random.randint(1, most)))
+
+
+class ShardOwner(Owner):
+    def __init__(self, world, index):
+        super().__init__(world, f"shard-{index}", world.config.topics.state, index)
+        self.task = ShardTask(world.config, index, self.entries)
+        self._cut = self._input_ends = None
+        own = range(index, world.partitions, world.config.settings.shards)
+        log = InputLog("points", "id", {number: range(self.kafka.end(self.topics.points, number)) for number in own})
+        self.task.progress.positions, _ = reconcile(self.task.progress.positions, log)
+        self.steps = [self.route, self.take_blocks, self.take_models, self.checkpoint, self.checkpoint, self.sweep]
+
+    def route(self):
+        fetches = []
+        for number, position in self.task.progress.positions.items():
+            if records := self.some(self.topics.points, number, position.offset, 40):
+                columns = [(record.key(), record.value(), record.offset(), record.timestamp()[1]) for record in records]
+                keys, values, offsets, stamps = zip(*columns, strict=True)
+                fetches.append(Fetch(number, position.generation, keys, values, np.array(offsets), np.array(stamps)))
+        for routed in route.route(self.world.config, self.world.decoder, self.plain, fetches):
+            self.task.take_routed(routed)
+
+    def take_blocks(self):
+        for record in self.some(self.topics.blocks, self.task.index, self.task.progress.next_block, 8):
+            self.task.take_block(record.offset(), record.value())
+
+    def take_models(self):
+        for record in self.some(self.topics.models, self.task.index, self.task.next_model, 8):
+            self.task.take_model(record.offset(), record.key(), record.value())
+
+    def checkpoint(self):
+        """Two steps, since a worker goes on with its input while a commit is under way."""
+        if self._cut is None:
+            self._cut = self.task.cut(self.world.now)
+        else:
+            writes.commit(self.writer, self._cut.writes)
+            self.world.positions |= self._cut.progress.positions
+            self._cut = None
+
+    def sweep(self):
+        if self._input_ends is None:
+            if self.task.forgetting.open():
+                self._input_ends = [self.kafka.end(self.topics.points, at) for at in range(self.world.partitions)]
+            return
+        reached = [self.world.positions.get(number) for number in range(self.world.partitions)]
+        behind = [
+            at.stamp if at else 0
+            for at, end in zip(reached, self._input_ends, strict=True)
+            if not at or at.offset < end
+        ]
+        self.task.forgetting.schedule(behind, self.kafka.end(self.topics.blocks, self.task.index))
+        self._input_ends = None
+
+
+class MergeOwner(Owner):
+    def __init__(self, world):
+        super().__init__(world, "merge", world.config.topics.merge_state, 0)
+        self.task, self._next = MergeTask(world.config, self.entries), self.kafka.end(self.topics.summaries, 0)
+        self.steps = [self.take_summaries, self.merge]
+
+    def take_summaries(self):
+        for record in self.some(self.topics.summaries, 0, self._next, 40):
+            self.task.take_summary(record.key(), record.value(), self.world.now)
+            self._next = record.offset() + 1
+
+    def merge(self):
+        if requests := self.task.requests(self.world.now):
+            writes.commit(self.writer, requests)
+        if summaries := self.task.due(self.world.now):
+            writes.commit(
+                self.writer, self.task.writes(self.task.merger.merge(summaries, self.world.now), self.world.now, 0)
+            )

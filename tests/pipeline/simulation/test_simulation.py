@@ -1,0 +1,78 @@
+import pytest
+
+from streamproc.pipeline.tasks import blocks, chunks, route, shard, writes
+from streamproc.pipeline.tasks.forgetting import Forgetting
+from tests.pipeline.simulation.world import World
+
+SEEDS = 300
+WRITTEN_BY = {
+    "shard": ("labels", "rejects", "summaries", "state"),
+    "merge": ("merges", "models", "clusters", "events", "metrics"),
+}
+
+
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    """So that a few hundred points meet every bound."""
+    monkeypatch.setattr(chunks, "PAYLOAD_BYTES", 2000)
+    monkeypatch.setattr(blocks, "PAYLOAD_BYTES", 1000)
+    monkeypatch.setattr(shard, "MAX_LABELS", 25)
+
+
+def test_the_promise_holds_through_a_crash_at_every_step():
+    crashed_at = set()
+    for seed in range(SEEDS):
+        try:
+            crashed_at |= World(seed).run().faults.crashed_at
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+    steps = {
+        f"{when} delivery to sim-{topic}" for when in ("before", "after") for topic in ("blocks", "state", "merges")
+    }
+    for role, topics in WRITTEN_BY.items():
+        steps |= {f"{when} {step}" for when in ("before", "after") for step in (f"fencing {role}", f"{role} commits")}
+        steps |= {f"before {role} begins", *(f"before {role} writes sim-{topic}" for topic in topics)}
+    assert crashed_at == steps
+
+
+def commit_in_two(is_first):
+    def broken(writer, all_writes, commit=writes.commit):
+        commit(writer, [write for write in all_writes if is_first(write.topic)])
+        commit(writer, [write for write in all_writes if not is_first(write.topic)])
+
+    return broken
+
+
+def barrier_before_fence(writer, plain, barrier):
+    [offset] = writes.deliver(plain, [barrier])
+    writer.init_transactions(1)
+    return offset
+
+
+def deliver_a_step_late(plain, new_writes):
+    writes.deliver(plain, getattr(plain, "held", []))
+    plain.held = new_writes
+
+
+def without_marks(value, marks):
+    return blocks.unseen_rows(value, {})
+
+
+BROKEN = {
+    "labels before state": (writes, "commit", commit_in_two(lambda topic: topic == "sim-labels")),
+    "state before labels": (writes, "commit", commit_in_two(lambda topic: topic == "sim-state")),
+    "events before the id counter": (writes, "commit", commit_in_two(lambda topic: topic == "sim-events")),
+    "barrier before fence": (writes, "take_over", barrier_before_fence),
+    "position before blocks": (route, "deliver", deliver_a_step_late),
+    "repeats applied": (shard, "unseen_rows", without_marks),
+    "deletes forgotten at once": (Forgetting, "due", lambda self, next_block: 2**62),
+}
+
+
+@pytest.mark.parametrize("fault", BROKEN)
+def test_the_audit_catches_a_broken_order(fault, monkeypatch):
+    monkeypatch.setattr(*BROKEN[fault])
+    with pytest.raises(AssertionError):
+        for seed in range(SEEDS):
+            World(seed).run()
