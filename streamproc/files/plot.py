@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -12,16 +13,16 @@ from matplotlib.patheffects import withStroke
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.methods.arrays import Bools, Floats, Int32s
+from streamproc.methods.arrays import Bools, Floats, Ints
 
-_NAMED_CLUSTERS = 18
+_NAMED_CLUSTERS = 100
 # Strong colours first, then their pale twins; grey is kept for outliers.
 _PALETTE = [shade for first in (0, 1) for shade in range(first, 20, 2) if shade not in (14, 15)]
 _MARGIN = 3  # outliers further out than this many times the clusters' extent would squash them into a dot
 
 
 def draw(
-    vectors: Floats, labels: Int32s, sizes: Mapping[int, int], names: Sequence[str], settings: Settings, title: str
+    vectors: Floats, labels: Ints, sizes: Mapping[int, int], names: Sequence[str], settings: Settings, title: str
 ) -> Figure:
     """`vectors` and `labels` may be a sample; `sizes` counts all the points of each label."""
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):  # a $ in a name is just a $
@@ -34,9 +35,8 @@ def draw(
         hidden = "" if shown.all() else f"\n{np.count_nonzero(~shown):,} far out of view"
         axes.set(title=title + hidden, xlabel=axis_names[0], ylabel=axis_names[1])
         axes.spines[["top", "right"]].set_visible(False)
-        if shown.any():
-            enlarged = 7 / _area(int(shown.sum())) ** 0.5
-            figure.legend(loc="outside right upper", frameon=False, title="cluster (points)", markerscale=enlarged)
+        enlarged = 7 / _area(int(shown.sum())) ** 0.5
+        figure.legend(loc="outside right upper", frameon=False, title="cluster (points)", markerscale=enlarged)
     return figure
 
 
@@ -72,20 +72,33 @@ def _area(points: int) -> float:
     return float(np.clip(60_000 / max(points, 1), 3, 24))
 
 
-def _scatter(axes: Axes, places: Floats, labels: Int32s, sizes: Mapping[int, int]) -> None:
-    area = _area(len(places))
-    for rank, cluster in enumerate(sorted(set(sizes) - {OUTLIER}, key=lambda cluster: -sizes[cluster])):
-        own = places[labels == cluster]
-        colour = matplotlib.colormaps["tab20"](_PALETTE[rank % len(_PALETTE)])
-        named = rank < _NAMED_CLUSTERS
-        label = f"{cluster} ({sizes[cluster]:,})" if named else None
-        axes.scatter(own[:, 0], own[:, 1], area, color=colour, linewidths=0, alpha=0.7, label=label)
-        if named and len(own):
-            # On a member, because the centre of a ring or of a cluster across the date line is empty.
-            x, y = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
-            outline = [withStroke(linewidth=2.5, foreground="white")]
-            axes.annotate(str(cluster), (x, y), (4, 4), textcoords="offset points", size=9, path_effects=outline)
+def _scatter(axes: Axes, places: Floats, labels: Ints, sizes: Mapping[int, int]) -> None:
+    dots: dict[str, Any] = {"s": _area(len(places)), "linewidths": 0, "alpha": 0.7}
+    clusters = sorted(set(sizes) - {OUTLIER}, key=lambda cluster: -sizes[cluster])
+    for cluster, shade in zip(clusters, _PALETTE, strict=False):
+        own, colour = places[labels == cluster], matplotlib.colormaps["tab20"](shade)
+        axes.scatter(own[:, 0], own[:, 1], color=colour, label=f"{cluster} ({sizes[cluster]:,})", **dots)
+    if rest := clusters[len(_PALETTE) :]:
+        others = np.isin(labels, rest)
+        colours = matplotlib.colormaps["tab20b"](labels[others] * 7 % 20)
+        label = f"{len(rest):,} more ({sum(map(sizes.__getitem__, rest)):,})"
+        axes.scatter(places[others, 0], places[others, 1], c=colours, label=label, **dots)
     if OUTLIER in sizes:
-        own = places[labels == OUTLIER]
-        label = f"outliers ({sizes[OUTLIER]:,})"
-        axes.scatter(own[:, 0], own[:, 1], max(area, 8), "0.45", marker="x", linewidths=0.6, label=label)
+        own, label = places[labels == OUTLIER], f"outliers ({sizes[OUTLIER]:,})"
+        # Underneath, or those around a tight cluster would hide it.
+        axes.scatter(own[:, 0], own[:, 1], dots["s"] + 3, "0.45", marker="x", linewidths=0.6, label=label, zorder=0.5)
+    _name_clusters(axes, places, labels, clusters[:_NAMED_CLUSTERS])
+
+
+def _name_clusters(axes: Axes, places: Floats, labels: Ints, clusters: list[int]) -> None:
+    """Write each id where no larger cluster's stands."""
+    taken: list[Floats] = []
+    room = 0.03 * np.ptp(places, axis=0)
+    outline = [withStroke(linewidth=2.5, foreground="white")]
+    for cluster in filter(set(labels.tolist()).__contains__, clusters):
+        own = places[labels == cluster]
+        # On a member, because the centre of a ring or of a cluster across the date line is empty.
+        x, y = spot = own[np.abs(own - np.median(own, axis=0)).sum(axis=1).argmin()]
+        if not any((np.abs(spot - other) < room).all() for other in taken):
+            taken.append(spot)
+            axes.annotate(str(cluster), (x, y), (4, 4), textcoords="offset points", size=9, path_effects=outline)
