@@ -9,7 +9,7 @@ from streamproc.files.table import CHUNK_CELLS, CHUNK_CHARACTERS, Cells, Chunk, 
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 200_000
-_FOOTER = re.compile(r"((grand )?totals?|sum):?|```", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 class Delimited(Table):
@@ -18,6 +18,8 @@ class Delimited(Table):
     def __init__(self, source: Source, expected: Collection[str]) -> None:
         self.source = source
         self.layout = find_layout(_head(source), expected)
+        if not self.layout.width:
+            raise FileError("the file has no header and no rows")
         self.separator = self.layout.separator
         header = self.layout.header
         self.names = header.cells if header else numbered_names(self.layout.width)
@@ -51,9 +53,10 @@ class Delimited(Table):
         """A spreadsheet's last row may hold totals, which would make a far outlier."""
         label = next(cell.strip() for cell in cells if cell.strip())
         note = f"The last line ({line:,}) starts with {label!r} and was passed over."
-        if _FOOTER.fullmatch(label) and note not in self.notes:
+        is_footer = label == "```" or (len(self.names) > 1 and bool(_TOTAL.fullmatch(label)))
+        if is_footer and note not in self.notes:
             self.notes.append(note)
-        return note in self.notes
+        return is_footer
 
     def _chunk(self, lines: list[int], rows: list[list[str]], columns: Sequence[int]) -> Chunk:
         width = len(self.names)

@@ -55,6 +55,8 @@ def find_layout(head: Sequence[str], expected: Collection[str]) -> Layout:
     dialects = [("\t", True), ("\t", False), (";", True), ("|", True), (",", True), (" ", True)]
     readings = []
     for separator, quoted in dialects:
+        if not any(separator in line for line in head):
+            continue
         rows = _sample(head, separator, quoted)
         layout = _lay_out(rows, separator, quoted, marks)
         digits = sum(len(cell) for row in rows[len(rows) // 2 :] for cell in row.cells if is_number(cell))
@@ -94,7 +96,8 @@ def _lay_out(rows: list[Row], separator: str, quoted: bool, marks: set[str]) -> 
     above = [row for row in full if data is None or row.line < data.line]
     top = next(row for row in full if not _is_comment(row))
     header = _marked(full, marks) or _wordiest(above, numeric) or (top if _counts_up(top.cells) else None)
-    if header:
+    # With no numbers, nothing sets a header apart from data. Asking for a column by position says there is none.
+    if header and (numeric or "column1" not in marks or "column1" in header.cells):
         return Layout(separator, quoted, header, header.line + 1, len(header.cells))
     return Layout(separator, quoted, None, top.line, width)
 

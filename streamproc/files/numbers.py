@@ -19,6 +19,7 @@ from streamproc.methods.arrays import Floats
 _BLANKS = frozenset(["", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
 _UNSIGNED = r"(?:(?:[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
 _FORMS = {mark: re.compile("[-+]?" + _UNSIGNED.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
+_TO_PLAIN = {mark: str.maketrans(mark, ".", group + " '\u2019") for mark, group in (".,", ",.")}
 _DOUBTFUL = re.compile(r"\W?[1-9]\d{0,2}[.,]\d{3}\W?")
 _NEGATED = re.compile(r"\((.+)\)|(.+)-")
 _SIGNS = str.maketrans("\u2212\u2013", "--")
@@ -39,7 +40,7 @@ def parse(text: str, mark: str) -> float:
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     text = text.strip()
     if _FORMS[mark].fullmatch(text):
-        return float(re.sub(rf"[^\d{mark}eE+-]", "", text).replace(",", "."))
+        return float(text.translate(_TO_PLAIN[mark]))
     negated = _NEGATED.fullmatch(text)
     return -parse(negated[1] or negated[2], mark) if negated and len(text) < 40 else math.nan
 

@@ -12,6 +12,7 @@ class DecimalMark(StrEnum):
 class TimeFormat(StrEnum):
     DAY_FIRST = "day-first"
     MONTH_FIRST = "month-first"
+    YEAR_FIRST = "year-first"
     SECONDS = "seconds"
     SPREADSHEET = "spreadsheet"
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.engine.settings import Settings
+from streamproc.engine.space import MAX_MAGNITUDE
 from streamproc.files.columns import Feature
 from streamproc.files.points import Points
 from streamproc.files.table import listed, loose
@@ -73,6 +74,7 @@ def _deviations(vectors: Floats) -> Floats:
     """Standard deviations without far outliers, any one of which would flatten its column."""
     if not len(vectors):
         return np.zeros(vectors.shape[1])
+    vectors = vectors.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
     low, high = np.quantile(vectors, [0.05, 0.95], axis=0, method="nearest")
     reach = np.where(high > low, _FAR * (high - low), np.inf)
     deviations: Floats = (vectors - low).std(axis=0, where=(vectors >= low - reach) & (vectors <= high + reach))

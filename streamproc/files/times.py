@@ -65,9 +65,7 @@ class TimeReader:
         with suppress(ValueError):
             return _seconds(datetime.fromisoformat(text))
         if found := _DAY_AND_MONTH.match(text):
-            first, mark, second, year = found.groups()
-            day_first = first == second or self._day_first(mark)
-            day, month = (first, second) if day_first else (second, first)
+            year, month, day = self._in_order(found)
             if len(year) == 2:
                 year = ("19" if int(year) >= 69 else "20") + year  # as strptime has it
             text = f"{year}-{month:0>2}-{day:0>2}{text[found.end() :]}"
@@ -77,10 +75,18 @@ class TimeReader:
                 return math.nan
         return _from_words(text)
 
-    def _day_first(self, mark: str) -> bool:
+    def _in_order(self, found: re.Match[str]) -> tuple[str, str, str]:
+        """Year, month and day."""
+        first, mark, second, last = found.groups()
+        if self.given == TimeFormat.YEAR_FIRST and len(last) == 2:
+            return first, second, last
         if self.given in (TimeFormat.DAY_FIRST, TimeFormat.MONTH_FIRST):
-            return self.given == TimeFormat.DAY_FIRST
-        return mark == "." or self._day_first_shown
+            day_first = self.given == TimeFormat.DAY_FIRST
+        elif mark == "-" and len(last) == 2 and int(last) <= 31:
+            raise self._ambiguous(found.string, "in any order", "year-first", "day-first", "month-first")
+        else:
+            day_first = first == second or mark == "." or self._day_first_shown
+        return (last, second, first) if day_first else (last, first, second)
 
     @cached_property
     def _day_first_shown(self) -> bool:

@@ -88,6 +88,10 @@ def test_a_list_of_ids_keeps_its_spaces(read_text):
     assert found.ids == ["New York", "San Jose", "Le Havre"]
 
 
+def test_a_bare_list_of_ids_loses_neither_its_first_nor_its_last(read_text):
+    assert read_text("one\ntwo\ntotal\n", ids=("column1",), ids_only=True).ids == ["one", "two", "total"]
+
+
 def test_rows_that_make_no_point_keep_their_place_and_are_explained(read_text):
     good = "".join(f"g{row},1,2\n" for row in range(9))
     found = read_text("id,x,y\na,,2\n\nb,about 1,2\nc,1\nd,1,2,3\n,1,2\ne,1_0,inf\n" + good, ids=("id",))

@@ -70,6 +70,12 @@ def test_day_against_month_is_not_guessed(read_text):
     assert times(read_text, "03/02/2020", time_format="month-first").times == [MARCH_2]
 
 
+def test_a_short_year_between_dashes_may_come_first(read_text):
+    with pytest.raises(FileError, match="--time-format year-first"):
+        times(read_text, "20-03-21")
+    assert times(read_text, "20-03-21", time_format="year-first").times == [MARCH_21]
+
+
 def test_spreadsheet_days_against_seconds_are_not_guessed(read_text):
     with pytest.raises(FileError, match="--time-format spreadsheet"):
         times(read_text, 43892, 43911)
