@@ -1,5 +1,7 @@
 """`streamproc cluster`: the worker's engine on one file, with no broker."""
 
+import atexit
+import gc
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +32,10 @@ def cluster(
 
     Writes CSV that starts id,cluster, one line for each row, in the file's order. -1 is an outlier.
     """
+    # Loading numba makes countless objects and no garbage. Searching them, now and at exit, slows a small run.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
+
     from streamproc.cli import clustering
     from streamproc.cli.reading import read_file, say
     from streamproc.files.review import standard_scale
@@ -46,10 +52,13 @@ def cluster(
             settings = replace(settings, scale=standard_scale(points))
             say(f"Standardized with --scale {','.join(f'{divisor:g}' for divisor in settings.scale or ())}")
         model = clustering.fit(points, settings)
-        tally = clustering.write_labels(points, model, output)
-        clustering.summarize(points, model, tally)
-        if plot:
-            clustering.plot(points, model, tally, settings, Path(request.file).name, plot)
+        tally = clustering.count_labels(points, model)
+        try:
+            clustering.write_labels(points, model, output)
+        finally:  # also when a reader such as `head` stops early
+            clustering.summarize(points, model, tally)
+            if plot:
+                clustering.plot(points, model, tally, settings, Path(request.file).name, plot)
 
 
 def _check_targets(source: Path, targets: list[Path]) -> None:

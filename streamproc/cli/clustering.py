@@ -2,9 +2,9 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import asdict
-from io import TextIOWrapper
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,9 @@ from streamproc.cli.running import point_text
 from streamproc.engine.messages import NO_LABEL, OUTLIER
 from streamproc.engine.settings import Settings
 from streamproc.engine.warmup import is_warm, warm_up
+from streamproc.errors import UserError
 from streamproc.files.points import Points
 from streamproc.files.spool import Rows
-from streamproc.methods.arrays import Int32s
 
 _LISTED_CLUSTERS = 10
 
@@ -31,39 +31,42 @@ def fit(points: Points, settings: Settings) -> StreamClusterer:
     with progress_bar("Clustering") as progress:
         for rows in points.spool.batches(progress=progress):
             ids, vectors, times, _ = rows.only_usable()
-            if ids:
+            try:
                 model.upsert(ids, vectors, None if points.columns.time is None else times)
+            except ValueError as error:  # standardizing can push a coordinate out of range
+                raise UserError(f"the points cannot be clustered: {error}") from error
         model.refresh()
     return model
 
 
-def write_labels(points: Points, model: StreamClusterer, path: Path | None) -> Counter[int]:
-    """Returns the number of points with each label. NO_LABEL counts those that expired."""
+def count_labels(points: Points, model: StreamClusterer) -> Counter[int]:
+    """The number of points with each label. NO_LABEL counts those that expired."""
     hashes, labels = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
-    with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as stream:
-        writer = CsvWriter(stream, ["id", "cluster", "membership", "nearest"])
-        for rows in points.spool.batches():
-            labels.append(_write(writer, rows, model))
-            hashes.append(np.fromiter(map(hash, rows.only_usable().ids), np.int64))
-        stream.flush()
+    for rows in points.spool.batches():
+        ids = rows.only_usable().ids
+        hashes.append(np.fromiter(map(hash, ids), np.int64))
+        labels.append(model.details(ids).cluster)
     _, firsts = np.unique(np.concatenate(hashes), return_index=True)
     return Counter(np.concatenate(labels)[firsts].tolist())
 
 
-def _write(writer: CsvWriter, rows: Rows, model: StreamClusterer) -> Int32s:
+def write_labels(points: Points, model: StreamClusterer, path: Path | None) -> None:
+    with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as stream:
+        writer = CsvWriter(stream, ["id", "cluster", "membership", "nearest"])
+        for rows in points.spool.batches():
+            writer.write(_lines(rows, model))
+        stream.flush()
+
+
+def _lines(rows: Rows, model: StreamClusterer) -> Iterator[tuple[object, ...]]:
     found = model.details(rows.only_usable().ids)
     details = zip(found.cluster.tolist(), found.membership.round(3).tolist(), found.nearest.tolist(), strict=True)
-    usable = zip(rows.ids, rows.usable.tolist(), strict=True)
-    writer.write((name, *_cells(*next(details))) if known else (name, None, None, None) for name, known in usable)
-    return found.cluster
-
-
-def _cells(cluster: int, membership: float, nearest: int) -> tuple[int | None, float | None, int | None]:
-    if cluster == NO_LABEL:
-        return None, None, None
-    return cluster, membership, nearest if cluster == OUTLIER != nearest else None
+    for name, usable in zip(rows.ids, rows.usable.tolist(), strict=True):
+        cluster, membership, nearest = next(details) if usable else (NO_LABEL, None, None)
+        if cluster == NO_LABEL:
+            yield name, None, None, None
+        else:
+            yield name, cluster, membership, nearest if cluster == OUTLIER and nearest != OUTLIER else None
 
 
 def summarize(points: Points, model: StreamClusterer, tally: Counter[int]) -> None:

@@ -177,7 +177,7 @@ def test_a_pipe_in_an_ascii_locale_with_a_progress_bar_on_the_terminal(tmp_path)
     command.stdin.write("id,x\nZürich,1\n".encode())
     command.stdin.close()
     shown = b""
-    with open(ours, "rb", 0) as terminal, suppress(OSError):  # Linux ends a terminal with an error
+    with os.fdopen(ours, "rb", 0) as terminal, suppress(OSError):  # Linux ends a terminal with an error
         while part := terminal.read(4096):
             shown += part
     assert command.wait() == 0
