@@ -19,7 +19,7 @@ x-streamproc: &streamproc
 
 x-worker: &worker
   <<: *streamproc
-  command: [worker, --dimensions, "2", --window, 20s]
+  command: [worker, --dimensions, "2"]
   environment:
     STREAMPROC_BROKER: kafka:19092
     STREAMPROC_HTTP_HOST: 0.0.0.0

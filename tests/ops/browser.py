@@ -28,7 +28,7 @@ def open_page(url, **options):
 
 
 def painted_places(page):
-    """For each cluster in the table, the mean position of the plot's pixels that have its colour."""
+    """For each cluster in the table, the mean position of the plot's pixels that have its colour, or None."""
     return page.evaluate(
         """() => {
             const plot = document.getElementById("plot");
@@ -40,8 +40,7 @@ def painted_places(page):
                     if (!colour.every((part, channel) => Math.abs(part - data[4 * pixel + channel]) < 4)) continue;
                     [count, x, y] = [count + 1, x + (pixel % plot.width), y + pixel / plot.width];
                 }
-                if (count < 200) throw new Error(`cluster ${swatch.parentNode.textContent} has only ${count} pixels`);
-                return [x / count, y / count];
+                return count > 200 ? [x / count, y / count] : null;
             });
         }"""
     )

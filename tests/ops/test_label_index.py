@@ -69,9 +69,10 @@ def test_an_open_transaction_is_neither_shown_nor_waited_for(writer, reader, app
 
 def test_only_the_first_search_reads_the_topic_and_a_long_one_gives_up(writer, reader, app, monkeypatch):
     writer.commit("labels", [(f"p{number}", {"n": number}) for number in range(30_000)])
-    index = LabelIndex(reader, f"{app}-labels")
-    settle(writer, index, 0)
-    assert reader.records < 10_000
+    settle(writer, LabelIndex(reader, f"{app}-labels"), 0)
+    index, reader.records = LabelIndex(reader, f"{app}-labels"), 0
+    assert find(index, "p29999") == {"n": 29999}
+    assert reader.records < 5000
     assert [find(index, f"p{number}") for number in range(8)] == [{"n": number} for number in range(8)]
     reader.records = 0
     assert (find(index, "p100"), find(index, "never"), reader.records) == ({"n": 100}, None, 1)

@@ -1,6 +1,8 @@
 """The data routes on real Kafka, with stand-ins for the workers."""
 
+import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
 import numpy as np
@@ -9,7 +11,8 @@ from confluent_kafka import Producer
 
 from streamproc.engine.settings import Settings
 from streamproc.engine.texts import Texts
-from streamproc.pipeline.web import on_demand
+from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.web import on_demand, reader, server
 from streamproc.pipeline.web.projection import principal_plane
 from streamproc.pipeline.web.protocol import ShardSample
 from streamproc.pipeline.web.reader import Reader
@@ -57,11 +60,23 @@ def test_any_text_can_be_a_point_id(serve_data, connection, app):
 def test_a_reader_is_closed_when_nobody_looks_and_opened_again(serve_data, monkeypatch):
     closed, close = [], Reader.close
     monkeypatch.setattr(on_demand, "IDLE_SECONDS", 0.05)
-    monkeypatch.setattr(Reader, "close", lambda reader: closed.append(close(reader)))
+    monkeypatch.setattr(Reader, "close", lambda opened: closed.append(close(opened)))
     url = serve_data()
     for visits in (1, 2):
         assert call(url, "/clusters").status == 200
         eventually(lambda: len(closed) == visits)  # noqa: B023
+
+
+def test_requests_do_not_pile_up_behind_a_silent_broker(serve, monkeypatch):
+    monkeypatch.setattr(reader, "TIMEOUT", 1)
+    monkeypatch.setattr(server, "MAX_REQUESTS", 1)
+    served = serve()
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(2) as clients:
+        served.connect("test", Connection(f"127.0.0.1:{silent.getsockname()[1]}").confluent(), Settings(), 2)
+        replies = list(clients.map(call, [served.url] * 2, ["/clusters"] * 2))
+        served.stop()
+    causes = {(reply.status, reply.json()["error"].split(":")[0]) for reply in replies}
+    assert causes == {(503, "Kafka does not answer"), (503, "too many requests are waiting")}
 
 
 def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, connection, app):
@@ -80,10 +95,9 @@ def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, co
         return frame
 
     frame = eventually(both_shown)
-    places = np.array([row["place"] for row in frame["clusters"]])
-    assert np.linalg.norm(places[0] - places[1]) > 25
-    assert len(frame["points"]) == 2000
-    assert all(np.linalg.norm(vector - places[label]) < 10 for _, label, vector in frame["points"])
+    one, other = (np.array([vector for _, label, vector in frame["points"] if label == wanted]) for wanted in (0, 1))
+    assert one.shape == other.shape == (1000, 2)
+    assert np.linalg.norm(one - other, axis=1).min() > 20
 
 
 def test_the_event_feed_holds_the_newest_events_of_all_partitions(serve_data, connection, app):
@@ -95,6 +109,7 @@ def test_the_event_feed_holds_the_newest_events_of_all_partitions(serve_data, co
 def test_bad_predictions_are_refused_with_the_cause(serve_data):
     url = serve_data(settings=Settings(metric="haversine"))
     for body, status, cause in [
+        ({"vector": [0, 0]}, 503, "no model yet"),
         (b"", 400, "send a point"),
         ([], 400, "send a point"),
         (b"{oops", 400, "not valid JSON"),

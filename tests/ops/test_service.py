@@ -104,6 +104,11 @@ def test_a_worker_with_no_shard_shows_the_live_view(service, connection):
         expect(page.locator("#events li")).to_have_count(len(service.output.events))
         places = np.array(painted_places(page))
         assert min(np.linalg.norm(places - np.roll(places, 1, axis=0), axis=1)) > 100
+        box = page.locator("#plot").bounding_box()
+        page.mouse.move(*(places[0] + [box["x"], box["y"]]))
+        page.mouse.wheel(0, -900)
+        eventually(lambda: painted_places(page)[1:] == [None, None])
+        assert np.linalg.norm(painted_places(page)[0] - places[0]) < 50
         expect(page.locator("#rate")).to_have_text("0")
         send(connection, blob(1, 400))
         expect(page.locator("#rate")).not_to_have_text("0")

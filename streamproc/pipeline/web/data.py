@@ -44,6 +44,7 @@ class PointData:
         # A reader each, so that a long search for a label does not hold up the rest.
         self._outputs = OnDemand(config, lambda reader: Outputs(reader, topics))
         self._labels = OnDemand(config, lambda reader: LabelIndex(reader, topics.labels))
+        self._has_model = False
         self._view = LiveView(app, service.settings, self._space, service.features, self._outputs, self._exchange)
 
     async def clusters(self, _: web.Request) -> web.Response:
@@ -70,8 +71,11 @@ class PointData:
         self._labels.release()
 
     async def _predict(self, question: Predict) -> Predicted:
+        self._has_model = self._has_model or await self._outputs.call(Outputs.totals) is not None
+        if not self._has_model:
+            raise Refusal(503, "there is no model yet: send points first")
         answers = await asyncio.to_thread(list, self._answerer.answers(question))
         for found in answers or await self._exchange.ask(question, 1, _PREDICT_SECONDS):
             if isinstance(found, Predicted):
                 return found
-        raise Refusal(503, "there is no model yet, or the merge is moving to another worker")
+        raise Refusal(503, "no worker answered for the merge, which may be moving")

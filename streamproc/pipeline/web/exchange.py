@@ -16,10 +16,9 @@ import msgspec
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from streamproc.engine import codec
-from streamproc.pipeline.web.errors import Refusal
 from streamproc.pipeline.web.questions import Answer, Question
 
-MAX_OPEN = 64  # questions being asked, and questions waiting to be answered
+MAX_UNANSWERED = 256
 _QUESTION, _ANSWER = b"?", b"!"
 _LISTENING = {"enable.auto.commit": False, "fetch.wait.max.ms": 5000, "queued.max.messages.kbytes": 4096}
 _SENDING = {
@@ -51,7 +50,7 @@ class Exchange:
         self._client_config, self._topic, self._answers = client_config, topic, answers
         self._loop = asyncio.get_running_loop()
         self._open: dict[bytes, asyncio.Queue[bytes]] = {}
-        self._unanswered: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MAX_OPEN)
+        self._unanswered: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MAX_UNANSWERED)
         self._listening, self._closed = asyncio.Event(), threading.Event()
         self._answering = asyncio.create_task(self._answer_all())
         self._listener = threading.Thread(target=self._listen, name="queries", daemon=True)
@@ -59,8 +58,6 @@ class Exchange:
 
     async def ask(self, question: Question, expected: int, seconds: float) -> list[Answer]:
         """The first `expected` answers, or as many as came in time."""
-        if len(self._open) >= MAX_OPEN:
-            raise Refusal(503, "too many requests are waiting")
         name, answers = secrets.token_bytes(16), list[Answer]()
         inbox = self._open[name] = asyncio.Queue()
         try:

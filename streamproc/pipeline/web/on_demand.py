@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
-from streamproc.pipeline.web.errors import Refusal
+from confluent_kafka import KafkaException
+
 from streamproc.pipeline.web.reader import Reader
 
 # Far below any tombstone's retention, so a cache that is kept cannot have missed a delete.
 IDLE_SECONDS = 120.0
-MAX_WAITING = 256
 
 Cache = TypeVar("Cache")
 Result = TypeVar("Result")
@@ -23,28 +23,32 @@ class OnDemand(Generic[Cache]):
         self._reader: Reader | None = None
         self._cache: Cache | None = None
         self._turn = asyncio.Lock()
-        self._waiting = 0
         self._expiry: asyncio.TimerHandle | None = None
 
     async def call(self, use: Callable[[Cache], Result]) -> Result:
-        if self._waiting >= MAX_WAITING:
-            raise Refusal(503, "too many requests are waiting")
-        self._waiting += 1
         try:
             async with self._turn:
-                return await asyncio.to_thread(lambda: use(self._open()))
+                return await asyncio.to_thread(self._use, use)
         finally:
-            self._waiting -= 1
             if self._expiry:
                 self._expiry.cancel()
             self._expiry = asyncio.get_running_loop().call_later(IDLE_SECONDS, self.release)
 
     def release(self) -> None:
-        if self._reader and not self._waiting:
-            self._reader.close()
-            self._reader = self._cache = None
+        if not self._turn.locked():
+            self._close()
 
-    def _open(self) -> Cache:
-        self._reader = self._reader or Reader(self._client_config)
-        self._cache = self._cache or self._make(self._reader)
-        return self._cache
+    def _use(self, use: Callable[[Cache], Result]) -> Result:
+        try:
+            self._reader = self._reader or Reader(self._client_config)
+            self._cache = self._cache or self._make(self._reader)
+            return use(self._cache)
+        except KafkaException:
+            # The cache may be half updated, and the client may keep what it learnt from a stopping broker.
+            self._close()
+            raise
+
+    def _close(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader = self._cache = None

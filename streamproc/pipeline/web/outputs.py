@@ -1,9 +1,11 @@
 """The clusters, recent events and latest totals, as any consumer of the output topics would see them."""
 
 from collections import deque
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from confluent_kafka import Message
 
 from streamproc.pipeline.topics import Topics
 from streamproc.pipeline.web.reader import Reader
@@ -25,7 +27,8 @@ class Outputs:
 
     def clusters(self) -> list[Record]:
         """The live clusters, by id."""
-        for key, value in self._changes(self._topics.clusters).items():
+        changes = {row.key() or b"": row.value() for rows in self._unread(self._topics.clusters) for row in rows}
+        for key, value in changes.items():
             if value is None:
                 self._clusters.pop(int(key), None)
             else:
@@ -43,32 +46,16 @@ class Outputs:
         self._totals = next(reversed(self._tail(self._topics.metrics, 1)), self._totals)
         return self._totals
 
-    def _changes(self, topic: str) -> dict[bytes, bytes | None]:
-        changes: dict[bytes, bytes | None] = {}
-        ranges = self._unread(topic)
-        for partition, start, stop in ranges:
-            changes.update((row.key() or b"", row.value()) for row in self._reader.read(topic, partition, start, stop))
-        self._mark_read(topic, ranges)
-        return changes
-
     def _tail(self, topic: str, count: int) -> list[Record]:
         """At most `count` of each partition's newest unread records."""
-        records: list[Record] = []
-        ranges = self._unread(topic)
-        for partition, start, stop in ranges:
-            # Transaction markers and aborted records take up offsets too.
-            rows = self._reader.read(topic, partition, max(start, stop - 2 * count - 32), stop)
-            records += [msgspec.json.decode(row.value() or b"") for row in deque(rows, count)]
-        self._mark_read(topic, ranges)
-        return records
+        # Transaction markers and aborted records take up offsets too.
+        partitions = self._unread(topic, offsets=2 * count + 32)
+        return [msgspec.json.decode(row.value() or b"") for rows in partitions for row in deque(rows, count)]
 
-    def _unread(self, topic: str) -> list[tuple[int, int, int]]:
-        ranges = []
+    def _unread(self, topic: str, offsets: int | None = None) -> Iterator[Iterator[Message]]:
+        """Each partition's new records, within `offsets` of its end."""
         for partition in range(self._reader.partitions(topic)):
             first, end = self._reader.bounds(topic, partition)
-            ranges.append((partition, max(first, self._positions.get((topic, partition), 0)), end))
-        return ranges
-
-    def _mark_read(self, topic: str, ranges: list[tuple[int, int, int]]) -> None:
-        # Only once all partitions are read, so that a failed call loses nothing.
-        self._positions.update(((topic, partition), stop) for partition, _, stop in ranges)
+            start = max(first, self._positions.get((topic, partition), 0), end - (offsets or end))
+            self._positions[topic, partition] = end
+            yield self._reader.read(topic, partition, start, end)

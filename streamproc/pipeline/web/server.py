@@ -17,6 +17,7 @@ from streamproc.pipeline.web.monitoring import Monitoring
 from streamproc.pipeline.web.prediction import MAX_BODY_BYTES
 from streamproc.pipeline.web.protocol import WebOptions, Worker
 
+MAX_REQUESTS = 64  # at once on one route, so that slow ones cannot use up memory
 _STATIC = Path(__file__).parent / "static"
 
 
@@ -77,11 +78,16 @@ class WebServer:
     def _guarded(
         self, handler: Callable[[PointData, web.Request], Awaitable[web.Response]]
     ) -> Callable[[web.Request], Awaitable[web.Response]]:
+        places = asyncio.Semaphore(MAX_REQUESTS)
+
         async def handle(request: web.Request) -> web.Response:
             check_access(request, self._token, self._loopback_only)
             if self._data is None:
                 raise Refusal(503, "the worker is starting")
-            return await handler(self._data, request)
+            if places.locked():
+                raise Refusal(503, "too many requests are waiting")
+            async with places:
+                return await handler(self._data, request)
 
         return handle
 

@@ -66,7 +66,7 @@ class LiveView:
             "time": time.time(),
             "totals": totals,
             "events": events,
-            "clusters": [self._shorten(cluster) for cluster in largest],
+            "clusters": [{**cluster, "centroid": cluster["centroid"][:SHOWN_COORDINATES]} for cluster in largest],
             "answered": len(samples) if drawable else self._shards,
             "applied": {str(sample.shard): sample.applied for sample in samples},
             "points": [point for sample in samples for point in _rows(sample)],
@@ -88,11 +88,6 @@ class LiveView:
         if len(points):
             self._axes = await asyncio.to_thread(principal_plane, self._space.embed(points), self._axes)
             self._plane_clusters, self._plane_expires = ids, time.monotonic() + _PLANE_SECONDS
-
-    def _shorten(self, cluster: Record) -> Record:
-        centroid = cluster["centroid"]
-        place = centroid if self._axes is None else (self._space.embed(np.array([centroid])) @ self._axes)[0].tolist()
-        return {**cluster, "centroid": centroid[:SHOWN_COORDINATES], "place": place}
 
     def _centroids(self, clusters: list[Record]) -> Floats:
         return np.array([cluster["centroid"] for cluster in clusters]).reshape(-1, self._space.dimensions)

@@ -26,7 +26,7 @@ function fill(id, rows) {
 
 export function showTotals({ app, metric, dimensions, totals }) {
   document.title = `${app} · streamproc`;
-  byId("about").textContent = `${app} · ${dimensions} dimension${dimensions === 1 ? "" : "s"} · ${metric}`;
+  byId("about").textContent = `app ${app} · ${dimensions} dimension${dimensions === 1 ? "" : "s"} · ${metric}`;
   if (!totals) return;
   byId("point-count").textContent = count(totals.points);
   byId("cluster-count").textContent = count(totals.clusters);
@@ -40,7 +40,7 @@ export function showCaption({ points, dimensions, metric, features }) {
   let axes = features?.length ? features.join(" across, ") + (dimensions === 2 ? " up" : " across") : "";
   if (metric === "haversine") axes = "longitude across, latitude up";
   if (dimensions > 2) axes = `projected from ${dimensions} dimensions`;
-  const parts = points.length ? [`${count(points.length)} shown`, axes, "× outlier"] : ["waiting for points"];
+  const parts = points.length ? [`${count(points.length)} shown`, axes, "× outlier", "scroll to zoom"] : ["waiting for points"];
   byId("caption").textContent = parts.filter(Boolean).join(" · ");
 }
 
@@ -54,7 +54,7 @@ export function showClusters({ clusters, dimensions, totals }, highlight) {
       element("td", {}, swatch(cluster), cluster),
       element("td", {}, count(size)),
       element("td", {}, measure(radius)),
-      element("td", {}, centroid.map((value) => measure(value)).join(", ") + (dimensions > centroid.length ? ", …" : "")),
+      element("td", {}, centroid.map((value) => measure(value, dimensions > 3 ? 2 : 4)).join(", ") + (dimensions > centroid.length ? ", …" : "")),
       element("td", { title: members.join("\n") }, members.join(", ")),
     );
   }));

@@ -57,6 +57,10 @@ byId("plot").onmousemove = ({ offsetX, offsetY }) => {
   tip.textContent = `${point.id} · ${labelName(point.cluster)}`;
   Object.assign(tip.style, { left: `${point.pixel[0]}px`, top: `${point.pixel[1]}px` });
 };
+byId("plot").onwheel = (event) => {
+  event.preventDefault();
+  plot.zoom(2 ** (event.deltaY / 300), event.offsetX, event.offsetY);
+};
 byId("plot").onmouseleave = () => (byId("tip").hidden = true);
 byId("clusters").onmouseleave = () => plot.highlight(null);
 
