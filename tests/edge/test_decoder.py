@@ -2,6 +2,7 @@
 
 import json
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -99,6 +100,16 @@ def test_the_reason_for_many_bad_points_stays_short():
     (reject,) = decode([[{}] * 5000]).rejects
     assert reject.reason.endswith("and 4,990 more")
     assert len(reject.reason) < 1500
+
+
+def test_a_pack_of_empty_points_takes_little_memory():
+    features = tuple(f"f{number}" for number in range(1000))
+    tracemalloc.start()
+    decoded = decode([[dict.fromkeys(features, 1), *[{}] * 20_000]], dimensions=1000, features=features)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (len(decoded.batch), codes(decoded)) == (1, {0: "missing_field"})
+    assert peak < 20_000 * 8 * len(features) / 4
 
 
 def test_the_documented_binary_layout():

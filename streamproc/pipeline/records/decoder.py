@@ -111,10 +111,11 @@ class Decoder:
         if None not in names:
             return cast(Sequence[bytes], names)
         keyed = deleted if by_offset else rows.places & ITEM_MASK == 0
-        keys = pick(fetch.keys, rows.places >> ITEM_BITS)
-        if keyed.all() and all(keys) and names.count(None) == len(names):
+        all_keyed = keyed.all()
+        keys = fetch.keys if all_keyed and len(keyed) == len(fetch.keys) else pick(fetch.keys, rows.places >> ITEM_BITS)
+        if all_keyed and all(keys) and names.count(None) == len(names):
             return cast(Sequence[bytes], keys)
-        keyless = [rows.places[row] for row in np.flatnonzero(deleted) if not keys[row]]
+        keyless = [rows.places[row] for row in np.flatnonzero(deleted).tolist() if not keys[row]]
         faults.add(keyless, "bad_id", "a tombstone needs the id of the point to delete as its key")
         return [
             name if name is not None else key if key and wanted else position_name(fetch, place)

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamproc.methods.arrays import Ints
 from streamproc.pipeline.records.layout import MAX_PACKED_POINTS, Layout
-from streamproc.pipeline.records.rows import Faults, where
+from streamproc.pipeline.records.rows import ITEM_MASK, Faults, where
 
 Text = bytes | msgspec.Raw
 
@@ -40,13 +40,12 @@ class Documents(msgspec.Struct, frozen=True, eq=False):
         found: list[Any] = []
         for key in reversed(_prefixes(path)):
             values = list(map(attrgetter(self.attributes[key]), self.objects))
-            if found and is_blank(values):
+            if is_blank(values):
+                found = found or values
                 continue
             for step in path[len(key) :].split(".")[1:]:
                 values = [value.get(step) if type(value) is dict else _element(value, step) for value in values]
-            found = or_else(found, values) if found else values
-            if None not in found:
-                break
+            found = or_else(found, values)
         return found
 
     def is_standard(self, row: int) -> bool:
@@ -66,6 +65,7 @@ class Parser:
         self._attributes = {key: f"field{number}" for number, key in enumerate(sorted(keys))}
         fields = [(name, Any, msgspec.field(default=None, name=key)) for key, name in self._attributes.items()]
         self._point: Any = msgspec.defstruct("Point", fields, gc=False)
+        self._least_bytes = len(layout.features) // 8
         self._decode_point = msgspec.json.Decoder(self._point).decode
         self._decode_record = msgspec.json.Decoder(self._point | list[msgspec.Raw]).decode
 
@@ -74,11 +74,20 @@ class Parser:
         kinds = set(map(type, objects))
         if list in kinds:
             texts, places = _unpack(objects, texts, places, faults)
+            texts, places = self._without_stubs(texts, places, faults)
             objects = _decode_each(self._decode_point, texts, places, faults)
         if kinds != {self._point} and None in objects:
             parsed = faults.clear_of(places)
             places, texts, objects = places[parsed], where(texts, parsed), where(objects, parsed)
         return Documents(places, texts, objects, self._attributes)
+
+    def _without_stubs(self, texts: Sequence[Text], places: Ints, faults: Faults) -> tuple[Sequence[Text], Ints]:
+        """A parsed point has room for every feature, so with thousands of those a pack of `{}` would take gigabytes."""
+        if not self._least_bytes:
+            return texts, places
+        stubs = (np.fromiter(map(len, texts), np.int64, len(texts)) < self._least_bytes) & (places & ITEM_MASK > 0)
+        faults.add(places[stubs], "missing_field", "it is too short to hold all of the features")
+        return where(texts, ~stubs), places[~stubs]
 
 
 def is_blank(column: list[Any]) -> bool:
