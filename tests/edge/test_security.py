@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import numpy as np
@@ -66,7 +67,8 @@ def secure(tmp_path_factory):
         yield SimpleNamespace(kafka=kafka, ca=authority.file, client=authority.issue("me", SECRET), folder=folder)
 
 
-def settings_for(secure, listener, mechanism="PLAIN"):
+def settings_for(secure, listener, mechanism=None):
+    mechanism = mechanism or ("SCRAM-SHA-512" if listener == "BOTH" else "PLAIN")
     settings = {"security.protocol": LISTENERS[listener]}
     if "SSL" in LISTENERS[listener]:
         settings["ssl.ca.location"] = secure.ca
@@ -101,38 +103,52 @@ def grant(secure, app, user, table):
         created.result()
 
 
-@pytest.mark.parametrize(
-    ("listener", "mechanism"), [("TLS", None), ("MUTUAL", None), ("LOGIN", "PLAIN"), ("BOTH", "SCRAM-SHA-512")]
-)
-def test_a_worker_runs_with_the_documented_acls_and_tells_no_secret(secure, app, listener, mechanism):
-    address, settings = secure.kafka.addresses[listener], settings_for(secure, listener, mechanism)
-    variables = as_variables(settings)
-    grant(secure, app, "me", WORKER_ACLS)
-    with Workers(address, app, "--dimensions", 2, "--shards", 1, env=os.environ | variables) as workers:
-        worker = workers.start().wait_ready()
-        with PointProducer(Connection(address, settings), app) as producer:
-            producer.upsert([str(number) for number in range(200)], np.random.default_rng(0).normal(size=(200, 2)))
-        with Output(secure.kafka.address, app) as output:
-            output.settle(200, quiet=0.1)
-        pages = [worker.get(path) for path in ("/points/7", "/clusters", "/metrics", "/readyz", "/")]
-        assert {status for status, _ in pages} == {200}
-        assert SECRET not in worker.log() + str(pages)
-        if listener == "BOTH":
-            use_with_lesser_acls(secure, app)
+@pytest.fixture(scope="module")
+def workers(secure):
+    """A worker on each listener, with an app of the same name. They start together, which saves most of the wait."""
+    with ExitStack() as stack:
+        started = {}
+        for listener in LISTENERS:
+            grant(secure, listener, "me", WORKER_ACLS)
+            environment = os.environ | as_variables(settings_for(secure, listener))
+            options = "--dimensions", 2, "--shards", 1
+            team = stack.enter_context(Workers(secure.kafka.addresses[listener], listener, *options, env=environment))
+            started[listener] = team.start()
+        yield started
 
 
-def use_with_lesser_acls(secure, app):
+def cluster_points(secure, worker, app):
+    worker.wait_ready()
+    with PointProducer(Connection(secure.kafka.addresses[app], settings_for(secure, app)), app) as producer:
+        producer.upsert([str(number) for number in range(200)], np.random.default_rng(0).normal(size=(200, 2)))
+    with Output(secure.kafka.address, app) as output:
+        output.settle(200, quiet=0.1)
+
+
+@pytest.mark.parametrize("listener", LISTENERS)
+def test_a_worker_runs_with_the_documented_acls_and_tells_no_secret(secure, workers, listener):
+    worker = workers[listener]
+    cluster_points(secure, worker, listener)
+    pages = [worker.get(path) for path in ("/points/7", "/clusters", "/metrics", "/readyz", "/")]
+    assert {status for status, _ in pages} == {200}
+    assert SECRET not in worker.log() + str(pages)
+
+
+def test_other_commands_run_with_their_lesser_acls(secure, workers):
+    app = listener = "BOTH"
+
     def run_as(user, table, *arguments):
         grant(secure, app, user, table)
-        variables = as_variables(settings_for(secure, "BOTH") | {"sasl.username": user})
-        done = run(*arguments, "--broker", secure.kafka.addresses["BOTH"], "--app", app, variables=variables)
+        variables = as_variables(settings_for(secure, listener, "PLAIN") | {"sasl.username": user})
+        done = run(*arguments, "--broker", secure.kafka.addresses[listener], "--app", app, variables=variables)
         assert SECRET not in done.stdout + done.stderr
         return done.stdout
 
+    cluster_points(secure, workers[listener], app)
     assert json.loads(run_as("reader", READER_ACLS, "status", "--json"))["workers"] == 1
     assert len(run_as("reader", READER_ACLS, "labels").splitlines()) == 1 + 200
-    (file := secure.folder / "points.csv").write_text("x,y\n1,2\n2,1\n")
-    run_as("sender", SENDER_ACLS, "send", file)
+    (file := secure.folder / "points.csv").write_text("id,x,y\n1,1,2\n2,2,1\n")
+    run_as("sender", SENDER_ACLS, "send", file, "--id", "id")
 
 
 def test_scram_sha_256(secure):
@@ -143,7 +159,7 @@ def test_scram_sha_256(secure):
 
 
 def test_a_wrong_password_stops_a_worker_with_one_line(secure):
-    variables = as_variables(settings_for(secure, "BOTH") | {"sasl.password": SECRET + "!"})
+    variables = as_variables(settings_for(secure, "BOTH", "PLAIN") | {"sasl.password": SECRET + "!"})
     arguments = "worker", "--dimensions", 2, "--http-port", 0, "--broker", secure.kafka.addresses["BOTH"]
     errors = run(*arguments, variables=variables, code=1).stderr
     (line,) = [line for line in errors.splitlines() if " INFO " not in line]
