@@ -39,7 +39,7 @@ groups:
           summary: Worker {{ $labels.instance }} cannot reach Kafka.
 
       - alert: StreamprocWorkerNotReady
-        expr: streamproc_ready == 0 and streamproc_broker_up == 1 and streamproc_alive == 1 and streamproc_paused == 0
+        expr: streamproc_ready == 0 and streamproc_broker_up == 1 and streamproc_alive == 1
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -69,7 +69,7 @@ CASES = {
     "growing input lag": ({("lag_records", "a", 'stage="input"'): "0+9000x30"}, ["FallingBehind"]),
     "few records, but late": (on_a(latency_seconds_sum="0+9000x30"), ["FallingBehind"]),
     "memory at 80%": (on_a(memory_bytes="80x30"), ["MemoryHigh"]),
-    "memory at the limit": (on_a(memory_bytes="100x30", paused="1x30", ready="0x30"), ["MemoryHigh", "InputPaused"]),
+    "memory at the limit": (on_a(memory_bytes="100x30", paused="1x30"), ["MemoryHigh", "InputPaused"]),
     "rejects": ({("rejects_total", "a", 'reason="json"'): "0+600x30"}, ["RejectingRecords"]),
     "nearly all outliers": (on_a(outliers="9500x30"), ["MostlyOutliers"]),
     "one feature dwarfs the rest": (on_a(advice="1x30"), ["SettingsAdvice"]),
