@@ -7,12 +7,11 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from streamproc.methods.agglomeration import agglomerate
-from streamproc.methods.arrays import Floats
+from streamproc.methods.arrays import Floats, Ints
 from streamproc.methods.dbscan import dbscan
 from streamproc.methods.estimator import Estimator, as_points, as_weights
 from streamproc.methods.sampling import bandwidth, spread, weighted_sample
 
-PARTITIONS = 2
 MIN_PART = 20  # rows
 CLIMBERS = 16  # one start would often end on a lesser peak
 MAX_STEPS = 100
@@ -21,12 +20,13 @@ MAX_STEPS = 100
 class DCNDA(Estimator):
     """Finds at most `n_clusters` clusters, or with None, DBSCAN's own. Outliers are labelled -1.
 
-    The rows are dealt at random into `partitions` parts. A part's count at its peak becomes `min_pts_` for all rows
-    together, so a core point needs about 1 / `partitions` of the highest density. Also sets `eps_`.
+    The rows are dealt at random into `partitions` parts. A part's count at its peak becomes MinPts for all rows
+    together, so a core point needs about 1 / `partitions` of the highest density. Left out, `partitions` doubles until
+    at most a fifth of the rows are outliers. Sets `labels_`, `partitions_`, `eps_` and `min_pts_`.
     """
 
     def __init__(
-        self, n_clusters: int | None = None, partitions: int = PARTITIONS, random_state: int | None = 0
+        self, n_clusters: int | None = None, partitions: int | None = None, random_state: int | None = 0
     ) -> None:
         self.n_clusters = n_clusters
         self.partitions = partitions
@@ -34,18 +34,31 @@ class DCNDA(Estimator):
 
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         self._require_count("n_clusters", optional=True)
-        self._require_count("partitions")
+        self._require_count("partitions", optional=True)
         self._require_count("random_state", least=0, optional=True)
         points = as_points(X, least=1)
         weights = as_weights(sample_weight, len(points))
         order = np.random.default_rng(self.random_state).permutation(len(points))
-        parts = np.array_split(order, max(1, min(self.partitions, len(points) // MIN_PART)))
-        bandwidths = [bandwidth(spread(points[part], weights[part]), len(part), points.shape[1]) for part in parts]
-        peaks = [peak_weight(points[part], weights[part], each) for part, each in zip(parts, bandwidths, strict=True)]
-        self.eps_, self.min_pts_ = float(np.mean(bandwidths)), float(np.mean(peaks))
-        groups = dbscan(points, weights, self.eps_, self.min_pts_)
+        most = max(1, len(points) // MIN_PART)
+        for count in [min(self.partitions, most)] if self.partitions else partition_counts(most):
+            parts = [(points[rows], weights[rows]) for rows in np.array_split(order, count)]
+            bandwidths = [bandwidth(spread(*part), *part[0].shape) for part in parts]
+            peaks = [peak_weight(*part, each) for part, each in zip(parts, bandwidths, strict=True)]
+            self.partitions_, self.eps_, self.min_pts_ = count, float(np.mean(bandwidths)), float(np.mean(peaks))
+            groups = dbscan(points, weights, self.eps_, self.min_pts_)
+            if has_few_outliers(groups, weights):
+                break
         self.labels_ = agglomerate(points, weights, groups, self.n_clusters or len(points), shrink=1)
         return self
+
+
+def partition_counts(most: int) -> list[int]:
+    """The numbers of parts to try in turn, which the publication leaves open."""
+    return sorted({min(2**power, most) for power in range(1, 8)})
+
+
+def has_few_outliers(groups: Ints, weights: Floats) -> bool:
+    return bool(weights[groups < 0].sum() <= weights.sum() / 5)
 
 
 def peak_weight(points: Floats, weights: Floats, bandwidth: float) -> float:

@@ -34,6 +34,12 @@ def test_dcnda_is_dbscan_with_the_rule_of_thumb(blobs):
     assert adjusted_rand_score(expected, model.labels_) == 1
 
 
+def test_partitions_double_until_few_rows_are_outliers():
+    points = np.random.default_rng(0).normal(size=(2000, 3))
+    model = DCNDA().fit(points)
+    assert (model.labels_ < 0).mean() <= 0.2 < (DCNDA(partitions=model.partitions_ // 2).fit_predict(points) < 0).mean()
+
+
 def test_dcnda_merges_the_nearest_centroids_and_never_cuts(blobs):
     points, truth = blobs
     assert adjusted_rand_score(truth == 1, DCNDA(2).fit_predict(points)) == 1

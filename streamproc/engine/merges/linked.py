@@ -14,7 +14,7 @@ from streamproc.engine.settings import Settings
 from streamproc.methods.agglomeration import agglomerate
 from streamproc.methods.arrays import Floats, Ints
 from streamproc.methods.dbscan import dbscan
-from streamproc.methods.dcnda import PARTITIONS, peak_weight
+from streamproc.methods.dcnda import MIN_PART, has_few_outliers, partition_counts, peak_weight
 from streamproc.methods.fuzzy_classes import NO_CLASS, join
 from streamproc.methods.neighbours import nearest_neighbours
 from streamproc.methods.sampling import bandwidth, spread
@@ -34,12 +34,15 @@ def merge_by_dcnda(items: Items, settings: Settings) -> Ints:
         return np.zeros(0, np.int64)
     means, weights = items.means, items.weights
     # The rule of thumb counts items, not points: a radius finer than the leaves would link none of them.
-    count = max(1.0, weights.sum() ** 2 / (weights @ weights) / PARTITIONS)
-    radius = bandwidth(spread(means, weights), count, means.shape[1])
+    count, size = weights.sum() ** 2 / (weights @ weights), spread(means, weights)
+    for parts in partition_counts(max(2, int(count) // MIN_PART)):
+        radius = bandwidth(size, count / parts, means.shape[1])
+        if has_few_outliers(dbscan(means, weights, radius, peak_weight(means, weights, radius) / parts), weights):
+            break
 
     def link(scale: float) -> tuple[Ints, Ints]:
         eps = scale * radius
-        min_pts = peak_weight(means, weights, eps) / PARTITIONS * settings.outlier_sensitivity
+        min_pts = peak_weight(means, weights, eps) / parts * settings.outlier_sensitivity
         return dbscan(means, weights, eps, min_pts), dbscan(means, weights, SLACK * eps, min_pts)
 
     return _steady_groups(items, settings, lightest_cluster(items, settings), link)
