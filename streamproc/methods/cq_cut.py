@@ -5,10 +5,8 @@ a binary tree that is built afresh over the leaves, by Ward's rule on their GQFD
 """
 
 import numpy as np
-from scipy.cluster.hierarchy import linkage
-from scipy.spatial.distance import squareform
 
-from streamproc.methods.arrays import Ints
+from streamproc.methods.arrays import Floats, Ints
 from streamproc.methods.mixture import Mixture, gqfd
 
 MAX_CLUSTERS = 100  # unless more are asked for
@@ -32,8 +30,8 @@ def _levels(mixture: Mixture, most: int, lightest: float) -> list[Ints]:
     if count < 2:
         return levels
     distances = gqfd(mixture.overlaps)
-    # As in scipy, the leaves are the first `count` nodes, and row i of `children` belongs to node `count + i`.
-    children = linkage(squareform(distances, checks=False), "ward")[:, :2].astype(np.int64)
+    # The leaves are the first `count` nodes, and row i of `children` belongs to node `count + i`.
+    children = _ward(distances**2, mixture.weights.copy())
     below = np.eye(2 * count - 1, count) * in_company
     for node, pair in enumerate(children, count):
         below[node] = below[pair].sum(axis=0)
@@ -48,3 +46,18 @@ def _levels(mixture: Mixture, most: int, lightest: float) -> list[Ints]:
         frontier += [child for child in children[opened - count] if heavy[child]]
         levels.append((np.arange(1, len(frontier) + 1) @ below[frontier]).astype(np.int64) - 1)
     return levels
+
+
+def _ward(squared: Floats, weights: Floats) -> Ints:
+    """The pairs of nodes in the order that they join. SciPy's has no weights, so sparse fringes would steer it."""
+    nodes, children = np.arange(len(weights)), []
+    costs = squared * np.outer(weights, weights) / (weights + weights[:, None])
+    np.fill_diagonal(costs, np.inf)
+    for parent in range(len(weights), 2 * len(weights) - 1):
+        pair = kept, ended = list(divmod(int(costs.argmin()), len(weights)))
+        children.append(nodes[pair])
+        joint = ((weights + weights[pair, None]) * costs[pair]).sum(axis=0) - weights * costs[kept, ended]
+        costs[kept] = costs[:, kept] = joint / (weights + weights[pair].sum())
+        costs[ended] = costs[:, ended] = np.inf
+        nodes[kept], weights[kept] = parent, weights[pair].sum()
+    return np.array(children)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
 
 from streamproc.methods import GMMTree
+from streamproc.methods.cq_cut import _ward
 from streamproc.methods.mixture import Mixture, gqfd
 from streamproc.methods.moments import Gaussians
 from streamproc.methods.tree_growth import likeliest_leaf
@@ -86,6 +88,20 @@ def test_the_cut_stops_at_many_real_clusters_or_at_one():
     points = rng.normal(size=(3000, 2))
     assert adjusted_rand_score(truth, GMMTree().fit_predict(points + 12 * np.c_[truth % 5, truth // 5])) > 0.99
     assert set(GMMTree().fit_predict(rng.random((3000, 2)))) == {0}
+
+
+def test_weighted_ward_equals_scipy_on_repeated_rows():
+    rng = np.random.default_rng(0)
+    points, weights = rng.normal(size=(30, 2)), rng.integers(1, 5, 30)
+
+    def sizes(pairs, leaves):
+        for pair in pairs:
+            leaves.append(leaves[pair[0]] + leaves[pair[1]])
+        return leaves[-29:]
+
+    expected = linkage(points.repeat(weights, axis=0), "ward")[:, :2].astype(int)
+    found = _ward(cdist(points, points, "sqeuclidean"), weights.astype(float))
+    assert sizes(found, weights.tolist()) == sizes(expected, [1] * weights.sum())
 
 
 def test_gqfd_agrees_with_sampling():
