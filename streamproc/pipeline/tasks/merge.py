@@ -36,9 +36,15 @@ class MergeTask:
     def take_summary(self, key: bytes, value: bytes, now: float) -> None:
         """Take the next record of the summaries topic."""
         shard = int(key)
-        if self._receivers[shard].add(value):
+        receiver, interval = self._receivers[shard], self._config.merge_interval
+        if not receiver.add(value):
+            return
+        if self.merger.version:
             self._reported.add(shard)
-            self._deadline = min(self._deadline, now + self._config.merge_interval)
+            self._deadline = min(self._deadline, now + interval)
+        elif receiver.latest is not None and len(receiver.latest.uids):
+            # A model of the first few points would call most points outliers, so wait for one more summary.
+            self._deadline = min(self._deadline, now + 1.5 * interval)
 
     def requests(self, now: float) -> list[Write]:
         """Records that ask for the summaries which are missing. The reader's position must be fixed before."""
@@ -55,8 +61,7 @@ class MergeTask:
         if len(summaries) < len(self._receivers) or (len(self._reported) < len(summaries) and now < self._deadline):
             return []
         self._reported, self._deadline = set(), math.inf
-        # A first model of nothing would make every first label an outlier's.
-        return summaries if self.merger.version or any(len(summary.uids) for summary in summaries) else []
+        return summaries
 
     def writes(self, result: Round, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""
