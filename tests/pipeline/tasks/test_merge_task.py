@@ -1,0 +1,46 @@
+"""When rounds happen."""
+
+from streamproc.pipeline.tasks.merge import MergeTask
+from tests.pipeline.tasks.support import Wired, blobs, config_with
+
+
+def report(wired, *shards):
+    for shard in shards:
+        wired.deliver(wired.shards[shard].cut(wired.now).writes)
+
+
+def test_there_is_no_model_before_the_first_point():
+    wired = Wired(config_with(shards=2))
+    wired.settle()
+    assert wired.merge.merger.version == 0
+
+
+def test_a_round_starts_when_all_have_reported_or_on_a_timeout():
+    wired = Wired(config_with(shards=2))
+    wired.feed(blobs(range(100)))
+    wired.settle()
+    wired.now += 10
+    wired.feed(blobs(range(100)))
+    report(wired, 0, 1)
+    assert len(wired.merge.due(wired.now)) == 2
+
+    wired.now += 10
+    wired.feed(blobs(range(100, 200)))
+    report(wired, 0)
+    assert not wired.merge.due(wired.now + 0.9)
+    assert len(wired.merge.due(wired.now + 1.1)) == 2
+    assert not wired.merge.due(wired.now + 1000)
+
+
+def test_a_new_owner_asks_for_summaries_and_waits_for_them_all():
+    wired = Wired(config_with(shards=2))
+    wired.feed(blobs(range(100)))
+    wired.settle()
+    wired.merge = MergeTask(wired.config, wired.tables[wired.config.topics.merge_state])
+    wired.deliver(wired.merge.requests(wired.now)[:1])
+    report(wired, 0)
+    assert not wired.merge.due(wired.now + 1000) and not wired.merge.requests(wired.now + 1)
+
+    wired.deliver(wired.merge.requests(wired.now + 31))
+    report(wired, 1)
+    assert len(wired.merge.due(wired.now)) == 2
