@@ -1,0 +1,124 @@
+"""Starting, sharing, stopping and starting over."""
+
+import dataclasses
+import subprocess
+import sys
+
+import pytest
+from confluent_kafka.admin import NewPartitions
+
+from streamproc.engine.settings import Settings
+from streamproc.errors import UserError
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.identity import prepare_topics, stored_identity
+from streamproc.pipeline.lag import partitions_of
+from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.topics import Layout as TopicLayout
+from streamproc.pipeline.topics import create_missing, partition_counts
+from tests.pipeline.worker.running import Running, blob
+from tests.pipeline.workers import wait_for
+
+
+def test_workers_share_the_shards_and_keep_those_that_stay(service):
+    first = service.start()
+    service.send(blob("a", [0, 0]) | blob("b", [30, 0]))
+    output = service.output.settle(400)
+    ended = output.labels["a-0"]["cluster"]
+    service.send(dict.fromkeys(blob("a", [0, 0])))
+    output.settle(200)
+
+    second = service.start().wait_ready()
+    wait_for(lambda: len(first.series("shard_points")) == len(second.series("shard_points")) == 2)
+    service.send(blob("c", [60, 0]))
+    output.settle(400)
+    assert first.log().count("Restored shard") == 4
+
+    first.stop()
+    service.send(blob("d", [90, 0]))
+    output.settle(600)
+    assert second.log().count("Restored shard") == 4
+    assert service.groups() == ["b", "c", "d"] and ended not in output.clusters
+
+    internal = [*partitions_of(service.topics.blocks, 4), (service.topics.summaries, 0)]
+    ends = output.offsets.end(internal)
+    wait_for(lambda: all(ends[at] - start <= 1 for at, start in output.offsets.first(internal).items()), "trims")
+
+
+def test_health_through_a_start_an_empty_topic_and_an_outage(own_broker, app):
+    broker = own_broker()
+    with Running(broker.address, app) as service:
+        worker = service.start()
+        wait_for(lambda: worker.get("/healthz")[0] == 200)
+        assert worker.get("/readyz")[0] == 503
+        worker.wait_ready()
+        broker.kill()
+        wait_for(lambda: worker.get("/readyz") == (503, "waiting for Kafka\n"), "the outage to show")
+        assert worker.series("broker_up") == [0] and worker.get("/healthz")[0] == 200
+        broker.start()
+        service.send(blob("a", [0, 0]))
+        service.output.settle(200)
+        worker.wait_ready()
+
+
+STORED = WorkerConfig("", Layout(2, ("x", "y")), Settings(shards=2))
+
+
+@pytest.mark.parametrize(
+    ("layout", "settings", "complaint"),
+    [
+        ({"dimensions": 3}, {}, "--dimensions 2, but this worker has --dimensions 3"),
+        ({"features": ("y", "x")}, {}, "--features x,y, but this worker has --features y,x"),
+        ({"id": ("offset",)}, {}, "--id key, but this worker has --id offset"),
+        ({"input_topic": "other"}, {}, "no --input-topic, but this worker has --input-topic other"),
+        ({}, {"metric": "cosine"}, "--metric euclidean, but this worker has --metric cosine"),
+        ({}, {"scale": (1.0, 2.0)}, "no --scale, but this worker has --scale 1.0,2.0"),
+        ({}, {"shards": 3}, "--shards 2, but this worker has --shards 3"),
+    ],
+)
+def test_settings_that_disagree_with_the_state_are_refused(connection, layout, settings, complaint):
+    stored = dataclasses.replace(STORED, app="settled")
+    prepare_topics(connection, stored)
+    before = stored_identity(connection, stored.topics)
+    other = WorkerConfig(
+        "settled", dataclasses.replace(stored.layout, **layout), dataclasses.replace(stored.settings, **settings)
+    )
+    with pytest.raises(UserError, match="streamproc reset") as refusal:
+        prepare_topics(connection, other)
+    assert complaint in str(refusal.value)
+    assert stored_identity(connection, stored.topics) == before
+
+
+def test_topics_that_would_lose_data_are_refused(connection, service):
+    config, topics = dataclasses.replace(STORED, app=service.app), service.topics
+    with pytest.raises(UserError, match="input topic missing does not exist"):
+        prepare_topics(connection, dataclasses.replace(config, layout=Layout(2, input_topic="missing")))
+    create_missing(service.admin, {topics.state: TopicLayout(2, {"cleanup.policy": "delete"})})
+    with pytest.raises(UserError, match=r"cleanup\.policy=delete, which can lose data"):
+        prepare_topics(connection, config)
+    service.admin.create_partitions([NewPartitions(topics.labels, 3)])[topics.labels].result()
+    wait_for(lambda: partition_counts(service.admin)[topics.labels] == 3)
+    with pytest.raises(UserError, match="has 3 partitions and needs 2"):
+        prepare_topics(connection, config)
+
+
+def test_reset_asks_first_and_lets_other_settings_start(service):
+    def reset(answer):
+        command = [sys.executable, "-m", "streamproc", "reset", "--broker", service.broker, "--app", service.app]
+        return subprocess.run(command, input=answer, capture_output=True, text=True)
+
+    worker = service.start()
+    service.send(blob("a", [0, 0]))
+    service.output.settle(200)
+    assert "stop them first" in reset("y\n").stderr
+    worker.stop()
+
+    service.admin.delete_topics([service.topics.labels])[service.topics.labels].result()
+    refused = service.start()
+    assert refused.wait(60) == 1 and f"its topic {service.topics.labels} is gone" in refused.log()
+
+    assert reset("").returncode == 1 and service.topics.state in partition_counts(service.admin)
+    assert reset("y\n").returncode == 0
+    assert [name for name in partition_counts(service.admin) if name.startswith(service.app)] == [service.topics.points]
+    with Running(service.broker, service.app) as again:
+        again.start("--shards", "2")
+        again.output.settle(200)
