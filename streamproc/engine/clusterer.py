@@ -108,8 +108,6 @@ class StreamClusterer(Estimator):
         if self._merger is None:
             self._shards = [Shard(self._settings, space.dimensions, index) for index in range(self._settings.shards)]
             self._merger = Merger(self._settings, space.dimensions)
-            for shard in self._shards:
-                shard.forget_deletes(EVERYTHING)
         self._latest = max(self._latest, float(times.max()))
         self._apply(upserts(texts, vectors, times))
 

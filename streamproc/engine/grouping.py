@@ -4,67 +4,87 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamproc.engine.density import exact_count, valleys
+from streamproc.engine.density.borders import leading_clusters
+from streamproc.engine.density.fringes import beyond, fences, settle_borders, support
+from streamproc.engine.density.selection import lasting_groups
+from streamproc.engine.density.sites import pool
+from streamproc.engine.density.terrain import Terrain, climb, survey
+from streamproc.engine.density.valleys import after_joins, join_order
 from streamproc.engine.items import Items
 from streamproc.engine.settings import Settings
-from streamproc.engine.terrain import Terrain, survey
-from streamproc.methods.agglomeration import agglomerate
 from streamproc.methods.arrays import Floats, Ints
 from streamproc.methods.estimator import renumber
 from streamproc.methods.neighbours import nearest_neighbours
+
+SMALLEST_BIRTH = 8  # points, unless `min_cluster_size` says otherwise
+SMALLEST_CLUSTER = 5  # below this an existing cluster dies
+ISOLATED = 2.0  # a group that is too small joins a neighbour across a shallower valley, and else becomes outliers
 
 
 class Grouping(NamedTuple):
     """One entry an item."""
 
     groups: Ints  # from 0; -1 for an outlier
-    nearest: Ints
+    nearest: Ints  # the item's own group, or the nearest to an outlier
     membership: Floats
-    halos: Floats
+    halos: Floats  # squared distance within which a new point shares the item's label
     density: Floats
 
 
 def group_items(items: Items, settings: Settings) -> Grouping:
     if not len(items):
-        return Grouping(np.zeros(0, np.int64), np.zeros(0, np.int64), *np.zeros((3, 0)))
-    terrain = survey(items)
+        return Grouping(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
+    terrain = survey(pool(items))
+    of_item = terrain.sites.of_item
     if settings.merge == "cure":
-        groups = _climb(items, terrain, settings)
+        site_groups, fence = _by_density(terrain, settings)
+        groups = site_groups[of_item]
     else:
-        from streamproc.engine.merges import ALTERNATIVES
+        from streamproc.engine.merges import ALTERNATIVES  # their kernels load only when chosen
 
-        groups = ALTERNATIVES[settings.merge](items, settings)
-    groups = renumber(groups)
+        groups = renumber(ALTERNATIVES[settings.merge](items, settings))
+        site_groups = leading_clusters(of_item, groups, items.weights)[0]
+        fence = fences(terrain, np.unique(site_groups, return_inverse=True)[1], settings.outlier_sensitivity)
+    membership = np.where(site_groups < 0, 0.0, support(terrain, site_groups, site_groups[:, None])[:, 0])
+    halos = _halos(terrain, fence)[of_item]
+    return Grouping(groups, _nearest_groups(items, groups), membership[of_item], halos, terrain.density[of_item, 1])
+
+
+def _by_density(terrain: Terrain, settings: Settings) -> tuple[Ints, Floats]:
+    sites, basins, wanted = terrain.sites, climb(terrain), settings.n_clusters
+    if wanted:
+        groups = exact_count.by_valleys(terrain, basins, wanted)
+    else:
+        groups = renumber(lasting_groups(join_order(terrain, basins, valleys.RULES), settings.detail)[basins])
+    least = settings.min_cluster_size or SMALLEST_BIRTH
+    if np.bincount(groups, sites.weights).min() < least:
+        joins = join_order(terrain, groups, valleys.RULES._replace(only_below=float(least)))
+        groups = renumber(after_joins(joins, np.searchsorted(np.maximum.accumulate(joins.depths), ISOLATED))[groups])
+    groups = renumber(settle_borders(terrain, groups))
+    fence = fences(terrain, groups, settings.outlier_sensitivity)
+    inside = ~beyond(terrain, fence, bool((sites.clusters >= 0).any()))
+    if not settings.min_cluster_size:
+        exists = leading_clusters(groups, sites.clusters.astype(np.int64), sites.weights)[0] >= 0
+        inside &= (np.bincount(groups, sites.weights * inside) >= np.where(exists, SMALLEST_CLUSTER, least))[groups]
+    else:
+        inside &= (np.bincount(groups, sites.weights * inside) >= least)[groups]
+    groups = renumber(np.where(inside, groups, -1))
+    if wanted:
+        groups = renumber(exact_count.to_count(sites, groups, wanted, settings.min_cluster_size or 1))
+    return groups, fence
+
+
+def _halos(terrain: Terrain, fence: Floats) -> Floats:
+    """About where a lone point's density would fall to the fence."""
+    log_halos = 2 / terrain.dimension * (np.log(terrain.masses[:, 0]) - fence) - np.log(2)
+    halos: Floats = np.exp(np.clip(np.maximum(log_halos, terrain.log_radii[:, 0]), -690, 690))
+    return halos
+
+
+def _nearest_groups(items: Items, groups: Ints) -> Ints:
     nearest, inside = groups.copy(), np.flatnonzero(groups >= 0)
-    if len(inside):
-        nearest[groups < 0] = groups[
-            inside[nearest_neighbours(items.means[groups < 0], items.means[inside], 1)[0][:, 0]]
-        ]
-    around = terrain.neighbours[:, :12]
-    agreeing = items.weights[around] * (groups[around] == groups[:, None])
-    membership = np.where(groups < 0, 0.0, agreeing.sum(axis=1) / items.weights[around].sum(axis=1))
-    return Grouping(groups, nearest, membership, 4 * terrain.radii[:, 0] + 1e-300, terrain.density[:, 1])
-
-
-def _climb(items: Items, terrain: Terrain, settings: Settings) -> Ints:
-    density = terrain.density[:, 2]
-    groups, peak = np.arange(len(items)), density.copy()
-
-    def root(item: int) -> int:
-        while groups[item] != item:
-            groups[item] = item = groups[groups[item]]
-        return item
-
-    seen = np.zeros(len(items), np.bool_)
-    for item in np.argsort(-density):
-        seen[item] = True
-        for other in terrain.neighbours[item, :12]:
-            low, high = sorted((root(item), root(other)), key=lambda group: peak[group])
-            if seen[other] and peak[low] - density[item] < 1.2:
-                groups[low] = high
-    found = np.array([root(item) for item in range(len(items))])
-    found[
-        (np.bincount(found, items.weights)[found] < (settings.min_cluster_size or 5)) | (density < peak[found] - 9)
-    ] = -1
-    if settings.n_clusters and (found >= 0).any():
-        found = agglomerate(items.means, items.weights, renumber(found), settings.n_clusters)
-    return found
+    if 0 < len(inside) < len(groups):
+        rows = nearest_neighbours(items.means[groups < 0], items.means[inside], 1)[0][:, 0]
+        nearest[groups < 0] = groups[inside[rows]]
+    return nearest

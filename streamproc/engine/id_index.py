@@ -5,7 +5,7 @@ An entry is 0, or 31 bits of hash above `slot + 1`. The hash's top bits choose t
 
 import numpy as np
 
-from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.messages import NO_LABEL, UNSTAMPED
 from streamproc.engine.points import (
     DEAD,
     FIRST_FREE,
@@ -167,13 +167,13 @@ def _release_slot(points: Points, slot: int) -> None:
 
 
 @step
-def release_graves(points: Points, horizon: int) -> None:
+def release_graves(points: Points) -> None:
     """Free the dead points whose tombstone is out, and which no record still to come could overtake."""
     remaining = 0
     for place in range(points.tally[GRAVES]):
         slot = np.int64(points.queues[GRAVES, place])
         point = points.records[slot]
-        if point["state"] == DEAD and (point["label"] != NO_LABEL or point["stamp"] > horizon):
+        if point["state"] == DEAD and (point["label"] != NO_LABEL or point["stamp"] != UNSTAMPED):
             points.queues[GRAVES, remaining] = slot
             remaining += 1
         else:

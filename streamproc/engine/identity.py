@@ -6,6 +6,8 @@ import numpy as np
 
 from streamproc.methods.arrays import Floats, Int32s, Ints
 
+REMNANT = 0.5
+
 
 class Change(NamedTuple):
     type: Literal["born", "merged", "split", "died"]
@@ -20,13 +22,17 @@ class Matching(NamedTuple):
     next_id: int
 
 
-def match(groups: Ints, clusters: Int32s, weights: Floats, alive: list[int], next_id: int) -> Matching:
-    """`groups` counts from 0 and `clusters` holds ids from `alive`, which is ascending; both are negative for none."""
+def match(groups: Ints, clusters: Int32s, weights: Floats, sizes: dict[int, int], next_id: int) -> Matching:
+    """`groups` counts from 0 and `clusters` holds ids that have `sizes` from the last model; negative is none."""
+    alive = sorted(sizes)
     count = int(groups.max(initial=-1)) + 1
     # The last row and column hold what was, or now is, in no cluster.
     shared = np.zeros((len(alive) + 1, count + 1))
     np.add.at(shared, (np.where(clusters < 0, -1, np.searchsorted(alive, clusters)), groups), weights)
     old_mass, new_mass, overlap = shared.sum(axis=1), shared.sum(axis=0), shared[:-1, :-1]
+
+    # A cluster that has lost nearly all its points has no claim on whatever takes in the last few.
+    old_mass = np.maximum(old_mass, REMNANT * np.array([*map(sizes.get, alive), 0]))
 
     ids: dict[int, int] = {}
     successors: dict[int, int] = {}

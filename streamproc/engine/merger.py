@@ -85,7 +85,8 @@ class Merger:
         memory, before = self._memory, self.clusters
         items = Items.of(summaries, np.concatenate([self._current_clusters(summary) for summary in summaries]))
         grouping = group_items(items, self.settings)
-        matching = match(grouping.groups, items.clusters, items.weights, sorted(before), memory.next_id)
+        sizes = {cluster: record.size for cluster, record in before.items()}
+        matching = match(grouping.groups, items.clusters, items.weights, sizes, memory.next_id)
         initial = memory.next_id == 0
         memory.version, memory.next_id = memory.version + 1, matching.next_id
 

@@ -11,6 +11,7 @@ from streamproc.methods.arrays import Bools, Floats, Int32s, Ints
 
 OUTLIER = -1
 NO_LABEL = -2  # never published, or published as a tombstone
+UNSTAMPED = -(2**63)  # a revision that nothing can overtake, so its delete need not be remembered
 
 MAX_ID_BYTES = 1024
 MAX_KEPT_BYTES = 4096
@@ -182,7 +183,7 @@ def upserts(ids: Texts, vectors: Floats, times: Floats | None = None) -> Batch:
     """A batch from one source, where log order alone decides."""
     count = len(ids)
     times = np.zeros(count) if times is None else times
-    stamps, sources = np.zeros(count, np.int64), np.zeros(count, np.int32)
+    stamps, sources = np.full(count, UNSTAMPED), np.zeros(count, np.int32)
     return Batch(ids, vectors, np.zeros(count, np.bool_), times, stamps, sources, Texts.blank(count))
 
 

@@ -11,10 +11,11 @@ from streamproc.engine.cells import BUDGET, LEAF, NEXT_UID, PLANTED, cells_of, l
 from streamproc.engine.expiry import Expiry
 from streamproc.engine.id_index import release_graves, texts_of, with_room
 from streamproc.engine.intake import apply_revisions
-from streamproc.engine.messages import NO_LABEL, Batch, LabelChanges, Model, Summary
+from streamproc.engine.messages import NO_LABEL, UNSTAMPED, Batch, LabelChanges, Model, Summary
 from streamproc.engine.parts import Journal, Part, Progress, Rows
 from streamproc.engine.points import (
     ARRIVALS,
+    DEAD,
     GRAVES,
     LIVE,
     LIVE_COUNT,
@@ -24,6 +25,7 @@ from streamproc.engine.points import (
     USED,
     bytes_in_use,
     new_points,
+    queued,
 )
 from streamproc.engine.reshaping import Reshaper
 from streamproc.engine.settings import Settings
@@ -41,7 +43,6 @@ class Counters(msgspec.Struct):
     revision: int = 0
     model: int = 0
     published_changes: int = 0
-    horizon: int = -(2**63)  # deletes stamped up to here need not be remembered
 
 
 class Stored(msgspec.Struct, eq=False):
@@ -137,8 +138,10 @@ class Shard:
             self._expire()
 
     def forget_deletes(self, stamp: int) -> None:
-        """No record with a Kafka timestamp up to `stamp` is still to come."""
-        self._counters.horizon = stamp
+        """Forget the deletes held now that are stamped up to `stamp`: no record that they overtook is still to come."""
+        graves = queued(self._points, GRAVES)
+        records = self._points.records
+        records["stamp"][graves[(records["stamp"][graves] <= stamp) & (records["state"][graves] == DEAD)]] = UNSTAMPED
         self._release_graves()
 
     def summary(self) -> Summary:
@@ -264,7 +267,7 @@ class Shard:
             self._reshape()
 
     def _release_graves(self) -> None:
-        release_graves(self._points, self._counters.horizon)
+        release_graves(self._points)
         self._graves_kept = int(self._points.tally[GRAVES])
 
 
