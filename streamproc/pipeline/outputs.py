@@ -1,5 +1,7 @@
 """The JSON that users read from the labels, clusters, events and metrics topics."""
 
+from functools import cache, partial
+
 import msgspec
 import numpy as np
 
@@ -8,30 +10,26 @@ from streamproc.engine.messages import NO_LABEL, OUTLIER, Cluster, Event, LabelC
 _ENCODER = msgspec.json.Encoder()
 
 
-class _Label(msgspec.Struct, omit_defaults=True, gc=False):
-    cluster: int
-    previous: int | None
-    membership: float
-    model: int
-    nearest: int | msgspec.UnsetType | None = msgspec.UNSET
-    fields: msgspec.Raw | None = None
-
-
 def label_values(changes: LabelChanges) -> list[bytes | None]:
     """One value for each change; None is a tombstone."""
-    previous = np.where(changes.previous == NO_LABEL, np.array(None), changes.previous).tolist()
-    membership = changes.membership.round(3).tolist()
-    labels = list(map(_Label, changes.cluster.tolist(), previous, membership, [changes.model] * len(changes)))
-    outliers = np.flatnonzero(changes.cluster == OUTLIER)
-    for row, nearest in zip(outliers.tolist(), changes.nearest[outliers].tolist(), strict=True):
-        labels[row].nearest = None if nearest < 0 else nearest
-    if changes.kept.data.size:
-        for label, kept in zip(labels, changes.kept.to_bytes(), strict=True):
-            label.fields = msgspec.Raw(kept) if kept else None
-    values: list[bytes | None] = list(map(_ENCODER.encode, labels))
-    for row in np.flatnonzero(changes.cluster == NO_LABEL).tolist():
-        values[row] = None
-    return values
+    nearest = np.where(changes.cluster == OUTLIER, changes.nearest, OUTLIER)
+    columns = changes.cluster, changes.previous, nearest, changes.membership.round(3)
+    # The points of a leaf share a value, so few are ever encoded.
+    values = list(map(cache(partial(_label_value, changes.model)), *(column.tolist() for column in columns)))
+    if not changes.kept.data.size:
+        return values
+    return [
+        b'%b,"fields":%b}' % (value[:-1], kept) if value and kept else value
+        for value, kept in zip(values, changes.kept.to_bytes(), strict=True)
+    ]
+
+
+def _label_value(model: int, cluster: int, previous: int, nearest: int, membership: float) -> bytes | None:
+    if cluster == NO_LABEL:
+        return None
+    known = None if previous == NO_LABEL else previous
+    value = {"cluster": cluster, "previous": known, "membership": membership, "model": model}
+    return _ENCODER.encode(value | {"nearest": None if nearest < 0 else nearest} if cluster == OUTLIER else value)
 
 
 def cluster_value(cluster: Cluster) -> bytes:

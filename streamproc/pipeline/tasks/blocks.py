@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from streamproc.engine import codec
 from streamproc.engine.messages import Batch
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Int32s, Ints
+from streamproc.methods.arrays import Floats, Int32s, Ints
 from streamproc.pipeline.tasks.chunks import PAYLOAD_BYTES
 from streamproc.pipeline.tasks.writes import Write
 
@@ -20,7 +21,7 @@ _FIXED_ROW_BYTES = 56  # a row's entries in all arrays but the vectors and the t
 class Block(msgspec.Struct, frozen=True):
     """Rows of one source are in log order. Generation, offset and rank order them for good."""
 
-    batch: Batch
+    batch: Batch  # with float32 vectors where that loses nothing
     generations: Int32s
     offsets: Ints
     ranks: Int32s  # a point's place in its record
@@ -29,7 +30,8 @@ class Block(msgspec.Struct, frozen=True):
     def of_records(cls, batch: Batch, generation: int, offsets: Ints) -> "Block":
         """From all rows of some records of one partition."""
         ranks = np.arange(len(offsets)) - np.searchsorted(offsets, offsets)
-        return cls(batch, np.full(len(offsets), generation, np.int32), offsets, ranks.astype(np.int32))
+        narrow = msgspec.structs.replace(batch, vectors=_narrowed(batch.vectors))
+        return cls(narrow, np.full(len(offsets), generation, np.int32), offsets, ranks.astype(np.int32))
 
     def take(self, rows: Ints) -> "Block":
         return Block(self.batch.take(rows), self.generations[rows], self.offsets[rows], self.ranks[rows])
@@ -51,7 +53,7 @@ def to_shards(parts: Sequence[Block], topic: str, shards: int) -> list[Write]:
     batch = whole.batch
     owners = batch.ids.partitions(shards).astype(np.uint8)
     order = np.argsort(owners, kind="stable")
-    sizes = batch.ids.lengths() + batch.kept.lengths() + _FIXED_ROW_BYTES + 8 * batch.vectors.shape[1]
+    sizes = batch.ids.lengths() + batch.kept.lengths() + _FIXED_ROW_BYTES + batch.vectors[:1].nbytes
     writes = []
     for shard, rows in enumerate(np.split(order, np.cumsum(np.bincount(owners))[:-1])):
         if len(rows):
@@ -71,7 +73,14 @@ def unseen_rows(value: bytes, marks: dict[int, Mark]) -> Batch:
         if mark is not None and first <= mark:
             unseen[rows] = [_mark(block, row) > mark for row in rows.tolist()]
         marks[source] = max(last, mark or last)
-    return block.batch if unseen.all() else block.batch.take(unseen)
+    batch = block.batch if unseen.all() else block.batch.take(unseen)
+    return msgspec.structs.replace(batch, vectors=batch.vectors.astype(np.float64, copy=False))
+
+
+def _narrowed(vectors: Floats) -> NDArray[Any]:
+    with np.errstate(over="ignore"):
+        narrow = vectors.astype(np.float32)
+    return narrow if np.array_equal(narrow, vectors) else vectors
 
 
 def _mark(block: Block, row: int) -> Mark:

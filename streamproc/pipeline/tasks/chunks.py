@@ -8,14 +8,14 @@ from streamproc.engine.codec import FormatError
 MAX_RECORD_BYTES = 512 * 1024
 PAYLOAD_BYTES = MAX_RECORD_BYTES - 4096  # the rest is for the key, headers and framing
 
-_HEADER = struct.Struct("<III")  # the message's checksum, this chunk's index, the number of chunks
+_HEADER = struct.Struct("<III")  # a tag of the message, this chunk's index, the number of chunks
 
 
 def cut(message: bytes) -> list[bytes]:
     starts = range(0, max(1, len(message)), PAYLOAD_BYTES)
-    checksum, view = zlib.crc32(message), memoryview(message)
+    tag, view = zlib.crc32(message[:64]), memoryview(message)  # an encoded message begins with its checksum
     return [
-        _HEADER.pack(checksum, index, len(starts)) + view[start : start + PAYLOAD_BYTES]
+        _HEADER.pack(tag, index, len(starts)) + view[start : start + PAYLOAD_BYTES]
         for index, start in enumerate(starts)
     ]
 
@@ -24,17 +24,17 @@ class Assembler:
     """Joins one sender's chunks. A message whose beginning was never seen, or was compacted away, is skipped."""
 
     def __init__(self) -> None:
-        self._checksum = 0
+        self._tag = 0
         self._pieces: list[memoryview] = []
 
     def add(self, chunk: bytes) -> bytes | None:
         """The message, if this chunk completes it."""
         if len(chunk) < _HEADER.size:
             raise FormatError("a chunk is too short to be streamproc data")
-        checksum, index, count = _HEADER.unpack_from(chunk)
+        tag, index, count = _HEADER.unpack_from(chunk)
         if index == 0:
-            self._checksum, self._pieces = checksum, []
-        if (checksum, index) != (self._checksum, len(self._pieces)):
+            self._tag, self._pieces = tag, []
+        if (tag, index) != (self._tag, len(self._pieces)):
             return None
         self._pieces.append(memoryview(chunk)[_HEADER.size :])
         if len(self._pieces) < count:

@@ -13,7 +13,8 @@ from faust.transport.drivers import aiokafka as driver
 from faust.transport.utils import DefaultSchedulingStrategy
 from faust.types import TP, Message
 
-_FETCH_WAIT_MS = 250  # a seek, and so a recovery, has to wait for the fetch under way
+# A seek has to wait for the fetch under way, and a recovery seeks twice.
+_FETCH_WAIT_MS, _RECOVERY_FETCH_WAIT_MS = 500, 25
 
 
 class Listener(Protocol):
@@ -49,7 +50,6 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
-        consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
         return consumer
 
 
@@ -65,6 +65,7 @@ class Consumer(driver.Consumer):
         self._resume(set(offsets))
         with contextlib.suppress(IllegalStateError):  # a rebalance took them away, and a new seek will follow it
             await self.seek_wait(offsets)
+        self._set_fetch_wait(_FETCH_WAIT_MS)
 
     def last_fetched(self, tp: TP) -> int:
         return cast(Chaining, self.scheduler).fetched.get(tp, -1)
@@ -87,6 +88,10 @@ class Consumer(driver.Consumer):
         self._restoring = set(barriers)
         return {tp: barriers.get(tp, -1) + 1 for tp in partitions}
 
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self._set_fetch_wait(_RECOVERY_FETCH_WAIT_MS)
+        await super().on_partitions_revoked(revoked)
+
     def resume_partitions(self, tps: Iterable[TP]) -> None:
         self._resume(self._restoring.intersection(tps))
 
@@ -98,6 +103,9 @@ class Consumer(driver.Consumer):
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would report every partition as stuck, since no event is acknowledged."""
+
+    def _set_fetch_wait(self, milliseconds: int) -> None:
+        self._thread._ensure_consumer()._fetcher._fetch_max_wait_ms = milliseconds
 
     def _resume(self, tps: set[TP]) -> None:
         super().resume_partitions(tps)

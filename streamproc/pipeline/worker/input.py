@@ -16,7 +16,7 @@ from streamproc.pipeline.worker.clients import Clients
 _IDLE_SECONDS = 0.25
 _GATHER_SECONDS = 0.05
 _READ_BYTES = 8 << 20
-_READ_RECORDS = 50_000
+_READ_RECORDS = 12_000  # more would no longer fit the processor's cache
 _READING = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from streamproc.engine.predictor import Predictor
 
 _MERGE_POLL_SECONDS = 0.2
-_MERGE_REST = 15  # times as long as a round took, which keeps merging to a small share of a core
+_MERGE_REST = 30  # times as long as a round took, which keeps merging to a small share of a core
 _MAX_MERGE_REST_SECONDS = 10.0
 _ADVICE_SECONDS = 60.0
 

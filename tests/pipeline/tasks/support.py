@@ -55,7 +55,7 @@ class Wired:
 
     def deliver(self, writes):
         topics = self.config.topics
-        for write in writes:
+        for write in (write for write in writes if write.topic != topics.labels):
             for key, value in zip(write.keys, write.values, strict=True):
                 self.largest_record = max(self.largest_record, len(value or b""))
                 task = self.shards[write.partition]
