@@ -20,6 +20,9 @@ Bytes = NDArray[np.uint8]
 Bools = NDArray[np.bool_]
 Records = NDArray[Any]  # a structured array
 
+# In a kernel, widens an int32 or a literal before a call. numba would else compile the callee once more for each.
+as_int = cast(Callable[[Any], int], np.int64)
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -55,11 +58,11 @@ def is_cached(function: Callable[..., Any]) -> bool:
 
 @cache
 def source_digest(module: ModuleType) -> str:
-    """A hash of a module's source, and of every module that it imports kernels or array tuples from."""
+    """A hash of a module's source, and of every module that it imports kernels, intrinsics or array tuples from."""
     shared = [
         value
         for value in vars(module).values()
-        if is_jitted(value) or (inspect.isclass(value) and issubclass(value, tuple))
+        if is_jitted(value) or hasattr(value, "_defn") or (inspect.isclass(value) and issubclass(value, tuple))
     ]
     homes = {inspect.getmodule(value) for value in shared} - {module, None}
     digests = sorted(source_digest(home) for home in homes)

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats, Ints, inlined, step
+from streamproc.methods.arrays import Floats, Ints, as_int, inlined, kernel, step
 
 PRODUCTS_FROM = 24  # dimensions from which a matrix product beats taking differences
+NEAREST_WARDS = 4
+WARDS_FROM = 1024  # points from which it pays to skip the far ones in bulk
 BLOCK_CELLS = 1 << 18  # distances held at once
 
 
@@ -23,6 +25,9 @@ def nearest_neighbours(queries: Floats, points: Floats, count: int) -> tuple[Int
     """Each query's `count` nearest points, nearest first, and the squared distances. A point finds itself."""
     count = min(count, len(points))
     rows, distances = np.zeros((len(queries), count), np.int64), np.empty((len(queries), count))
+    if points.shape[1] < PRODUCTS_FROM and min(len(queries), len(points)) >= WARDS_FROM:
+        _search_wards(np.ascontiguousarray(queries), *_wards(points), rows, distances)
+        return rows, distances
     for start, block in distance_blocks(queries, points):
         _keep_nearest(block, rows[start:], distances[start:])
     if points.shape[1] >= PRODUCTS_FROM:
@@ -52,16 +57,20 @@ def distance_blocks(queries: Floats, points: Floats) -> Iterator[tuple[int, Floa
         yield start, block
 
 
+@inlined
+def _column_distances(queries: Floats, row: int, columns: Floats, start: int, count: int, gaps: Floats) -> None:
+    for point in range(count):
+        gaps[point] = 0.0
+    for axis in range(len(columns)):
+        value, values = queries[row, axis], columns[axis, start:]
+        for point in range(count):
+            gaps[point] += (values[point] - value) ** 2
+
+
 @step
 def _differences(queries: Floats, columns: Floats, block: Floats) -> None:
     for row in range(len(queries)):
-        for point in range(columns.shape[1]):
-            block[row, point] = 0.0
-        for axis in range(len(columns)):
-            value = queries[row, axis]
-            for point in range(columns.shape[1]):
-                gap = columns[axis, point] - value
-                block[row, point] += gap * gap
+        _column_distances(queries, row, columns, as_int(0), columns.shape[1], block[row])
 
 
 @inlined
@@ -82,6 +91,46 @@ def _keep_nearest(block: Floats, rows: Ints, distances: Floats) -> None:
             if point < count or block[query, point] < worst:
                 insert_sorted(rows, distances, query, min(point, count - 1), point, block[query, point])
                 worst = distances[query, min(point, count - 1)]
+
+
+def _wards(points: Floats) -> tuple[Floats, Floats, Floats, Ints, Ints]:
+    """Pivots, their wards' radii, and the points as columns ordered by ward, with their rows and each ward's start."""
+    pivots = np.ascontiguousarray(points[:: int(np.sqrt(len(points))) + 1])
+    wards, gaps = (found[:, 0] for found in nearest_neighbours(points, pivots[: WARDS_FROM - 1], 1))
+    radii, order = np.zeros(len(pivots)), np.argsort(wards, kind="stable")
+    np.maximum.at(radii, wards, np.sqrt(gaps) * (1 + 1e-9))
+    starts = np.searchsorted(wards[order], np.arange(len(pivots) + 1))
+    return pivots, radii, np.ascontiguousarray(points[order].T), order, starts
+
+
+@kernel
+def _search_wards(
+    queries: Floats,
+    pivots: Floats,
+    radii: Floats,
+    columns: Floats,
+    order: Ints,
+    starts: Ints,
+    rows: Ints,
+    distances: Floats,
+) -> None:
+    """Takes the nearest wards first, so that the triangle inequality soon rules out the rest."""
+    count, to_pivots, gaps = rows.shape[1], np.empty(len(pivots)), np.empty(len(order))
+    for query in range(len(queries)):
+        for ward in range(len(pivots)):
+            to_pivots[ward] = np.sqrt(squared_distance(queries, query, pivots, ward))
+        found, worst = 0, np.inf
+        for turn in range(-NEAREST_WARDS, len(pivots)):
+            ward = to_pivots.argmin() if turn < 0 else turn
+            if to_pivots[ward] < np.inf and to_pivots[ward] - radii[ward] <= np.sqrt(worst):
+                size = starts[ward + 1] - starts[ward]
+                _column_distances(queries, query, columns, starts[ward], size, gaps)
+                for member in range(size):
+                    if found < count or gaps[member] < worst:
+                        place, found = min(found, count - 1), found + 1
+                        insert_sorted(rows, distances, query, place, order[starts[ward] + member], gaps[member])
+                        worst = distances[query, count - 1] if found >= count else np.inf
+            to_pivots[ward] = np.inf
 
 
 @step
