@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamproc.engine.directory import Directory, near_leaf
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.points import NONE, UNPUBLISHED, UNSAVED, Points, enqueue
-from streamproc.methods.arrays import Bools, Int32s, Ints, Records, inlined, step
+from streamproc.methods.arrays import Bools, Floats, Int32s, Ints, Records, as_int, inlined, step
 from streamproc.methods.fuzzy_classes import NO_CLASS
 from streamproc.methods.moments import add_point, clear, combine
+from streamproc.methods.neighbours import squared_distance
 from streamproc.methods.tree import Tree, detach, new_tree
 
 BUFFER_SIZE = 256
@@ -49,7 +51,8 @@ class Cells(NamedTuple):
 
 def leaf_budget(shards: int, dimensions: int) -> int:
     """Few shards get more leaves each, so that the merge sees about as much detail whatever their number."""
-    return int(np.clip((2048 if dimensions <= 512 else 1024) // shards, 256, 1024))
+    in_all, most = 2048 if dimensions <= 512 else 1024, 1024 if dimensions <= 64 else 512
+    return max(256, min(in_all // shards, most))
 
 
 def leaf_limit(budget: int) -> int:
@@ -74,8 +77,18 @@ def reach(cells: Cells, leaf: int) -> float:
     """The squared distance within which a leaf absorbs a point: about two deviations above a member's."""
     nodes = cells.tree.nodes
     weight = nodes.weight[leaf]
-    margin = 1 + 2 * math.sqrt(2 / min(nodes.mean.shape[1], 30))
+    # A heavy leaf is cut off by its neighbours, so its corners lie farther out than a Gaussian's would.
+    margin = (1 + 2 * math.sqrt(2 / min(nodes.mean.shape[1], 30))) * (1 + 0.5 * weight / (weight + 32))
     return float(max(nodes.spread[leaf], 0.0) / weight * (weight + 1) / max(weight - 1, 1.0) * margin)
+
+
+@inlined
+def listed_leaf(cells: Cells, directory: Directory, vectors: Floats, row: int) -> tuple[int, float]:
+    """The directory's candidate and its squared distance; NONE if that leaf has closed since."""
+    leaf = near_leaf(directory, vectors, row)
+    if leaf == NONE or cells.records[leaf]["kind"] != LEAF:
+        return NONE, math.inf
+    return leaf, squared_distance(vectors, row, cells.tree.nodes.mean, leaf)
 
 
 @inlined
@@ -147,7 +160,7 @@ def measure(points: Points, cells: Cells, index: int) -> None:
     """Compute a cell's moments afresh from its members."""
     clear(cells.tree.nodes, index)
     cell = cells.records[index]
-    slot = np.int64(cell["head"])
+    slot = as_int(cell["head"])
     while slot != NONE:
         add_point(cells.tree.nodes, index, points.vectors, slot, 1.0)
         slot = points.records[slot]["next"]
@@ -156,7 +169,7 @@ def measure(points: Points, cells: Cells, index: int) -> None:
 
 @inlined
 def remove_member(points: Points, cells: Cells, slot: int) -> None:
-    index, nodes = np.int64(points.records[slot]["cell"]), cells.tree.nodes
+    index, nodes = as_int(points.records[slot]["cell"]), cells.tree.nodes
     cell = cells.records[index]
     unlink(points, cells, slot)
     if cell["head"] == NONE:
@@ -174,7 +187,7 @@ def remove_member(points: Points, cells: Cells, slot: int) -> None:
 @step
 def pour(points: Points, cells: Cells, source: int, target: int) -> None:
     """Move all of one cell's members to another, and close it."""
-    slot = np.int64(cells.records[source]["head"])
+    slot = as_int(cells.records[source]["head"])
     while slot != NONE:
         following = points.records[slot]["next"]
         link(points, cells, slot, target)
@@ -186,7 +199,7 @@ def pour(points: Points, cells: Cells, source: int, target: int) -> None:
 @step
 def republish(points: Points, cells: Cells, index: int) -> None:
     """Queue a cell's members after its label changed."""
-    slot = np.int64(cells.records[index]["head"])
+    slot = as_int(cells.records[index]["head"])
     while slot != NONE:
         enqueue(points, UNPUBLISHED, slot)
         slot = points.records[slot]["next"]

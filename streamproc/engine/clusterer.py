@@ -215,7 +215,7 @@ class StreamClusterer(Estimator):
         self._rows, self._latest = 0, 0.0
 
     def _follow_settings(self) -> None:
-        settings = Settings.of({name: getattr(self, name) for name in asdict(self._settings)})
+        settings = Settings.of({name: getattr(self, name) for name in vars(self._settings)})
         if settings != self._settings and self._merger is not None:
             for name in FIXED:
                 if getattr(settings, name) != getattr(self._settings, name):

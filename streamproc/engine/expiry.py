@@ -6,7 +6,7 @@ from streamproc.engine.cells import Cells
 from streamproc.engine.intake import kill
 from streamproc.engine.points import ARRIVALS, LIVE, LIVE_COUNT, NONE, Points, slots_in
 from streamproc.engine.settings import Settings
-from streamproc.methods.arrays import Floats, Ints, Records, inlined, step
+from streamproc.methods.arrays import Floats, Ints, Records, as_int, inlined, step
 
 LEAP = 0.1  # of the window: one record alone moves the clock no further
 WITNESSES = 8  # records in a row that it takes to move the clock further
@@ -130,7 +130,7 @@ def _push_all(heap: Records, size: int, points: Points, slots: Ints) -> int:
 @step
 def _expire(heap: Records, size: int, points: Points, cells: Cells, cutoff: float, capacity: int) -> int:
     while size > 0 and (heap[0]["time"] < cutoff or points.tally[LIVE_COUNT] > capacity):
-        slot = np.int64(heap[0]["slot"])
+        slot = as_int(heap[0]["slot"])
         if points.records[slot]["state"] == LIVE and points.records[slot]["arrival"] == heap[0]["arrival"]:
             kill(points, cells, slot)
         size -= 1
@@ -141,5 +141,5 @@ def _expire(heap: Records, size: int, points: Points, cells: Cells, cutoff: floa
             heap[hole], hole = heap[child], child
         if 2 * hole + 1 < size:
             heap[hole], hole = heap[2 * hole + 1], 2 * hole + 1
-        _rise(heap, hole, heap[size]["time"], heap[size]["arrival"], np.int64(heap[size]["slot"]))
+        _rise(heap, hole, heap[size]["time"], heap[size]["arrival"], as_int(heap[size]["slot"]))
     return size

@@ -13,6 +13,7 @@ from streamproc.engine.points import (
     GRAVES,
     NAMED,
     NONE,
+    SINK,
     TEXT_LIVE,
     TEXT_USED,
     USED,
@@ -21,8 +22,9 @@ from streamproc.engine.points import (
     with_slots,
 )
 from streamproc.engine.texts import Texts, murmur2
-from streamproc.methods.arrays import Bytes, Ints, inlined, step
+from streamproc.methods.arrays import Bytes, Ints, as_int, inlined, step
 
+LOOKAHEAD = 256  # ids
 _SLOT_BITS = 0xFFFFFFFF
 
 
@@ -136,13 +138,13 @@ def write_text(
 @inlined
 def _text_length(points: Points, slot: int) -> int:
     point = points.records[slot]
-    return int(np.int64(point["id_length"]) + np.int64(point["kept_length"]))
+    return as_int(point["id_length"]) + as_int(point["kept_length"])
 
 
 @inlined
 def _entry_of(points: Points, slot: int) -> int:
     point = points.records[slot]
-    return hash_id(points.text, point["text"], point["text"] + np.int64(point["id_length"])) << 32 | slot + 1
+    return hash_id(points.text, point["text"], point["text"] + as_int(point["id_length"])) << 32 | slot + 1
 
 
 @inlined
@@ -171,7 +173,7 @@ def release_graves(points: Points) -> None:
     """Free the dead points whose tombstone is out, and which no record still to come could overtake."""
     remaining = 0
     for place in range(points.tally[GRAVES]):
-        slot = np.int64(points.queues[GRAVES, place])
+        slot = as_int(points.queues[GRAVES, place])
         point = points.records[slot]
         if point["state"] == DEAD and (point["label"] != NO_LABEL or point["stamp"] != UNSTAMPED):
             points.queues[GRAVES, remaining] = slot
@@ -214,9 +216,26 @@ def _compact_text(points: Points, text: Bytes) -> None:
 
 
 @step
+def hash_ahead(points: Points, data: Bytes, bounds: Ints, hashes: Ints) -> None:
+    """Hash a run of ids and load what finding them will read. Cache misses overlap here, but not in `find`."""
+    for row in range(len(hashes)):
+        hashes[row] = hash_id(data, bounds[row], bounds[row + 1])
+    loaded = 0
+    for hashed in hashes:
+        loaded += points.index[home(points.index, hashed)]
+    for hashed in hashes:
+        entry = points.index[home(points.index, hashed)]
+        if entry >> 32 == hashed and entry != 0:
+            loaded += points.text[max(points.records[(entry & _SLOT_BITS) - 1]["text"] - 1, 0)]
+    points.tally[SINK] = loaded
+
+
+@step
 def _find_all(points: Points, data: Bytes, bounds: Ints, slots: Ints) -> None:
     for row in range(len(slots)):
-        slots[row] = find(points, hash_id(data, bounds[row], bounds[row + 1]), data, bounds[row], bounds[row + 1])
+        if row % LOOKAHEAD == 0:
+            hash_ahead(points, data, bounds[row:], slots[row : row + LOOKAHEAD])
+        slots[row] = find(points, slots[row], data, bounds[row], bounds[row + 1])
 
 
 @step

@@ -1,9 +1,8 @@
 """Applying revisions to the stored points. Finding each new vector its cell comes after, in `learning`."""
 
-import numpy as np
 
 from streamproc.engine.cells import Cells, remove_member
-from streamproc.engine.id_index import claim_slot, find, hash_id, home, same_bytes, write_text
+from streamproc.engine.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
 from streamproc.engine.points import (
     ARRIVALS,
     DEAD,
@@ -17,7 +16,7 @@ from streamproc.engine.points import (
     enqueue,
     mark_rewritten,
 )
-from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, inlined, step
+from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, as_int, inlined, step
 from streamproc.methods.neighbours import squared_distance
 
 
@@ -60,15 +59,11 @@ def apply_revisions(
     stamps: Ints,
     sources: Int32s,
     slots: Ints,
-) -> int:
-    """Leaves in `slots` where each upsert went, and NONE for other rows. The result means nothing."""
-    # Touching the index first lets its cache misses overlap. Returning the sum keeps the loads from being dropped.
+) -> None:
+    """Leaves in `slots` where each upsert went, and NONE for other rows."""
     for row in range(len(slots)):
-        slots[row] = hash_id(ids, id_bounds[row], id_bounds[row + 1])
-    touched = 0
-    for row in range(len(slots)):
-        touched += points.index[home(points.index, slots[row])]
-    for row in range(len(slots)):
+        if row % LOOKAHEAD == 0:
+            hash_ahead(points, ids, id_bounds[row:], slots[row : row + LOOKAHEAD])
         hashed, slots[row] = slots[row], NONE
         slot = find(points, hashed, ids, id_bounds[row], id_bounds[row + 1])
         if slot == NONE:
@@ -76,7 +71,7 @@ def apply_revisions(
         elif _is_overtaken(points, slot, stamps[row], deleted[row], sources[row]):
             continue
         point, length = points.records[slot], kept_bounds[row + 1] - kept_bounds[row]
-        kept_start = point["text"] + np.int64(point["id_length"])
+        kept_start = point["text"] + as_int(point["id_length"])
         same_length = point["id_length"] > 0 and point["kept_length"] == length
         if not (same_length and same_bytes(points.text, kept_start, kept, kept_bounds[row], length)):
             write_text(points, slot, ids, id_bounds, kept, kept_bounds, row)
@@ -94,4 +89,3 @@ def apply_revisions(
         point["state"], point["time"], point["arrival"] = LIVE, times[row], points.tally[ARRIVALS]
         mark_rewritten(points, slot)
         slots[row] = slot
-    return touched

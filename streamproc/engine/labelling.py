@@ -7,9 +7,11 @@ from streamproc.engine.cells import UNUSED, Cells, republish
 from streamproc.engine.id_index import find_slots, texts_of
 from streamproc.engine.leaf_classes import classify_afresh, label_unseen
 from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
-from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, UNSAVED, Points, enqueue
+from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Floats, Int32s, Ints, step
+from streamproc.methods.arrays import Floats, Int32s, Ints, as_int, step
+
+SCAN_ADVANTAGE = 16  # slots read in order in the time of one reached through a member list
 
 
 def apply_model(points: Points, cells: Cells, model: Model) -> None:
@@ -27,7 +29,11 @@ def apply_model(points: Points, cells: Cells, model: Model) -> None:
     records["halo"][unseen] = 0
     label_unseen(cells, unseen[records["label"][unseen] == OUTLIER])
     classify_afresh(cells)
-    _republish_all(points, cells, used[records["label"][used] != before])
+    changed = used[records["label"][used] != before]
+    if cells.tree.nodes.weight[changed].sum() * SCAN_ADVANTAGE > points.tally[USED]:
+        _republish_by_scan(points, cells)
+    else:
+        _republish_all(points, cells, changed)
 
 
 def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelChanges:
@@ -56,12 +62,20 @@ def _republish_all(points: Points, cells: Cells, changed: Ints) -> None:
 
 
 @step
+def _republish_by_scan(points: Points, cells: Cells) -> None:
+    for slot in range(points.tally[USED]):
+        point = points.records[slot]
+        if point["state"] == LIVE and point["label"] != cells.records[point["cell"]]["label"]:
+            enqueue(points, UNPUBLISHED, slot)
+
+
+@step
 def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int:
     """Fills the outputs from the back, and returns the first row filled."""
     row = len(slots)
     while row > 0 and points.tally[UNPUBLISHED] > 0:
         points.tally[UNPUBLISHED] -= 1
-        slot = np.int64(points.queues[UNPUBLISHED, points.tally[UNPUBLISHED]])
+        slot = as_int(points.queues[UNPUBLISHED, points.tally[UNPUBLISHED]])
         point = points.records[slot]
         point["flags"] &= ~(1 << UNPUBLISHED)
         label = cells.records[point["cell"]]["label"] if point["state"] == LIVE else NO_LABEL

@@ -7,7 +7,7 @@ import numpy as np
 from streamproc.engine.cells import LEAF, UNUSED, Cells, copy_label
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.points import NONE
-from streamproc.methods.arrays import Ints, inlined, step
+from streamproc.methods.arrays import Ints, as_int, inlined, step
 from streamproc.methods.fuzzy_classes import NO_CLASS, join
 from streamproc.methods.neighbours import squared_distance
 
@@ -82,4 +82,4 @@ def label_like_neighbour(cells: Cells, index: int, neighbour: int, gap: float) -
 def label_unseen(cells: Cells, unseen: Ints) -> None:
     """Label the outlier cells that were made after the summary left, from those that the model knows."""
     for index in unseen:
-        label_like_neighbour(cells, index, np.int64(NONE), np.inf)
+        label_like_neighbour(cells, index, as_int(NONE), np.inf)

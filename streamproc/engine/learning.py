@@ -11,24 +11,25 @@ from streamproc.engine.cells import (
     add_member,
     cells_of,
     copy_label,
+    listed_leaf,
     open_cell,
     pour,
     reach,
     republish,
 )
+from streamproc.engine.directory import Directory
 from streamproc.engine.leaf_classes import classify_leaf, label_like_neighbour
 from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, Points, enqueue
-from streamproc.methods.arrays import Ints, step
+from streamproc.methods.arrays import Ints, as_int, step
 from streamproc.methods.neighbours import nearest_neighbours
-from streamproc.methods.tree import attach, exact_nearest_leaf, nearest_leaf
+from streamproc.methods.tree import attach, exact_nearest_leaf
 from streamproc.methods.typical_sets import LEFT_OVER, typical_sets
 
-PROBES = 3  # twigs searched before a leaf that can absorb the point is good enough
 TYPICAL_SAMPLE = 4
 
 
 @step
-def settle(points: Points, cells: Cells, slots: Ints, labelled: bool) -> int:
+def settle(points: Points, cells: Cells, directory: Directory, slots: Ints, labelled: bool) -> int:
     """Place the live points that have no cell, until the buffer is full. Returns how many slots were dealt with."""
     for place in range(len(slots)):
         slot = slots[place]
@@ -36,9 +37,9 @@ def settle(points: Points, cells: Cells, slots: Ints, labelled: bool) -> int:
             continue
         if cells.tally[WAITING] >= BUFFER_SIZE:
             return place
-        leaf, gap = nearest_leaf(cells.tree, points.vectors, slot, np.int64(PROBES), np.int64(NONE))
+        leaf, gap = listed_leaf(cells, directory, points.vectors, slot)
         if leaf == NONE or gap > reach(cells, leaf):
-            leaf, gap = exact_nearest_leaf(cells.tree, points.vectors, slot, np.int64(NONE))
+            leaf, gap = exact_nearest_leaf(cells.tree, points.vectors, slot, as_int(NONE))
         absorbed = leaf != NONE and gap <= reach(cells, leaf)
         cell = leaf if absorbed else open_cell(cells, WAITING)
         add_member(points, cells, slot, cell)
@@ -48,9 +49,9 @@ def settle(points: Points, cells: Cells, slots: Ints, labelled: bool) -> int:
     return len(slots)
 
 
-def form_typical_sets(points: Points, cells: Cells) -> tuple[Ints, Ints]:
+def form_typical_sets(points: Points, cells: Cells, directory: Directory) -> tuple[Ints, Ints]:
     """The waiting cells that should leave the buffer, ordered by typical set, and where each set starts and ends."""
-    _absorb_overgrown(points, cells)
+    _absorb_overgrown(points, cells, directory)
     waiting = cells_of(cells, WAITING)
     vectors = cells.tree.nodes.mean[waiting]
     if len(waiting) <= BUFFER_SIZE // 2:
@@ -63,10 +64,10 @@ def form_typical_sets(points: Points, cells: Cells) -> tuple[Ints, Ints]:
 
 
 @step
-def _absorb_overgrown(points: Points, cells: Cells) -> None:
+def _absorb_overgrown(points: Points, cells: Cells, directory: Directory) -> None:
     for index in range(len(cells.records)):
         if cells.records[index]["kind"] == WAITING:
-            leaf, gap = exact_nearest_leaf(cells.tree, cells.tree.nodes.mean, index, np.int64(NONE))
+            leaf, gap = listed_leaf(cells, directory, cells.tree.nodes.mean, index)
             if leaf != NONE and gap <= reach(cells, leaf):
                 cells.records[leaf]["changes"] += 1
                 pour(points, cells, index, leaf)

@@ -31,7 +31,7 @@ from streamproc.engine.points import (
     with_slots,
 )
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, Records, step
+from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, Records, as_int, step
 from streamproc.methods.tree import regrow
 
 POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
@@ -180,7 +180,7 @@ def _gather_members(points: Points, cells: Cells) -> None:
     for slot in range(points.tally[USED]):
         point = points.records[slot]
         if point["state"] == LIVE:
-            add_member(points, cells, slot, np.int64(point["cell"]))
+            add_member(points, cells, slot, as_int(point["cell"]))
             point["flags"] &= ~(1 << UNSAVED)
             points.tally[UNSAVED] = 0
             points.tally[LIVE_COUNT] += 1

@@ -7,6 +7,7 @@ import numpy as np
 from streamproc.methods.arrays import Bytes, Floats, Int32s, Ints, Records, inlined
 
 NONE = -1
+CHEAP_ADDRESS_SPACE = 1 << 27  # bytes; smaller arrays grow in long strides, which saves copying
 
 POINT = np.dtype(
     [
@@ -33,6 +34,7 @@ REWRITTEN = 1 << 3  # more than the cell and the label is unsaved
 
 # Places in `tally`, after the three queue lengths.
 USED, LIVE_COUNT, FIRST_FREE, TEXT_USED, TEXT_LIVE, ARRIVALS, OVERWRITES, NAMED = range(3, 11)
+SINK = 11  # takes values that are loaded only to warm the cache
 
 
 class Points(NamedTuple):
@@ -45,7 +47,7 @@ class Points(NamedTuple):
 
 
 def new_points(dimensions: int) -> Points:
-    tally = np.zeros(NAMED + 1, np.int64)
+    tally = np.zeros(SINK + 1, np.int64)
     tally[FIRST_FREE] = NONE
     empty = np.zeros(0, POINT), np.zeros((0, dimensions)), np.zeros((3, 0), np.int32), np.zeros(0, np.uint8)
     return Points(*empty, np.zeros(16, np.int64), tally)
@@ -55,7 +57,8 @@ def with_slots(points: Points, count: int) -> Points:
     """The same points with room for `count` slots. Unused room is never touched, so it takes no memory."""
     if count <= len(points.records):
         return points
-    size, used = max(count, 2 * len(points.records)), points.tally[USED]
+    growth = 8 if points.vectors.nbytes + points.records.nbytes < CHEAP_ADDRESS_SPACE else 2
+    size, used = max(count, growth * len(points.records)), points.tally[USED]
     records, vectors = np.zeros(size, POINT), np.zeros((size, points.vectors.shape[1]))
     queues = np.zeros((3, size), np.int32)
     records[:used].view(np.uint8)[:] = points.records[:used].view(np.uint8)

@@ -21,7 +21,7 @@ from streamproc.engine.cells import (
     unlink,
 )
 from streamproc.engine.points import NONE, Points
-from streamproc.methods.arrays import Floats, Ints, inlined, kernel, step
+from streamproc.methods.arrays import Floats, Ints, as_int, inlined, kernel, step
 from streamproc.methods.moments import Gaussians, add_point, clear, new_gaussians
 from streamproc.methods.neighbours import squared_distance
 from streamproc.methods.tree import attach, exact_nearest_leaf
@@ -86,7 +86,7 @@ def _cheapest_partners(cells: Cells, leaves: Ints) -> tuple[Ints, Floats]:
         costs[row] = _merge_cost(cells, leaf, partners[row], nearest_gap)
         twig = tree.parent[leaf]
         for place in range(tree.degree[twig]):
-            sibling = np.int64(tree.children[twig, place])
+            sibling = as_int(tree.children[twig, place])
             gap = squared_distance(mean, leaf, mean, sibling)
             if sibling != leaf and gap <= 2 * nearest_gap:
                 cost = _merge_cost(cells, leaf, sibling, gap)
@@ -112,7 +112,7 @@ def _merge_pairs(points: Points, cells: Cells, leaves: Ints, partners: Ints) -> 
 
 @inlined
 def _side(halves: Gaussians, vectors: Floats, slot: int) -> int:
-    first, second = np.int64(0), np.int64(1)
+    first, second = as_int(0), as_int(1)
     return int(
         squared_distance(vectors, slot, halves.mean, second) < squared_distance(vectors, slot, halves.mean, first)
     )
@@ -122,7 +122,7 @@ def _side(halves: Gaussians, vectors: Floats, slot: int) -> int:
 def _bisect(points: Points, cells: Cells, leaf: int, halves: Gaussians, sample: Ints) -> float:
     """Two-means on a leaf's newest members. Leaves the centres in halves 0 and 1, and returns the gain for the leaf."""
     nodes, vectors = cells.tree.nodes, points.vectors
-    count, slot, farthest, farthest_gap = 0, np.int64(cells.records[leaf]["head"]), NONE, -1.0
+    count, slot, farthest, farthest_gap = 0, as_int(cells.records[leaf]["head"]), NONE, -1.0
     while slot != NONE and count < len(sample):
         gap = squared_distance(vectors, slot, nodes.mean, leaf)
         if gap > farthest_gap:
@@ -131,7 +131,7 @@ def _bisect(points: Points, cells: Cells, leaf: int, halves: Gaussians, sample: 
     for axis in range(vectors.shape[1]):
         halves.mean[0, axis] = vectors[farthest, axis]
         halves.mean[1, axis] = 2 * nodes.mean[leaf, axis] - vectors[farthest, axis]
-    first, second = np.int64(2), np.int64(3)
+    first, second = as_int(2), as_int(3)
     for _ in range(2):
         clear(halves, first)
         clear(halves, second)
@@ -154,7 +154,7 @@ def _split(points: Points, cells: Cells, leaf: int, halves: Gaussians, summarise
     cells.records[part]["halo"], cells.classes[part] = cell["halo"], cells.classes[leaf]
     cells.records[part]["origin"] = cell["uid"] if cell["uid"] < summarised else cell["origin"]
     leaving = int(halves.weight[3] < halves.weight[2])
-    slot = np.int64(cell["head"])
+    slot = as_int(cell["head"])
     while slot != NONE:
         following = points.records[slot]["next"]
         if _side(halves, points.vectors, slot) == leaving:
@@ -162,7 +162,7 @@ def _split(points: Points, cells: Cells, leaf: int, halves: Gaussians, summarise
             link(points, cells, slot, part)
         slot = following
     if cell["head"] == NONE or cells.records[part]["head"] == NONE:  # the centres differ by rounding alone
-        slot = np.int64(max(cell["head"], cells.records[part]["head"]))
+        slot = as_int(max(cell["head"], cells.records[part]["head"]))
         target = leaf if cell["head"] == NONE else part
         unlink(points, cells, slot)
         link(points, cells, slot, target)

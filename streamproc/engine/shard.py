@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import msgspec
 import numpy as np
 
-from streamproc.engine import codec, labelling, learning, parts
-from streamproc.engine.cells import BUDGET, LEAF, NEXT_UID, PLANTED, cells_of, leaf_budget, leaf_limit, new_cells
+from streamproc.engine import codec, labelling, parts
+from streamproc.engine.cells import BUDGET, LEAF, NEXT_UID, leaf_budget, new_cells
 from streamproc.engine.expiry import Expiry
 from streamproc.engine.id_index import release_graves, texts_of, with_room
 from streamproc.engine.intake import apply_revisions
+from streamproc.engine.learner import Learner
 from streamproc.engine.messages import NO_LABEL, UNSTAMPED, Batch, LabelChanges, Model, Summary
 from streamproc.engine.parts import Journal, Part, Progress, Rows
 from streamproc.engine.points import (
@@ -27,16 +28,13 @@ from streamproc.engine.points import (
     new_points,
     queued,
 )
-from streamproc.engine.reshaping import Reshaper
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.engine.summary import summarise
 from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Floats, Int32s, Ints
-from streamproc.methods.tree import refresh_all, regrow
 
-SLICE = 4096  # rows applied at once, so that a window bounds memory within a batch too
-TIDY_EVERY = 2048  # points placed between updates of the tree's ancestors
+SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
 
 
 class Counters(msgspec.Struct):
@@ -66,14 +64,12 @@ class Shard:
         inner = self.space.inner_dimensions
         self._points = new_points(inner)
         self._cells = new_cells(budget or leaf_budget(settings.shards, inner), inner)
-        self._reshaper = Reshaper(inner)
+        self._learner = Learner(self._cells)
         self._expiry = Expiry(index)
         self._expiry.set_limits(settings, self._points)
         self._journal = Journal(self._cells, Progress())
         self._counters, self._saved_counters = Counters(), Counters()
         self._published: Counter[int] = Counter()
-        self._summarised = 0  # leaves from this uid on have been in no summary
-        self._untidy = 0
         self._graves_kept = 0
 
     @property
@@ -120,7 +116,7 @@ class Shard:
             slots = self._store(batch, start, min(start + SLICE, len(batch)))
             self._expiry.admit(self._points, slots)
             self._expiry.expire(self._points, self._cells)
-            self._learn(slots)
+            self._learner.learn(self._points, slots, self._counters.model > 0)
             self._counters.revision += 1
             if self._points.tally[GRAVES] > 2 * self._graves_kept + SLICE:
                 self._release_graves()
@@ -145,7 +141,7 @@ class Shard:
         self._release_graves()
 
     def summary(self) -> Summary:
-        self._summarised = int(self._cells.tally[NEXT_UID])
+        self._learner.summarised = int(self._cells.tally[NEXT_UID])
         counters, published = self._counters, dict(+self._published)
         return summarise(
             self._points, self._cells, self.index, counters.revision, counters.model, self.clock, published
@@ -216,15 +212,20 @@ class Shard:
         self._points = parts.rebuild(self._points, self._cells)
         self._counters, self._saved_counters = stored.counters, msgspec.structs.replace(stored.counters)
         self._journal = Journal(self._cells, stored.progress)
-        self._cells.tally[NEXT_UID] = self._summarised = stored.next_uid
-        self._points.tally[ARRIVALS], self._reshaper.price = stored.arrivals, stored.price
+        self._cells.tally[NEXT_UID] = self._learner.summarised = stored.next_uid
+        self._points.tally[ARRIVALS], self._learner.reshaper.price = stored.arrivals, stored.price
         records = self._points.records[: self._points.tally[USED]]
         self._published = Counter(_count_labels(records["label"]))
         self._expiry.clock, self._expiry.witnesses = stored.clock, stored.witnesses
 
     def _encode(self, progress: Progress, rows: Rows) -> bytes:
         tally, expiry = self._cells.tally, self._expiry
-        numbers = int(tally[BUDGET]), int(tally[NEXT_UID]), int(self._points.tally[ARRIVALS]), self._reshaper.price
+        numbers = (
+            int(tally[BUDGET]),
+            int(tally[NEXT_UID]),
+            int(self._points.tally[ARRIVALS]),
+            self._learner.reshaper.price,
+        )
         return codec.encode(Stored(self._counters, progress, *numbers, expiry.clock, expiry.witnesses, rows))
 
     def _store(self, batch: Batch, start: int, stop: int) -> Ints:
@@ -237,34 +238,10 @@ class Shard:
         apply_revisions(self._points, self._cells, *texts, self.space.embed(batch.vectors[rows]), *columns, slots)
         return slots
 
-    def _learn(self, slots: Ints) -> None:
-        while len(slots):
-            run = slots[: TIDY_EVERY - self._untidy]
-            done = learning.settle(self._points, self._cells, run, self._counters.model > 0)
-            slots, self._untidy = slots[done:], self._untidy + done
-            if done < len(run):
-                refresh_all(self._cells.tree)
-                learning.plant(self._points, self._cells, *learning.form_typical_sets(self._points, self._cells))
-            elif self._untidy == TIDY_EVERY:
-                refresh_all(self._cells.tree)
-                self._untidy = 0
-            self._reshape()
-
-    def _reshape(self) -> None:
-        cells, limit = self._cells, leaf_limit(int(self._cells.tally[BUDGET]))
-        for _ in range(4):
-            if cells.tally[PLANTED] > len(cells.records) // 2:
-                cells.tally[PLANTED] = 0
-                regrow(cells.tree, cells_of(cells, LEAF), np.inf)
-            if self.leaves >= limit:
-                self._reshaper.merge(self._points, cells, self.points)
-            if not self._reshaper.split(self._points, cells, self.points, limit, self._summarised):
-                break
-
     def _expire(self) -> None:
         if self._expiry.expire(self._points, self._cells):
             self._counters.revision += 1
-            self._reshape()
+            self._learner.reshape(self._points)
 
     def _release_graves(self) -> None:
         release_graves(self._points)

@@ -6,7 +6,7 @@ from streamproc.engine.cells import LEAF, UNUSED, Cells
 from streamproc.engine.id_index import texts_of
 from streamproc.engine.messages import Summary
 from streamproc.engine.points import NONE, Points
-from streamproc.methods.arrays import Ints, step
+from streamproc.methods.arrays import Ints, as_int, step
 from streamproc.methods.fuzzy_classes import NO_CLASS
 from streamproc.methods.moments import Gaussians, axis_variances
 from streamproc.methods.neighbours import squared_distance
@@ -49,7 +49,7 @@ def summarise(
 @step
 def _pick_typical_members(points: Points, cells: Cells, used: Ints, members: Ints) -> None:
     for row in range(len(used)):
-        slot, best = np.int64(cells.records[used[row]]["head"]), np.inf
+        slot, best = as_int(cells.records[used[row]]["head"]), np.inf
         for _ in range(CANDIDATES):
             if slot != NONE:
                 gap = squared_distance(points.vectors, slot, cells.tree.nodes.mean, used[row])

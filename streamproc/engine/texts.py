@@ -6,7 +6,7 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from streamproc.methods.arrays import Bools, Bytes, Ints, kernel
+from streamproc.methods.arrays import Bools, Bytes, Ints, as_int, inlined, step
 
 
 class Texts(msgspec.Struct, frozen=True, eq=False):
@@ -21,10 +21,12 @@ class Texts(msgspec.Struct, frozen=True, eq=False):
 
     @classmethod
     def from_strings(cls, items: Sequence[str]) -> "Texts":
-        joined = "".join(items)
-        if not joined.isascii():
+        # Finding separators is quicker than asking each string for its length.
+        data, bounds = np.frombuffer(bytearray("\0".join(items), "utf-8"), np.uint8), np.zeros(len(items) + 1, np.int64)
+        if len(data) - np.count_nonzero(data) != len(items) - 1:
             return cls.from_bytes([item.encode() for item in items])
-        return cls.from_lengths(joined.encode(), np.fromiter(map(len, items), np.int64, len(items)))
+        _drop_separators(data, bounds)
+        return cls(data[: bounds[-1]], bounds)
 
     @classmethod
     def from_lengths(cls, data: bytes, lengths: Ints) -> "Texts":
@@ -77,7 +79,7 @@ class Texts(msgspec.Struct, frozen=True, eq=False):
         return (hashes & 0x7FFFFFFF) % count
 
 
-@kernel
+@inlined
 def murmur2(data: Bytes, start: int, stop: int) -> int:
     """Kafka's 32-bit hash of `data[start:stop]`, unsigned."""
     multiplier, low = 0x5BD1E995, 0xFFFFFFFF
@@ -93,21 +95,32 @@ def murmur2(data: Bytes, start: int, stop: int) -> int:
     return state ^ state >> 15
 
 
-@kernel
+@inlined
 def _little_endian(data: Bytes, start: int, stop: int) -> int:
     word = 0
     for at in range(stop - start):
-        word |= int(np.int64(data[start + at])) << 8 * at
+        word |= as_int(data[start + at]) << 8 * at
     return word
 
 
-@kernel
+@step
 def _hash_all(data: Bytes, bounds: Ints, hashes: Ints) -> None:
     for row in range(len(hashes)):
         hashes[row] = murmur2(data, bounds[row], bounds[row + 1])
 
 
-@kernel
+@step
+def _drop_separators(data: Bytes, bounds: Ints) -> None:
+    row = kept = 0
+    for at in range(len(data)):
+        byte = data[at]
+        data[kept] = byte
+        kept += byte != 0
+        row += byte == 0
+        bounds[row + 1] = kept
+
+
+@step
 def _gather(data: Bytes, starts: Ints, bounds: Ints, gathered: Bytes) -> None:
     for row in range(len(starts)):
         for at in range(bounds[row + 1] - bounds[row]):

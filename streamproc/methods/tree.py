@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats, Int32s, Ints, inlined, step
+from streamproc.methods.arrays import Floats, Int32s, Ints, as_int, inlined, step
+from streamproc.methods.lanes import LANES
 from streamproc.methods.moments import Gaussians, clear, combine, new_gaussians, overlap
 from streamproc.methods.neighbours import squared_distance
 
-FANOUT = 24
+FANOUT = LANES  # so that a node's children are measured in one go
 NOWHERE = -1
 ROOT, TWIGS, FIRST_INNER, NEXT_INNER = range(4)
 
@@ -45,38 +46,26 @@ def is_worn(tree: Tree) -> bool:
     return bool(tree.state[NEXT_INNER] > len(tree.parent) - 2 * FANOUT)
 
 
-@inlined
-def nearest_leaf(tree: Tree, points: Floats, row: int, probes: int, skip: int) -> tuple[int, float]:
-    """The leaf other than `skip` with the nearest mean, and its squared distance.
-
-    Looks into at most `probes` twigs, nearest first, and into none whose leaves are all too far.
-    """
-    mean, gaps, count = tree.nodes.mean, tree.gaps, tree.state[TWIGS]
-    chosen, chosen_gap = NOWHERE, np.inf
-    for place in range(count):
-        gaps[place] = gap = squared_distance(points, row, mean, tree.twigs[place])
-        if gap < chosen_gap:
-            chosen, chosen_gap = place, gap
-    best, best_gap = NOWHERE, np.inf
-    while chosen != NOWHERE:
-        twig = tree.twigs[chosen]
-        for place in range(tree.degree[twig]):
-            leaf = tree.children[twig, place]
-            gap = squared_distance(points, row, mean, leaf)
-            if gap < best_gap and leaf != skip:
-                best, best_gap = leaf, gap
-        gaps[chosen] = np.inf
-        chosen, chosen_gap, reach = NOWHERE, np.inf, math.sqrt(best_gap)
-        probes -= 1
-        for place in range(count if probes > 0 else 0):
-            if gaps[place] < min(chosen_gap, (reach + tree.radius[tree.twigs[place]]) ** 2):
-                chosen, chosen_gap = place, gaps[place]
-    return best, best_gap
-
-
 @step
 def exact_nearest_leaf(tree: Tree, points: Floats, row: int, skip: int) -> tuple[int, float]:
-    return nearest_leaf(tree, points, row, len(tree.twigs), skip)
+    """The leaf other than `skip` with the nearest mean, and its squared distance. Skips twigs that lie too far."""
+    mean, gaps, count = tree.nodes.mean, tree.gaps, tree.state[TWIGS]
+    first = 0
+    for place in range(count):
+        gaps[place] = squared_distance(points, row, mean, tree.twigs[place])
+        first = place if gaps[place] < gaps[first] else first
+    best, best_gap, reach = NOWHERE, np.inf, np.inf
+    for turn in range(count):
+        place = first if turn == 0 else 0 if turn == first else turn
+        twig = tree.twigs[place]
+        if gaps[place] <= (reach + tree.radius[twig]) ** 2:
+            for child in range(tree.degree[twig]):
+                leaf = tree.children[twig, child]
+                gap = squared_distance(points, row, mean, leaf)
+                if gap < best_gap and leaf != skip:
+                    best, best_gap = leaf, gap
+            reach = math.sqrt(best_gap)
+    return best, best_gap
 
 
 @step
@@ -185,8 +174,8 @@ def update_ancestors(tree: Tree, node: int, t_divide: float) -> None:
 def attach(tree: Tree, leaf: int, beside: int, t_divide: float) -> None:
     """Add a leaf whose moments are set, next to another; `beside` is NOWHERE for the first."""
     if beside == NOWHERE:
-        tree.state[ROOT] = _new_inner(tree, np.int64(1))
-    twig = tree.state[ROOT] if beside == NOWHERE else np.int64(tree.parent[beside])
+        tree.state[ROOT] = _new_inner(tree, as_int(1))
+    twig = tree.state[ROOT] if beside == NOWHERE else as_int(tree.parent[beside])
     _adopt(tree, twig, leaf)
     update_ancestors(tree, twig, t_divide)
 

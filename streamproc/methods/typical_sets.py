@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats, Ints, kernel
+from streamproc.methods.arrays import Floats, Ints, as_int, kernel
 from streamproc.methods.neighbours import squared_distance
 
 LEFT_OVER = -1
@@ -37,7 +37,7 @@ def typical_sets(points: Floats, seeds: Ints, squared_radii: Floats, min_points:
             centre[0, axis] = points[seed, axis] + centre[0, axis] / sample_size
         kept = 0
         for row in free[:free_count]:
-            if row == seed or squared_distance(points, row, centre, np.int64(0)) <= limit:
+            if row == seed or squared_distance(points, row, centre, as_int(0)) <= limit:
                 sets[row] = set_count
             else:
                 free[kept] = row

@@ -23,7 +23,7 @@ from streamproc.engine.density.borders import (
     chart,
 )
 from streamproc.engine.density.terrain import CLOSE, Terrain
-from streamproc.methods.arrays import Floats, Ints, inlined, step
+from streamproc.methods.arrays import Floats, Ints, as_int, inlined, step
 
 DEEP = 6.0  # no context makes a valley this deep doubtful
 
@@ -117,9 +117,7 @@ def _depth(regions: Regions, borders: Borders, border: int, dimension: float, ru
         small, large = large, small
     narrowness = _narrowness(sums, borders.links[border], small, dimension)
     # Background noise touches a dense cluster by few links, though no valley parts them.
-    contrast = (
-        abs(_height(regions, small, np.int64(0)) - _height(regions, large, np.int64(0))) * 2 / max(dimension, 2.0)
-    )
+    contrast = abs(_height(regions, small, as_int(0)) - _height(regions, large, as_int(0))) * 2 / max(dimension, 2.0)
     narrowness = min(narrowness, narrowness * max(0.0, min(1.0, 2 - 2 * contrast / rules.contrast)))
     # With more dimensions density estimates blur, and the links say more.
     flatness = 2 / dimension

@@ -1,0 +1,53 @@
+"""The order of a shard's stages: place points, empty a full buffer into the tree, split and merge leaves."""
+
+import numpy as np
+
+from streamproc.engine import learning
+from streamproc.engine.cells import BUDGET, LEAF, PLANTED, Cells, cells_of, leaf_limit
+from streamproc.engine.directory import list_leaves
+from streamproc.engine.points import LIVE_COUNT, Points
+from streamproc.engine.reshaping import Reshaper
+from streamproc.methods.arrays import Ints
+from streamproc.methods.tree import refresh_all, regrow
+
+TIDY_EVERY = 4096  # points placed between updates of the tree's ancestors
+RESHAPE_ROUNDS = 4
+
+
+class Learner:
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self.reshaper = Reshaper(cells.tree.nodes.mean.shape[1])
+        self.summarised = 0  # leaves from this uid on have been in no summary
+        self._directory = list_leaves(cells.tree)
+        self._listed = self._shape()
+        self._untidy = 0
+
+    def learn(self, points: Points, slots: Ints, labelled: bool) -> None:
+        """Find cells for the points in these slots. `labelled` says whether a model has been applied."""
+        while len(slots):
+            if self._untidy >= TIDY_EVERY or self._shape() != self._listed:
+                refresh_all(self.cells.tree)
+                self._directory, self._listed, self._untidy = list_leaves(self.cells.tree), self._shape(), 0
+            # A young tree changes quickly, so it is reshaped each time that it has grown by half.
+            run = slots[: min(TIDY_EVERY - self._untidy, 64 + int(self.cells.tree.nodes.weight.max()) // 2)]
+            done = learning.settle(points, self.cells, self._directory, run, labelled)
+            slots, self._untidy = slots[done:], self._untidy + done
+            if done < len(run):
+                learning.plant(points, self.cells, *learning.form_typical_sets(points, self.cells, self._directory))
+            self.reshape(points)
+
+    def reshape(self, points: Points) -> None:
+        cells, live = self.cells, int(points.tally[LIVE_COUNT])
+        limit = leaf_limit(int(cells.tally[BUDGET]))
+        for _ in range(RESHAPE_ROUNDS):
+            if cells.tally[PLANTED] > len(cells.records) // 2:
+                cells.tally[PLANTED] = 0
+                regrow(cells.tree, cells_of(cells, LEAF), np.inf)
+            if cells.tally[LEAF] >= limit:
+                self.reshaper.merge(points, cells, live)
+            if not self.reshaper.split(points, cells, live, limit, self.summarised):
+                break
+
+    def _shape(self) -> tuple[int, int]:
+        return int(self.cells.tally[PLANTED]), int(self.cells.tally[LEAF])
