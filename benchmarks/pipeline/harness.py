@@ -1,0 +1,131 @@
+"""Data, topics and workers for the benchmark."""
+
+import contextlib
+import json
+import time
+import uuid
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import psutil
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from sklearn.metrics import adjusted_rand_score
+
+from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.lag import Offsets
+from streamproc.pipeline.producer import PointProducer
+from streamproc.pipeline.topics import DEFAULT_SHARDS, Topics, create_points_topic
+from tests.pipeline.workers import Workers, wait_for
+
+GAUSSIANS = 20
+PATIENCE = 1800
+
+
+class Data(NamedTuple):
+    vectors: np.ndarray
+    truth: np.ndarray
+
+    @classmethod
+    def gaussians(cls, count, dimensions, seed=0):
+        centres = np.random.default_rng(0).uniform(-20, 20, (GAUSSIANS, dimensions))
+        random = np.random.default_rng(seed + 1)
+        truth = random.integers(GAUSSIANS, size=count)
+        return cls((centres[truth] + random.normal(size=(count, dimensions))).round(4), truth)
+
+    def first(self, count):
+        return Data(self.vectors[:count], self.truth[:count])
+
+    def ari(self, labels):
+        return adjusted_rand_score(self.truth, [labels[str(number)] for number in range(len(self.truth))])
+
+    def json_values(self):
+        return [msgspec.json.encode({"vector": vector}) for vector in self.vectors.tolist()]
+
+
+def new_app(broker):
+    topics = Topics(f"bench-{uuid.uuid4().hex[:8]}")
+    create_points_topic(AdminClient({"bootstrap.servers": broker}), topics)
+    return topics
+
+
+def load(broker, topics, data, form="json"):
+    with PointProducer(broker, topics.app, form=form) as producer:
+        for start in range(0, len(data.truth), 10_000):
+            vectors = data.vectors[start : start + 10_000]
+            producer.upsert(list(map(str, range(start, start + len(vectors)))), vectors)
+
+
+@contextlib.contextmanager
+def held_back(broker, topics):
+    """An open transaction at the head of each partition hides what follows, so that a worker can start up untimed."""
+    gate = Producer(
+        {"bootstrap.servers": broker, "log_level": 2, "transactional.id": topics.app, "transaction.timeout.ms": 900_000}
+    )
+    gate.init_transactions()
+    gate.begin_transaction()
+    for partition in range(DEFAULT_SHARDS):
+        gate.produce(topics.points, b"", b"gate", partition)
+    gate.flush()
+    yield
+    gate.abort_transaction()
+
+
+@contextlib.contextmanager
+def label_reader(broker, topic, start=OFFSET_BEGINNING):
+    reading = {"group.id": "benchmark", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+    with contextlib.closing(Consumer({"bootstrap.servers": broker, **reading})) as consumer:
+        consumer.assign([TopicPartition(topic, partition, start) for partition in range(DEFAULT_SHARDS)])
+        yield consumer
+
+
+def last_labels(broker, topic, count):
+    labels = {}
+    with label_reader(broker, topic) as consumer:
+        while (records := consumer.consume(50_000, 1)) or len(labels) < count:
+            labels.update((record.key().decode(), record.value()) for record in records)
+    return {name: json.loads(value)["cluster"] for name, value in labels.items()}
+
+
+class Bench(Workers):
+    """An app whose workers have the default settings."""
+
+    def __init__(self, broker, dimensions, *options):
+        self.broker, self.topics = broker, new_app(broker)
+        self._offsets = Offsets(Connection(broker), self.topics)
+        super().__init__(broker, self.topics.app, "--dimensions", dimensions, *options, quick=False)
+
+    def __exit__(self, *failure):
+        super().__exit__(*failure)
+        self._offsets.close()
+        admin = AdminClient({"bootstrap.servers": self.broker})
+        for deleted in admin.delete_topics([self.topics.points, *self.topics.layouts(1)]).values():
+            deleted.result()
+
+    def cpu_seconds(self):
+        return sum(sum(psutil.Process(worker.pid).cpu_times()[:2]) for worker in self._live())
+
+    def total(self, metric):
+        return sum(sum(worker.series(metric)) for worker in self._live())
+
+    def consume(self, data, form="json", workers=1):
+        """CPU seconds and seconds from the first point until every point has a committed label."""
+        with held_back(self.broker, self.topics):
+            load(self.broker, self.topics, data, form)
+            started = [self.start() for _ in range(workers)]
+            share = DEFAULT_SHARDS // workers
+            wait_for(lambda: all(len(worker.wait_ready().series("shard_points")) == share for worker in started))
+            cpu = self.cpu_seconds()
+        began = time.perf_counter()
+        self.catch_up()
+        wait_for(
+            lambda: self.total("shard_label_backlog") == 0 and all(min(each.series("shard_model")) for each in started)
+        )
+        return self.cpu_seconds() - cpu, time.perf_counter() - began
+
+    def catch_up(self):
+        wait_for(lambda: time.sleep(0.15) or self._offsets.lag() == (0, 0), "no lag", PATIENCE)
+
+    def _live(self):
+        return [worker for worker in self.started if worker.poll() is None]
