@@ -104,9 +104,12 @@ class AffinityPropagation(Estimator):
         beyond = self._fits < self._reach[self.labels_]
         if beyond[rows].any():
             loose = np.flatnonzero(beyond)
-            self.exemplars_ = self._index.worthwhile(loose, self.exemplars_, self._choose(loose), self.preference_)
+            self.exemplars_ = self._extend(loose, self.exemplars_, self._choose(loose))
             self.labels_[loose], self._fits[loose] = self._index.assign(loose, self.exemplars_)
             self._reach = np.append(self._reach, reaches(self.labels_, self._fits)[len(self._reach) :])
+
+    def _extend(self, rows: Ints, exemplars: Ints, candidates: Ints) -> Ints:
+        return self._index.worthwhile(rows, self._index.weights[rows], exemplars, candidates, self.preference_)
 
     def _fit_exemplars(self, rows: Ints) -> Ints:
         return self._index.recentre(self._choose(rows))
@@ -120,17 +123,17 @@ class AffinityPropagation(Estimator):
         _, first, inverse = np.unique(self._index.points[rows], axis=0, return_index=True, return_inverse=True)
         order = np.argsort(first)
         own, weights = np.array([np.bincount(inverse, each)[order] for each in (self._index.weights[rows], weights)])
-        everyone, rows = rows, rows[first[order]]
+        rows = rows[first[order]]
         run = self._run(self._weighted_square(rows, weights, np.maximum(weights - own, 0)))
         self.n_iter_ += run.iterations
         exemplars = rows[run.exemplars]
         if run.converged:
             return exemplars
         self.converged_ = False
-        advice = "the labels may be poor; raise max_iter or damping"
+        advice = "some exemplars kept changing; raise max_iter or damping, or lower preference"
         warnings.warn(f"no convergence in {self.max_iter} iterations: {advice}", ConvergenceWarning, stacklevel=2)
         # Messages that oscillate make whole clusters exemplars at once.
-        return self._index.worthwhile(everyone, exemplars[:1], exemplars[1:], self.preference_)
+        return self._index.worthwhile(rows, weights, exemplars[:1], exemplars[1:], self.preference_)
 
     def _weighted_square(self, rows: Ints, weights: Floats, left_out: Floats) -> Floats:
         similarities = self._square(rows)

@@ -66,12 +66,12 @@ class ExemplarIndex:
         best = [self.best_exemplar(np.flatnonzero(labels == label), row) for label, row in enumerate(exemplars)]
         return np.sort(np.array(best, np.int64))
 
-    def worthwhile(self, rows: Ints, exemplars: Ints, candidates: Ints, preference: float) -> Ints:
+    def worthwhile(self, rows: Ints, weights: Floats, exemplars: Ints, candidates: Ints, preference: float) -> Ints:
         """`exemplars`, and each candidate that brings `rows` more similarity than an exemplar costs."""
         _, fits = self.assign(rows, exemplars)
         for candidate in candidates[:, None]:
             gains = np.maximum(self.between(rows, candidate)[:, 0] - fits, 0)
-            if self.weights[rows] @ gains > -preference:
+            if weights @ gains > -preference:
                 exemplars, fits = np.append(exemplars, candidate), np.maximum(fits, self.assign(rows, candidate)[1])
         return exemplars
 

@@ -45,7 +45,7 @@ class LandmarkAP(AffinityPropagation):
             found = self._choose_densely(leftovers[places], weights)
             labels, fits = self._index.assign(leftovers, found)
             if len(exemplars):  # a run on leftovers does not know that the earlier exemplars serve most of them
-                found = self._index.worthwhile(leftovers, exemplars, found, self.preference_)
+                found = self._extend(leftovers, exemplars, found)
             if len(found) == len(exemplars):
                 break
             exemplars, leftovers = found, leftovers[fits < reaches(labels[places], fits[places])[labels]]

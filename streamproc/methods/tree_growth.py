@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats, Ints, step
+from streamproc.methods.arrays import Floats, Ints, as_int, step
 from streamproc.methods.moments import Gaussians, add_point, clear
 from streamproc.methods.neighbours import squared_distance
 from streamproc.methods.tree import (
@@ -63,7 +63,7 @@ def insert_rows(
             leaf = likeliest_leaf(tree, points, row, limit / 4 / points.shape[1] + 1e-200)
             gap = squared_distance(points, row, tree.nodes.mean, leaf)
         if gap > limit:  # a descent can miss, and each miss would start a leaf on top of another
-            leaf, gap = exact_nearest_leaf(tree, points, row, int(np.int64(NOWHERE)))
+            leaf, gap = exact_nearest_leaf(tree, points, row, as_int(NOWHERE))
         if gap <= limit:
             leaf_of[row] = leaf
             _absorb(tree, leaf, points, row, t_divide)
@@ -77,7 +77,7 @@ def insert_rows(
 @step
 def _absorb(tree: Tree, leaf: int, points: Floats, row: int, t_divide: float) -> None:
     add_point(tree.nodes, leaf, points, row, 1.0)
-    node, weight = int(np.int64(tree.parent[leaf])), int(tree.nodes.weight[leaf])
+    node, weight = as_int(tree.parent[leaf]), int(tree.nodes.weight[leaf])
     if weight & (weight - 1) == 0:  # one point hardly moves a GQFD, so splits are looked for when a leaf has doubled
         update_ancestors(tree, node, t_divide)
         return
@@ -96,7 +96,7 @@ def delete_rows(tree: Tree, points: Floats, leaf_of: Ints, rows: Ints, t_divide:
         leaf = leaf_of[rows[done]]
         if tree.nodes.weight[leaf] > 1:
             add_point(tree.nodes, leaf, points, rows[done], -1.0)
-            update_ancestors(tree, int(np.int64(tree.parent[leaf])), t_divide)
+            update_ancestors(tree, as_int(tree.parent[leaf]), t_divide)
         else:
             clear(tree.nodes, leaf)
             update_ancestors(tree, detach(tree, leaf), t_divide)
