@@ -17,6 +17,7 @@ from streamproc.methods.moments import Gaussians
 from streamproc.methods.propagation import Schedule, propagate, tie_breaks
 
 MARGIN = 1.1  # how much worse than a fresh partition the standing one may score
+FORCED_MARGIN = 1.4  # with `n_clusters`, which forces cuts whose scores vary more by chance
 PRICES = 0.5 ** np.arange(1, 24)  # of an exemplar, as shares of the data's whole scatter
 SCHEDULE = Schedule(damping=0.8, max_iter=300, convergence_iter=20)
 
@@ -75,5 +76,6 @@ def _steady_groups(
     standing = adopt(items, standing)
     votes = np.zeros((len(fresh), standing.max() + 1))
     np.add.at(votes, (mixture.owners, standing), items.weights)
-    holds = mixture.score(votes.argmax(axis=1), settings.detail) <= MARGIN * mixture.score(fresh, settings.detail)
+    margin = FORCED_MARGIN if settings.n_clusters else MARGIN
+    holds = mixture.score(votes.argmax(axis=1), settings.detail) <= margin * mixture.score(fresh, settings.detail)
     return standing if holds else groups

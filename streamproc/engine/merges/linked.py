@@ -1,6 +1,7 @@
 """The merges that link items within a radius: DCNDA and fuzzy classes."""
 
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,7 +13,7 @@ from streamproc.engine.merges.screening import SLACK, adopt, group_dense, lighte
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.settings import Settings
 from streamproc.methods.agglomeration import agglomerate
-from streamproc.methods.arrays import Floats, Ints
+from streamproc.methods.arrays import Ints
 from streamproc.methods.dbscan import dbscan
 from streamproc.methods.dcnda import MIN_PART, has_few_outliers, partition_counts, peak_weight
 from streamproc.methods.fuzzy_classes import NO_CLASS, join
@@ -82,31 +83,29 @@ def _steady_groups(items: Items, settings: Settings, lightest: float, link: Link
         groups = _hold_together(*link(scale / settings.detail**0.5), items.clusters.astype(np.int64))
         return without_light(groups, items.weights, lightest)
 
-    def finer_than(groups: Ints) -> Iterator[Ints]:
-        # Where the data has no gap, a narrower radius cuts elsewhere each time. So the standing cut is tried first.
-        yield without_light(_cut_as_before(items, groups), items.weights, lightest)
+    def narrower() -> Iterator[Ints]:
         yield from map(groups_at, NARROWINGS)
         yield merge_by_tree(items, settings)  # no radius parts a single peak
 
-    groups, wanted = groups_at(1.0), settings.n_clusters or 0
-    if groups.max() + 1 < wanted:
-        groups = _first_substantial(finer_than(groups), items.weights, wanted)
-    return agglomerate(items.means, items.weights, groups, wanted or len(items), shrink=1)
+    groups = groups_at(1.0)
+    if groups.max() + 1 < (settings.n_clusters or 0):
+        return _cut_further(items, groups, narrower(), settings.n_clusters or 0, lightest)
+    return agglomerate(items.means, items.weights, groups, settings.n_clusters or len(items), shrink=1)
 
 
-def _cut_as_before(items: Items, groups: Ints) -> Ints:
-    clusters = adopt(items, items.clusters.astype(np.int64)) + 1
-    return np.where(groups < 0, OUTLIER, clusters * len(items) + groups)
+def _cut_further(items: Items, groups: Ints, cuts: Iterable[Ints], wanted: int, lightest: float) -> Ints:
+    """Part the groups along the first cut that gives `wanted` clusters, none a crumb; else the one that comes closest.
 
-
-def _first_substantial(candidates: Iterable[Ints], weights: Floats, wanted: int) -> Ints:
-    """The first grouping whose `wanted` heaviest groups are more than crumbs, or else the one that comes closest."""
-    tried = []
-    for groups in candidates:
-        totals = np.sort(np.bincount(groups + 1, weights)[1:])[::-1][:wanted]
-        if len(totals) == wanted and totals[-1] >= CRUMB * weights.sum() / wanted:
-            return groups
-        tried.append(((len(totals), totals.min(initial=np.inf)), groups))
+    Where the data has no gap, each new cut falls elsewhere. So the standing one is tried first, and judged leniently.
+    """
+    tried: list[tuple[tuple[int, float], Ints]] = []
+    for cut in chain([items.clusters.astype(np.int64)], cuts):
+        parts = np.where(groups < 0, OUTLIER, (adopt(items, cut) + 1) * len(items) + groups)
+        parts = agglomerate(items.means, items.weights, without_light(parts, items.weights, lightest), wanted, shrink=1)
+        totals = np.bincount(parts + 1, items.weights)[1:]
+        if len(totals) == wanted and totals.min() >= totals.mean() * (CRUMB if tried else CRUMB / 2):
+            return parts
+        tried.append(((len(totals), totals.min(initial=np.inf)), parts))
     return max(tried, key=lambda entry: entry[0])[1]
 
 
