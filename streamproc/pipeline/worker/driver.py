@@ -47,6 +47,19 @@ def is_next(message: Message, wanted: int) -> bool:
 
 
 class _Thread(driver.AIOKafkaConsumerThread):
+    _fetch: asyncio.Task[Any] | None = None
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        await super().on_partitions_revoked(revoked)
+        # A fetch left waiting would take what follows recovery's seek. Faust would drop that, and wait for it for ever.
+        if self._fetch is not None:
+            self._fetch.cancel()
+
+    async def _fetch_records(self, *args: Any, **kwargs: Any) -> Any:
+        self._fetch = fetch = asyncio.create_task(super()._fetch_records(*args, **kwargs))
+        await asyncio.wait([fetch])
+        return {} if fetch.cancelled() else fetch.result()
+
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"

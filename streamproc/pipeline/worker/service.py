@@ -6,7 +6,6 @@ import logging
 import time
 from collections.abc import Coroutine
 
-from streamproc.errors import UserError
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.worker.agents import Agents, new_app
 from streamproc.pipeline.worker.clients import Clients
@@ -16,7 +15,7 @@ from streamproc.pipeline.worker.routing import Router
 from streamproc.pipeline.worker.upkeep import Upkeep
 
 _TICK_SECONDS = 0.5
-_STALL_SECONDS = 60.0
+_STALL_SECONDS = 20.0
 _HAND_OVER_SECONDS = 15.0
 _OVERWRITE_SHARE, _OVERWRITE_SAMPLE = 0.9, 100
 
@@ -101,7 +100,9 @@ class Service:
                 stalled + _TICK_SECONDS if self.ownership.reading_state and self.upkeep.broker_up and not moved else 0
             )
             if stalled > _STALL_SECONDS:
-                raise UserError(f"no stored state arrived for {_STALL_SECONDS:.0f} s; check Kafka, and start again")
+                log.warning("No stored state arrived for %.0f s, so recovery starts again", stalled)
+                stalled = 0
+                self._app.reader.rejoin()
             self._agents.measure_memory()
             self._warn_of_overwrites()
             await self._agents.rewind_if_stuck()
