@@ -116,7 +116,6 @@ class ShardTask:
         """All that happened since the last cut, or None if nothing did. Commit it, or drop this task."""
         if (stamp := self.forgetting.due(self.progress.next_block)) is not None:
             self.shard.forget_deletes(stamp)
-            self.shard.forget_deletes(-(2**63))
         summary_due = self.shard.news != self._told and now >= self._summary_due
         if not (summary_due or self.shard.backlog or self.shard.dirty or self.progress != self.sealed):
             return None

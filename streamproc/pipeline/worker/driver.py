@@ -7,11 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol, cast
 
 import faust
-from aiokafka.errors import IllegalStateError
+from aiokafka.errors import IllegalStateError, InvalidSessionTimeoutError, KafkaError
 from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.transport.utils import DefaultSchedulingStrategy
 from faust.types import TP, Message
+
+from streamproc.errors import UserError
 
 # A seek has to wait for the fetch under way, and a recovery seeks twice.
 _FETCH_WAIT_MS, _RECOVERY_FETCH_WAIT_MS = 500, 25
@@ -86,6 +88,17 @@ class Consumer(driver.Consumer):
     def rejoin(self) -> None:
         coordinator = self._thread._ensure_consumer()._coordinator
         self._thread.thread_loop.call_soon_threadsafe(coordinator.request_rejoin)
+
+    async def check_group(self) -> None:
+        """Raise UserError if the group refused this worker. Faust never asks, and would wait for ever."""
+        if (consumer := self._thread._consumer) is None or consumer._coordinator is None:
+            return
+        try:
+            await self._thread.call_thread(consumer._coordinator.check_errors)
+        except InvalidSessionTimeoutError as error:
+            raise UserError("--session-timeout is outside what the broker allows, by default 6s to 30min") from error
+        except KafkaError as error:
+            raise UserError(f"cannot join the group {self.app.conf.id}: {error!r}") from error
 
     async def leave(self) -> None:
         """Leave the group, so that the others need not wait for the session to run out. Nothing is read after it."""

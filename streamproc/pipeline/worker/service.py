@@ -95,6 +95,7 @@ class Service:
             last, self.ticked_at = self.ticked_at, time.monotonic()
             if self._app.crashed:
                 raise self._app.crash_reason or RuntimeError("Faust stopped")
+            await self._app.reader.check_group()
             moved = any(table.moved_at > last for table in self.ownership.tables.values())
             stalled = (
                 stalled + _TICK_SECONDS if self.ownership.reading_state and self.upkeep.broker_up and not moved else 0

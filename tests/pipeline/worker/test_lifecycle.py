@@ -60,6 +60,12 @@ def test_health_through_a_start_an_empty_topic_and_an_outage(own_broker, app):
         worker.wait_ready()
 
 
+def test_a_group_that_refuses_the_worker_gives_one_line(service):
+    worker = service.start("--session-timeout", "500ms")
+    assert worker.wait(120) == 1
+    assert worker.log().splitlines()[-1].startswith("Error: --session-timeout is outside")
+
+
 STORED = WorkerConfig("", Layout(2, ("x", "y")), Settings(shards=2))
 
 
