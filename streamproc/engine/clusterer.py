@@ -51,6 +51,12 @@ class StreamClusterer(Estimator):
     changed later, with `set_params` or in `load`; they take effect at the next `refresh`.
     """
 
+    _settings: Settings
+    _shards: list[Shard]
+    _merger: Merger | None
+    _rows: int  # numbered so far by `partial_fit`
+    _latest: float  # event time
+
     def __init__(
         self,
         n_clusters: int | None = None,
@@ -92,7 +98,7 @@ class StreamClusterer(Estimator):
         return sum(shard.points for shard in self._shards)
 
     def set_params(self, **params: Any) -> Self:
-        Settings.of(self.get_params() | params if params.keys() <= self.get_params().keys() else self.get_params())
+        Settings.of({name: params.get(name, value) for name, value in self.get_params().items()})
         return super().set_params(**params)
 
     def upsert(self, ids: Iterable[str], X: ArrayLike, timestamps: ArrayLike | None = None) -> None:
@@ -179,7 +185,7 @@ class StreamClusterer(Estimator):
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole model. The file is replaced in one step, so a crash leaves the old one."""
         self._follow_settings()
-        dimensions, merger = self._space and self._space.dimensions, self._merger and self._merger.state()
+        dimensions, merger = (self._merger.space.dimensions, self._merger.state()) if self._merger else (None, None)
         shards = [shard.snapshot() for shard in self._shards]
         data = codec.encode(Saved(self._settings, dimensions, self._rows, self._latest, shards, merger))
         with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
@@ -206,12 +212,11 @@ class StreamClusterer(Estimator):
 
     @property
     def _space(self) -> Space | None:
-        return self._merger and self._merger.space
+        return self._merger.space if self._merger else None
 
     def _reset(self) -> None:
         self._settings = Settings.of(self.get_params())
-        self._shards: list[Shard] = []
-        self._merger: Merger | None = None
+        self._shards, self._merger = [], None
         self._rows, self._latest = 0, 0.0
 
     def _follow_settings(self) -> None:

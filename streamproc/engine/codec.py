@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from streamproc.methods.arrays import Floats, Records
+
 FORMAT_VERSION = 1
 
 _MAGIC = b"SPRC"
@@ -40,6 +42,15 @@ def decode(data: bytes, kind: type[Value]) -> Value:
         return msgspec.msgpack.decode(body, type=kind, dec_hook=_unpack_array)
     except (msgspec.DecodeError, ValueError, TypeError, RecursionError) as error:
         raise FormatError(f"the data is malformed: {error}") from error
+
+
+def narrowed(vectors: Floats) -> Records:
+    """The vectors as float32 if that loses nothing, which halves what is stored."""
+    with np.errstate(over="ignore"):
+        if (vectors[:1].astype(np.float32) != vectors[:1]).any():
+            return vectors
+        narrow = vectors.astype(np.float32)
+    return narrow if (narrow == vectors).all() else vectors
 
 
 def _pack_array(value: Any) -> object:

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamproc.engine.cells import Cells
 from streamproc.engine.intake import kill
+from streamproc.engine.messages import UNSTAMPED
 from streamproc.engine.points import ARRIVALS, LIVE, LIVE_COUNT, NONE, Points, slots_in
 from streamproc.engine.settings import Settings
 from streamproc.methods.arrays import Floats, Ints, Records, as_int, inlined, step
@@ -80,7 +81,8 @@ class Expiry:
 
 
 def _recency(points: Points, slots: Ints) -> Ints:
-    return (points.records["arrival"][slots] - points.tally[ARRIVALS]).astype(np.int32).astype(np.int64)
+    ages: Ints = points.records["arrival"][slots] - points.tally[ARRIVALS]
+    return ages.astype(np.int32).astype(np.int64)
 
 
 @step
@@ -133,6 +135,7 @@ def _expire(heap: Records, size: int, points: Points, cells: Cells, cutoff: floa
         slot = as_int(heap[0]["slot"])
         if points.records[slot]["state"] == LIVE and points.records[slot]["arrival"] == heap[0]["arrival"]:
             kill(points, cells, slot)
+            points.records[slot]["stamp"] = UNSTAMPED  # unlike a delete, an expiry overtakes nothing
         size -= 1
         hole = 0
         while 2 * hole + 2 < size:

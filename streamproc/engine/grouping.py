@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.engine.density import exact_count, valleys
+from streamproc.engine.density import exact_count
 from streamproc.engine.density.borders import leading_clusters
 from streamproc.engine.density.fringes import beyond, fences, settle_borders, support
+from streamproc.engine.density.joins import after_joins, join_order, joins_below
 from streamproc.engine.density.selection import lasting_groups
 from streamproc.engine.density.sites import pool
 from streamproc.engine.density.terrain import Terrain, climb, survey
-from streamproc.engine.density.valleys import after_joins, join_order
+from streamproc.engine.density.valleys import Rules
 from streamproc.engine.items import Items
 from streamproc.engine.settings import Settings
 from streamproc.methods.arrays import Floats, Ints
@@ -56,11 +57,11 @@ def _by_density(terrain: Terrain, settings: Settings) -> tuple[Ints, Floats]:
     if wanted:
         groups = exact_count.by_valleys(terrain, basins, wanted)
     else:
-        groups = renumber(lasting_groups(join_order(terrain, basins, valleys.RULES), settings.detail)[basins])
+        groups = renumber(lasting_groups(join_order(terrain, basins, Rules()), settings.detail)[basins])
     least = settings.min_cluster_size or SMALLEST_BIRTH
     if np.bincount(groups, sites.weights).min() < least:
-        joins = join_order(terrain, groups, valleys.RULES._replace(only_below=float(least)))
-        groups = renumber(after_joins(joins, np.searchsorted(np.maximum.accumulate(joins.depths), ISOLATED))[groups])
+        joins = join_order(terrain, groups, Rules(only_below=float(least)))
+        groups = renumber(after_joins(joins, joins_below(joins, ISOLATED))[groups])
     groups = renumber(settle_borders(terrain, groups))
     fence = fences(terrain, groups, settings.outlier_sensitivity)
     inside = ~beyond(terrain, fence, bool((sites.clusters >= 0).any()))

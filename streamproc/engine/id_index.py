@@ -31,13 +31,13 @@ _SLOT_BITS = 0xFFFFFFFF
 def with_room(points: Points, count: int, text_bytes: int) -> Points:
     """The same points, able to take `count` new ids with this much text."""
     points = with_text_room(with_slots(points, int(points.tally[NAMED]) + count), text_bytes)
-    size = len(points.index)
+    size = len(points.table)
     while 0.7 * size < points.tally[NAMED] + count:
         size *= 2
-    if size == len(points.index):
+    if size == len(points.table):
         return points
-    grown = points._replace(index=np.zeros(size, np.int64))
-    _copy_entries(points.index, grown.index)
+    grown = points._replace(table=np.zeros(size, np.int64))
+    _copy_entries(points.table, grown.table)
     return grown
 
 
@@ -83,7 +83,7 @@ def same_bytes(first: Bytes, start: int, second: Bytes, other_start: int, length
 
 @inlined
 def find(points: Points, hashed: int, data: Bytes, start: int, stop: int) -> int:
-    index = points.index
+    index = points.table
     place = home(index, hashed)
     while index[place] != 0:
         if index[place] >> 32 == hashed:
@@ -115,7 +115,7 @@ def claim_slot(points: Points, hashed: int) -> int:
         tally[FIRST_FREE] = points.records[slot]["next"]
     point = points.records[slot]
     point["state"], point["cell"], point["label"] = DEAD, NONE, NO_LABEL
-    _insert(points.index, hashed << 32 | slot + 1)
+    _insert(points.table, hashed << 32 | slot + 1)
     tally[NAMED] += 1
     return slot
 
@@ -149,7 +149,7 @@ def _entry_of(points: Points, slot: int) -> int:
 
 @inlined
 def _release_slot(points: Points, slot: int) -> None:
-    index, mask, entry = points.index, len(points.index) - 1, _entry_of(points, slot)
+    index, mask, entry = points.table, len(points.table) - 1, _entry_of(points, slot)
     hole = home(index, entry >> 32)
     while index[hole] != entry:
         hole = (hole + 1) & mask
@@ -192,7 +192,7 @@ def index_all(points: Points) -> None:
         if points.records[slot]["state"] == FREE:
             points.records[slot]["next"], points.tally[FIRST_FREE] = points.tally[FIRST_FREE], slot
         else:
-            _insert(points.index, _entry_of(points, slot))
+            _insert(points.table, _entry_of(points, slot))
             points.tally[NAMED] += 1
 
 
@@ -222,9 +222,9 @@ def hash_ahead(points: Points, data: Bytes, bounds: Ints, hashes: Ints) -> None:
         hashes[row] = hash_id(data, bounds[row], bounds[row + 1])
     loaded = 0
     for hashed in hashes:
-        loaded += points.index[home(points.index, hashed)]
+        loaded += points.table[home(points.table, hashed)]
     for hashed in hashes:
-        entry = points.index[home(points.index, hashed)]
+        entry = points.table[home(points.table, hashed)]
         if entry >> 32 == hashed and entry != 0:
             loaded += points.text[max(points.records[(entry & _SLOT_BITS) - 1]["text"] - 1, 0)]
     points.tally[SINK] = loaded

@@ -1,6 +1,5 @@
 """Applying revisions to the stored points. Finding each new vector its cell comes after, in `learning`."""
 
-
 from streamproc.engine.cells import Cells, remove_member
 from streamproc.engine.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
 from streamproc.engine.points import (

@@ -25,7 +25,7 @@ from streamproc.methods.neighbours import nearest_neighbours
 from streamproc.methods.tree import attach, exact_nearest_leaf
 from streamproc.methods.typical_sets import LEFT_OVER, typical_sets
 
-TYPICAL_SAMPLE = 4
+TYPICAL_SAMPLE = 2
 
 
 @step

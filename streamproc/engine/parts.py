@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.cells import CELL, LEAF, UNUSED, WAITING, Cells, add_member, cells_of
+from streamproc.engine.codec import narrowed
 from streamproc.engine.id_index import index_all, texts_of, with_text_room, write_text
 from streamproc.engine.leaf_classes import classify_afresh
 from streamproc.engine.messages import NO_LABEL
@@ -31,7 +32,7 @@ from streamproc.engine.points import (
     with_slots,
 )
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, Records, as_int, step
+from streamproc.methods.arrays import Bools, Bytes, Int32s, Ints, Records, as_int, step
 from streamproc.methods.tree import regrow
 
 POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
@@ -114,19 +115,11 @@ def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, change
         whole.astype(np.int32),
         columns,
         *texts_of(points, whole),
-        _narrowed(vectors),
+        narrowed(vectors),
         np.array([touched, records["cell"][touched], records["label"][touched]], np.int32),
         changed_cells,
         {name: cells.records[name][changed_cells] for name in CELL_COLUMNS},
     )
-
-
-def _narrowed(vectors: Floats) -> Records:
-    with np.errstate(over="ignore"):
-        if (vectors[:1].astype(np.float32) != vectors[:1]).any():
-            return vectors
-        narrow = vectors.astype(np.float32)
-    return narrow if (narrow == vectors).all() else vectors
 
 
 def scatter_rows(points: Points, cells: Cells, rows: Rows) -> Points:
@@ -147,7 +140,7 @@ def scatter_rows(points: Points, cells: Cells, rows: Rows) -> Points:
 
 def rebuild(points: Points, cells: Cells) -> Points:
     named = int(np.count_nonzero(points.records["state"][: points.tally[USED]] != FREE))
-    points = points._replace(index=np.zeros(max(16, 1 << int(named / 0.7).bit_length()), np.int64))
+    points = points._replace(table=np.zeros(max(16, 1 << int(named / 0.7).bit_length()), np.int64))
     index_all(points)
     cells.records["head"] = NONE
     _gather_members(points, cells)

@@ -42,7 +42,7 @@ class Points(NamedTuple):
     vectors: Floats  # in the inner space
     queues: Int32s  # (3, slots)
     text: Bytes
-    index: Ints  # see `id_index`
+    table: Ints  # of ids; see `id_index`
     tally: Ints
 
 
@@ -78,8 +78,8 @@ def slots_in(points: Points, state: int) -> Ints:
 
 def bytes_in_use(points: Points) -> int:
     """Freed slots are left out, since new points take them first."""
-    slot = POINT.itemsize + 8 * points.vectors.shape[1] + 8
-    return int(points.tally[NAMED] * slot + points.tally[TEXT_USED] + points.index.nbytes)
+    slot = POINT.itemsize + 8 * points.vectors.shape[1] + 8 + 16  # the record, the vector, two queues, and the id table
+    return int(points.tally[NAMED] * slot + points.tally[TEXT_LIVE])
 
 
 @inlined

@@ -32,8 +32,8 @@ class Predictor(msgspec.Struct, frozen=True, eq=False):
         if not len(self.means):
             nowhere = np.full(len(vectors), OUTLIER, np.int32)
             return Prediction(nowhere, nowhere, np.zeros(len(vectors)))
-        rows, gaps = (found[:, 0] for found in nearest_neighbours(space.embed(vectors), self.means, 1))
-        items = rows.astype(np.int64)
-        covered = gaps <= self.halos[items]
+        rows, gaps = nearest_neighbours(space.embed(vectors), self.means, 1)
+        items = rows[:, 0]
+        covered = gaps[:, 0] <= self.halos[items]
         cluster = np.where(covered, self.clusters[items], OUTLIER).astype(np.int32)
         return Prediction(cluster, self.nearest[items], np.where(covered, self.membership[items], 0.0))

@@ -20,6 +20,7 @@ from streamproc.engine.points import (
     GRAVES,
     LIVE,
     LIVE_COUNT,
+    NAMED,
     OVERWRITES,
     UNPUBLISHED,
     UNSAVED,
@@ -83,8 +84,10 @@ class Shard:
     @property
     def nbytes(self) -> int:
         nodes = self._cells.tree.nodes
-        cell_bytes = len(self._cells.records) * (nodes.mean[0].nbytes + nodes.scatter[0].nbytes)
-        return bytes_in_use(self._points) + self._expiry.nbytes + cell_bytes
+        cell_bytes: int = len(self._cells.records) * (nodes.mean[0].nbytes + nodes.scatter[0].nbytes)
+        # Dead points are left out: a worker that is paused for memory could not forget them, and so would stay paused.
+        live_share = self.points / max(1, int(self._points.tally[NAMED]))
+        return int(bytes_in_use(self._points) * live_share) + self._expiry.nbytes + cell_bytes
 
     @property
     def clock(self) -> float:

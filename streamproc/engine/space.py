@@ -4,9 +4,9 @@ import numpy as np
 
 from streamproc.engine.settings import Settings
 from streamproc.methods.arrays import Floats
+from streamproc.methods.estimator import MAX_MAGNITUDE
 
 EARTH_RADIUS_KM = 6371.0088
-MAX_MAGNITUDE = 1e100  # squared distances, summed over any number of points, stay finite
 
 
 class Space:

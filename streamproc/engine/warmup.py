@@ -8,7 +8,7 @@ from streamproc.engine.messages import deletes, upserts
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard import Shard
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import is_cached
+from streamproc.methods.arrays import Floats, is_cached
 from streamproc.methods.neighbours import PRODUCTS_FROM
 
 
@@ -33,7 +33,7 @@ def warm_up(merge: str = "cure") -> None:
     Merger(Settings(merge=merge), 2).merge([_flat_shard(ids, vectors).summary()], 0.0)
 
 
-def _flat_shard(ids: Texts, vectors: np.ndarray) -> Shard:
+def _flat_shard(ids: Texts, vectors: Floats) -> Shard:
     shard = Shard(Settings(), 2, 0, budget=32)
     shard.apply(upserts(ids, vectors[:, :2]))
     return shard

@@ -26,6 +26,11 @@ as_int = cast(Callable[[Any], int], np.int64)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def sum_by(groups: Ints, values: Floats, count: int = 0) -> Floats:
+    """The sum of the values in each group from 0; at least `count` sums."""
+    return np.bincount(groups, values, count).astype(np.float64, copy=False)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Releases the GIL, so that a worker's heartbeats go on."""
     return _compiled(function, _nrt=True)

@@ -96,9 +96,10 @@ def _keep_nearest(block: Floats, rows: Ints, distances: Floats) -> None:
 def _wards(points: Floats) -> tuple[Floats, Floats, Floats, Ints, Ints]:
     """Pivots, their wards' radii, and the points as columns ordered by ward, with their rows and each ward's start."""
     pivots = np.ascontiguousarray(points[:: int(np.sqrt(len(points))) + 1])
-    wards, gaps = (found[:, 0] for found in nearest_neighbours(points, pivots[: WARDS_FROM - 1], 1))
+    nearest, gaps = nearest_neighbours(points, pivots[: WARDS_FROM - 1], 1)
+    wards = nearest[:, 0]
     radii, order = np.zeros(len(pivots)), np.argsort(wards, kind="stable")
-    np.maximum.at(radii, wards, np.sqrt(gaps) * (1 + 1e-9))
+    np.maximum.at(radii, wards, np.sqrt(gaps[:, 0]) * (1 + 1e-9))
     starts = np.searchsorted(wards[order], np.arange(len(pivots) + 1))
     return pivots, radii, np.ascontiguousarray(points[order].T), order, starts
 
@@ -121,7 +122,7 @@ def _search_wards(
             to_pivots[ward] = np.sqrt(squared_distance(queries, query, pivots, ward))
         found, worst = 0, np.inf
         for turn in range(-NEAREST_WARDS, len(pivots)):
-            ward = to_pivots.argmin() if turn < 0 else turn
+            ward = as_int(to_pivots.argmin()) if turn < 0 else turn
             if to_pivots[ward] < np.inf and to_pivots[ward] - radii[ward] <= np.sqrt(worst):
                 size = starts[ward + 1] - starts[ward]
                 _column_distances(queries, query, columns, starts[ward], size, gaps)

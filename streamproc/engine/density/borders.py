@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.engine.density.terrain import CLOSE, SCALES, Terrain
-from streamproc.methods.arrays import Floats, Ints, step
+from streamproc.methods.arrays import Floats, Ints, step, sum_by
 
 PEAK_POWER = 1.6  # a group's height is this power mean of its density: near the top, yet not set by one lucky site
 ONE_WAY = 0.3  # weight of a link that only one end returns
@@ -41,9 +41,7 @@ def chart(terrain: Terrain, groups: Ints) -> tuple[Regions, Borders]:
     lengths = np.maximum(np.sqrt(terrain.gaps[rows, places]) - extents[rows] - extents[others], 1e-150)
     log_gaps = np.log(GAP_SHARE * lengths**2)
     _raise_passes(terrain.density, terrain.log_radii, terrain.dimension, rows, others, log_gaps, border, passes)
-    borders = Borders(
-        np.stack(np.divmod(pairs, count), axis=1), passes, np.bincount(border, crossing, len(pairs)) + 0.0
-    )
+    borders = Borders(np.stack(np.divmod(pairs, count), axis=1), passes, sum_by(border, crossing, len(pairs)))
     arriving = np.bincount(terrain.neighbours[:, : links.shape[1]].ravel(), links.ravel(), len(sites))
     return _regions(terrain, groups, links.sum(axis=1) + arriving), borders
 
@@ -83,7 +81,7 @@ def _regions(terrain: Terrain, groups: Ints, links: Floats) -> Regions:
         weights * np.log(masses[:, 2] / masses[:, 0]),
         weights * (terrain.log_radii[:, 2] - terrain.log_radii[:, 0]) / 2,
     )
-    sums = np.stack([np.bincount(groups, column) for column in columns], axis=1)
+    sums = np.stack([sum_by(groups, column) for column in columns], axis=1)
     order = np.argsort(groups, kind="stable")
     terms = (np.log(weights)[:, None] + PEAK_POWER * density)[order]
     heights = np.logaddexp.reduceat(terms, np.searchsorted(groups[order], np.arange(len(sums))))

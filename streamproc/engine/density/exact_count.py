@@ -2,27 +2,23 @@
 
 import numpy as np
 
-from streamproc.engine.density import valleys
 from streamproc.engine.density.borders import leading_clusters
+from streamproc.engine.density.joins import after_joins, join_order, joins_below
 from streamproc.engine.density.sites import Sites
 from streamproc.engine.density.terrain import Terrain
-from streamproc.engine.density.valleys import DEEP, after_joins, join_order
+from streamproc.engine.density.valleys import DEEP, Rules
 from streamproc.methods.agglomeration import agglomerate
 from streamproc.methods.arrays import Bools, Floats, Ints
 from streamproc.methods.estimator import renumber
 
-FAIR_SHARE = 0.5  # of an equal share of the points: smaller groups are joined sooner
-NO_VALLEY = -0.5
-STRAY_SHARE = 0.1  # of an equal share: a smaller, isolated group does not use up a cluster
+STRAY_SHARE = 0.1  # of an equal share of the points: a smaller, isolated group does not use up a cluster
 
 
 def by_valleys(terrain: Terrain, basins: Ints, count: int) -> Ints:
-    """Join across every valley that is no valley, and across shallow ones while more than `count` groups are left."""
-    fair_mass = FAIR_SHARE * terrain.sites.weights.sum() / count
-    joins = join_order(terrain, basins, valleys.RULES._replace(fair_mass=fair_mass))
-    deepest = np.maximum.accumulate(joins.depths)
-    flat, shallow = np.searchsorted(deepest, [NO_VALLEY, DEEP]).tolist()
-    return renumber(after_joins(joins, max(flat, min(shallow, joins.groups - count)))[basins])
+    """Join across the shallowest valleys, small groups first, until `count` groups or only deep valleys are left."""
+    # The user vouches that the clusters exist, so nothing is taken off for chance.
+    joins = join_order(terrain, basins, Rules(doubt=0.0, fair_mass=float(terrain.sites.weights.sum()) / count))
+    return renumber(after_joins(joins, min(joins_below(joins, DEEP), max(0, joins.groups - count)))[basins])
 
 
 def to_count(sites: Sites, groups: Ints, count: int, least: float) -> Ints:
@@ -63,7 +59,7 @@ def _current_part(sites: Sites, rows: Ints) -> Bools:
     """The sites of the leading current cluster, if the group holds a good share of another one too."""
     weights, clusters = sites.weights[rows], sites.clusters[rows].astype(np.int64)
     leading: Bools = clusters == leading_clusters(np.zeros(len(rows), np.int64), clusters, weights)[0][0]
-    return leading & (weights[~leading & (clusters >= 0)].sum() > 0.1 * weights.sum() and clusters[leading][0] >= 0)
+    return leading & bool(weights[~leading & (clusters >= 0)].sum() > 0.1 * weights.sum() and clusters[leading][0] >= 0)
 
 
 def _urgency(sites: Sites, rows: Ints) -> float:
@@ -88,4 +84,4 @@ def _bisect(sites: Sites, rows: Ints, least: float) -> Bools:
     if min(weights[side].sum(), weights[~side].sum()) < least:
         order = np.argsort(offsets @ along, kind="stable")
         side[order] = np.cumsum(weights[order]) - weights[order] / 2 > weights.sum() / 2
-    return side & (min(weights[side].sum(), weights[~side].sum()) >= least)
+    return side & bool(min(weights[side].sum(), weights[~side].sum()) >= least)

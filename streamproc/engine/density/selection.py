@@ -4,12 +4,13 @@ import math
 
 import numpy as np
 
-from streamproc.engine.density.valleys import DEEP, Joins
+from streamproc.engine.density.joins import Joins
+from streamproc.engine.density.valleys import DEEP
 from streamproc.methods.arrays import Floats, Ints
 
-SHALLOW = 0.16  # a valley below this never parts clusters
+SHALLOW = 0.13  # a valley below this never parts clusters
 ALONE = 0.3  # all the points together count as a cluster up to this depth
-SLIVER = 0.2  # of a group's points: a group that sheds so few lasts on, and they must stand out by themselves
+SLIVER = 0.2  # of the rest: a group that sheds so few points lasts on, and they must stand out by themselves
 
 
 def lasting_groups(joins: Joins, detail: float) -> Ints:
@@ -46,11 +47,12 @@ def lasting_groups(joins: Joins, detail: float) -> Ints:
 
 def _level(depths: Floats) -> Floats:
     """The log of a depth, continued in a straight line where the log would run out."""
-    return np.log(np.maximum(depths, SHALLOW)) + 4 * np.minimum(depths - SHALLOW, 0)
+    levels: Floats = np.log(np.maximum(depths, SHALLOW)) + 4 * np.minimum(depths - SHALLOW, 0)
+    return levels
 
 
 def _one_tree(joins: Joins) -> tuple[list[list[int]], list[float], list[float]]:
-    """Children, mass and deepest inner level of each node, after joining the parts that never touched, largest first."""
+    """Children, mass and deepest inner level of each node, once the parts that never touched are joined too."""
     pairs, masses = joins.pairs.tolist(), joins.masses.tolist()
     inner = [-math.inf] * joins.groups
     for (left, right), level in zip(pairs, _level(joins.depths).tolist(), strict=True):

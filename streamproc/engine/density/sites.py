@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamproc.engine.items import Items
-from streamproc.methods.arrays import Floats, Int32s, Ints
+from streamproc.methods.arrays import Floats, Int32s, Ints, sum_by
 
 FEWEST_LEVELS = 5  # a feature with fewer values is taken for a category, whose gaps are real
 
@@ -39,13 +39,13 @@ def pool(items: Items) -> Sites:
     _, first, of_item = np.unique(rows, return_index=True, return_inverse=True)
     if len(first) == len(items):
         return Sites(items.weights, items.means, spreads, items.clusters, items.classes, np.arange(len(items)))
-    weights, offsets = np.bincount(of_item, items.weights), items.means - items.means[first][of_item]
+    weights, offsets = sum_by(of_item, items.weights), items.means - items.means[first][of_item]
     shares, shifts = items.weights / weights[of_item], np.zeros((len(first), keys.shape[1]))
     if steps.any():
         np.add.at(shifts, of_item, offsets * shares[:, None])
         spreads = spreads + ((offsets - shifts[of_item]) ** 2).sum(axis=1)
     heaviest = np.lexsort((-items.weights, of_item))[np.cumsum(np.bincount(of_item)) - np.bincount(of_item)]
-    spreads = np.bincount(of_item, spreads * shares)
+    spreads = sum_by(of_item, spreads * shares)
     return Sites(
         weights, items.means[first] + shifts, spreads, items.clusters[heaviest], items.classes[heaviest], of_item
     )
