@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from streamproc.engine import codec
 from streamproc.engine.messages import Batch
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Floats, Int32s, Ints
+from streamproc.methods.arrays import Int32s, Ints
 from streamproc.pipeline.tasks.chunks import PAYLOAD_BYTES
 from streamproc.pipeline.tasks.writes import Write
 
@@ -30,7 +29,7 @@ class Block(msgspec.Struct, frozen=True):
     def of_records(cls, batch: Batch, generation: int, offsets: Ints) -> "Block":
         """From all rows of some records of one partition."""
         ranks = np.arange(len(offsets)) - np.searchsorted(offsets, offsets)
-        narrow = msgspec.structs.replace(batch, vectors=_narrowed(batch.vectors))
+        narrow = msgspec.structs.replace(batch, vectors=codec.narrowed(batch.vectors))
         return cls(narrow, np.full(len(offsets), generation, np.int32), offsets, ranks.astype(np.int32))
 
     def take(self, rows: Ints) -> "Block":
@@ -75,12 +74,6 @@ def unseen_rows(value: bytes, marks: dict[int, Mark]) -> Batch:
         marks[source] = max(last, mark or last)
     batch = block.batch if unseen.all() else block.batch.take(unseen)
     return msgspec.structs.replace(batch, vectors=batch.vectors.astype(np.float64, copy=False))
-
-
-def _narrowed(vectors: Floats) -> NDArray[Any]:
-    with np.errstate(over="ignore"):
-        narrow = vectors.astype(np.float32)
-    return narrow if np.array_equal(narrow, vectors) else vectors
 
 
 def _mark(block: Block, row: int) -> Mark:

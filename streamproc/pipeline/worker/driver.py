@@ -1,4 +1,4 @@
-"""Every use of Faust's and aiokafka's private parts. Both are pinned, and the tests on Kafka cover each override."""
+"""Every use of Faust's and aiokafka's private parts. Both are pinned: run the chaos test before moving either."""
 
 import asyncio
 import contextlib

@@ -16,7 +16,7 @@ from streamproc.pipeline.worker.clients import Clients
 _IDLE_SECONDS = 0.25
 _GATHER_SECONDS = 0.05
 _READ_BYTES = 8 << 20
-_READ_RECORDS = 12_000  # more would no longer fit the processor's cache
+_RECORDS_A_SHARD = 3000  # enough to spread a block's fixed cost; a much larger read outgrows the processor's cache
 _READING = {
     "enable.auto.commit": False,
     "enable.auto.offset.store": False,
@@ -50,7 +50,7 @@ class InputReader:
         self._positions: Mapping[int, Position] = {}
         self._shape, self._checked_at = ("", 0), 0.0
         self._row_bytes = 8 * clients.config.layout.dimensions  # even a tombstone becomes a row
-        self._count = 100
+        self._count, self._most = 100, _RECORDS_A_SHARD * clients.config.settings.shards
 
     @property
     def partitions(self) -> int:
@@ -97,7 +97,7 @@ class InputReader:
     def _by_partition(self, messages: list[Message]) -> list[Fetch]:
         sample = messages[::16]
         record_bytes = max(self._row_bytes, sum(map(len, sample)) // len(sample))
-        self._count = min(_READ_RECORDS, _READ_BYTES // record_bytes + 1)
+        self._count = min(self._most, _READ_BYTES // record_bytes + 1)
         numbers = np.fromiter(map(Message.partition, messages), np.int64, len(messages))
         runs: dict[int, list[Message]] = defaultdict(list)
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(messages)]):

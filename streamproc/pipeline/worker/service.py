@@ -14,7 +14,7 @@ from streamproc.pipeline.worker.ownership import Ownership
 from streamproc.pipeline.worker.routing import Router
 from streamproc.pipeline.worker.upkeep import Upkeep
 
-_TICK_SECONDS = 0.5
+_TICK_SECONDS = 1.0
 _STALL_SECONDS = 20.0
 _HAND_OVER_SECONDS = 15.0
 _OVERWRITE_SHARE, _OVERWRITE_SAMPLE = 0.9, 100
@@ -50,8 +50,8 @@ class Service:
             self._app.tables.add(table)
         self._agents.register(self.end)
         self._app.on_partitions_revoked.connect(self._on_revoked)
-        for chore in (self._app.start(), self._tick(), self.upkeep.keep_up(), self.upkeep.forget_deletes()):
-            self._spawn(chore)
+        for chore in (self._app.start, self._tick, self._watch_faust, self.upkeep.keep_up, self.upkeep.forget_deletes):
+            self._spawn(chore())
         error = await self._ended
         # After an error, memory may hold half a batch, and must not be committed.
         await self._leave(commit=error is None)
@@ -89,24 +89,28 @@ class Service:
             self.end(task.exception())
 
     async def _tick(self) -> None:
-        stalled = 0.0
+        """Waits for nothing else, as liveness rests on it."""
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            last, self.ticked_at = self.ticked_at, time.monotonic()
+            self.ticked_at = time.monotonic()
             if self._app.crashed:
                 raise self._app.crash_reason or RuntimeError("Faust stopped")
-            await self._app.reader.check_group()
-            moved = any(table.moved_at > last for table in self.ownership.tables.values())
-            stalled = (
-                stalled + _TICK_SECONDS if self.ownership.reading_state and self.upkeep.broker_up and not moved else 0
-            )
-            if stalled > _STALL_SECONDS:
-                log.warning("No stored state arrived for %.0f s, so recovery starts again", stalled)
-                stalled = 0
-                self._app.reader.rejoin()
             self._agents.measure_memory()
             self._warn_of_overwrites()
+
+    async def _watch_faust(self) -> None:
+        stalled = 0
+        while True:
+            before = time.monotonic()
+            await asyncio.sleep(_TICK_SECONDS)
+            await self._app.reader.check_group()
             await self._agents.rewind_if_stuck()
+            moved = any(table.moved_at > before for table in self.ownership.tables.values())
+            stalled = stalled + 1 if self.ownership.reading_state and self.upkeep.broker_up and not moved else 0
+            if stalled * _TICK_SECONDS > _STALL_SECONDS:
+                log.warning("No stored state arrived for %.0f s, so recovery starts again", _STALL_SECONDS)
+                stalled = 0
+                self._app.reader.rejoin()
 
     def _warn_of_overwrites(self) -> None:
         tasks = [runner.task for runner in self.ownership.shards.values()]

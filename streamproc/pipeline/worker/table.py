@@ -40,6 +40,8 @@ class StateTable(faust.Table[bytes, bytes]):
 
     def apply_changelog_batch(self, batch: Iterable[EventT[bytes]]) -> None:
         super().apply_changelog_batch([event for event in batch if self._follows(event.message)])
+
+    async def on_changelog_event(self, event: EventT[bytes]) -> None:
         self.moved_at = time.monotonic()
 
     def _follows(self, message: Message) -> bool:

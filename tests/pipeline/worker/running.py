@@ -12,8 +12,8 @@ from tests.pipeline.workers import Output, Workers
 
 
 class Running(Workers):
-    def __init__(self, broker, app):
-        super().__init__(broker, app, "--dimensions", "2")
+    def __init__(self, broker, app, env=None):
+        super().__init__(broker, app, "--dimensions", "2", env=env)
         self.broker, self.app, self.topics = broker, app, Topics(app)
         self.admin = AdminClient({"bootstrap.servers": broker, "log_level": 2})
 

@@ -1,6 +1,7 @@
 """Starting, sharing, stopping and starting over."""
 
 import dataclasses
+import os
 import subprocess
 import sys
 
@@ -42,6 +43,33 @@ def test_workers_share_the_shards_and_keep_those_that_stay(service):
     internal = [*partitions_of(service.topics.blocks, 4), (service.topics.summaries, 0)]
     ends = output.offsets.end(internal)
     wait_for(lambda: all(ends[at] - start <= 1 for at, start in output.offsets.first(internal).items()), "trims")
+
+
+LOSSY_FAUST = """
+from collections import Counter
+from faust.transport.utils import DefaultSchedulingStrategy as Strategy
+
+def lossy(self, index, seen=Counter(), whole=Strategy.records_iterator):
+    for tp, record in whole(self, index):
+        seen[tp] += 1
+        if seen[tp] == 2:
+            print("dropped one from", tp.topic, flush=True)
+        else:
+            yield tp, record
+
+Strategy.records_iterator = lossy
+"""
+
+
+def test_records_that_faust_drops_are_read_again(broker, app, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LOSSY_FAUST)
+    with Running(broker, app, env={**os.environ, "PYTHONPATH": str(tmp_path)}) as service:
+        worker = service.start("--shards", "1")
+        for name, centre in (("a", 0), ("b", 30)):
+            service.send(blob(name, [centre, 0]))
+            service.output.wait_for(lambda name=name: f"{name}-0" in service.output.labels)
+        service.output.settle(400)
+        assert all(f"dropped one from {app}-{topic}" in worker.log() for topic in ("blocks", "models", "summaries"))
 
 
 def test_health_through_a_start_an_empty_topic_and_an_outage(own_broker, app):
