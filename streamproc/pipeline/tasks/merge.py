@@ -14,6 +14,8 @@ from streamproc.pipeline.tasks.summaries import RESEND, SummaryReceiver
 from streamproc.pipeline.tasks.writes import BY_KEY, Write
 
 _ASK_AGAIN_SECONDS = 30.0
+_REST = 30  # times as long as a round took, which keeps merging to a small share of a core
+_MAX_REST_SECONDS = 10.0
 
 
 class MergeTask:
@@ -31,7 +33,8 @@ class MergeTask:
         self._receivers = [SummaryReceiver() for _ in range(config.settings.shards)]
         self._reported: set[int] = set()
         self._deadline = math.inf
-        self._ask_at = -math.inf
+        self._ask_at = self._rested_at = -math.inf
+        self._revisions: list[int] = []
 
     def take_summary(self, key: bytes, value: bytes, now: float) -> None:
         """Take the next record of the summaries topic."""
@@ -60,8 +63,15 @@ class MergeTask:
         # Without a shard's summary, its clusters would seem to have died.
         if len(summaries) < len(self._receivers) or (len(self._reported) < len(summaries) and now < self._deadline):
             return []
-        self._reported, self._deadline = set(), math.inf
+        revisions = [summary.revision for summary in summaries]
+        if revisions != self._revisions and now < self._rested_at:  # a round that only counts labels is cheap
+            return []
+        self._reported, self._deadline, self._revisions = set(), math.inf, revisions
         return summaries
+
+    def rest(self, now: float, busy: float) -> None:
+        """A round has just taken `busy` seconds of processor time."""
+        self._rested_at = max(self._rested_at, now + min(_MAX_REST_SECONDS, _REST * busy))
 
     def writes(self, result: Round, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     from streamproc.engine.predictor import Predictor
 
 _MERGE_POLL_SECONDS = 0.2
-_MERGE_REST = 30  # times as long as a round took, which keeps merging to a small share of a core
-_MAX_MERGE_REST_SECONDS = 10.0
 _ADVICE_SECONDS = 60.0
 
 log = logging.getLogger(__name__)
@@ -125,25 +123,24 @@ class MergeRunner(Runner):
         while not (stop.is_set() or self.lost):
             if requests := self.task.requests(time.monotonic()):
                 await self.commit(requests)
-            busy = await self._merge_if_due()
-            await rest(stop, min(_MAX_MERGE_REST_SECONDS, max(_MERGE_POLL_SECONDS, _MERGE_REST * busy)))
+            await self._merge_if_due()
+            await rest(stop, _MERGE_POLL_SECONDS)
 
-    async def _merge_if_due(self) -> float:
-        """Returns the processor time that it took."""
+    async def _merge_if_due(self) -> None:
         summaries, merger, now = self.task.due(time.monotonic()), self.task.merger, time.time()
         if not summaries:
-            return 0.0
+            return
 
         def merge() -> tuple[Round, float, float]:
             started, busy = time.monotonic(), time.thread_time()
             return merger.merge(summaries, now), time.monotonic() - started, time.thread_time() - busy
 
         result, seconds, busy = await asyncio.to_thread(merge)
+        self.task.rest(time.monotonic(), busy)
         if await self.commit(self.task.writes(result, now, seconds)):
             self.predictor = merger.predictor
             self._clients.metrics.merged(result, merger.clusters, seconds)
             self._advise(result.statistics.advice)
-        return busy
 
     def _advise(self, advice: list[str]) -> None:
         if advice and advice != self._advice and time.monotonic() > self._advised_at + _ADVICE_SECONDS:

@@ -44,3 +44,18 @@ def test_a_new_owner_asks_for_summaries_and_waits_for_them_all():
     wired.deliver(wired.merge.requests(wired.now + 31))
     report(wired, 1)
     assert len(wired.merge.due(wired.now)) == 2
+
+
+def test_a_slow_round_holds_back_the_next_model_but_not_the_sizes():
+    wired = Wired(config_with())
+    wired.feed(blobs(range(100)))
+    wired.turn()
+    wired.now += 10
+    wired.merge.rest(wired.now, busy=0.2)
+    report(wired, 0)
+    assert wired.merge.due(wired.now)
+
+    wired.now += 2
+    wired.feed(blobs(range(100, 200)))
+    report(wired, 0)
+    assert not wired.merge.due(wired.now + 3.9) and wired.merge.due(wired.now + 4.1)
