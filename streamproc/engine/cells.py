@@ -35,7 +35,7 @@ CELL = np.dtype(
 UNUSED, WAITING, LEAF = range(3)
 
 # Places in `tally`, after the count of each kind.
-NEXT_UID, BUDGET, PLANTED = range(3, 6)
+NEXT_UID, BUDGET, PLANTED, LANDMARKS = range(3, 7)
 
 
 class Cells(NamedTuple):
@@ -45,6 +45,8 @@ class Cells(NamedTuple):
     tree: Tree
     classes: Int32s  # each leaf's fuzzy class
     unused: Ints  # a stack, `tally[UNUSED]` high
+    landmarks: Records  # the last model's items, as cells; the first `tally[LANDMARKS]` are in use
+    landmark_means: Floats
     similar: Bools  # scratch
     tally: Ints
 
@@ -63,9 +65,10 @@ def leaf_limit(budget: int) -> int:
 def new_cells(budget: int, dimensions: int) -> Cells:
     size = leaf_limit(budget) + BUFFER_SIZE + 2
     tree = new_tree(size, dimensions, dimensions <= FULL_COVARIANCE_UP_TO)
-    tally = np.array([size, 0, 0, 0, budget, 0], np.int64)
+    tally = np.array([size, 0, 0, 0, budget, 0, 0], np.int64)
     classes, unused = np.full(size, NO_CLASS, np.int32), np.arange(size)[::-1].copy()
-    return Cells(np.zeros(size, CELL), tree, classes, unused, np.zeros(size, np.bool_), tally)
+    landmarks = np.zeros(size, CELL), np.zeros((size, dimensions))
+    return Cells(np.zeros(size, CELL), tree, classes, unused, *landmarks, np.zeros(size, np.bool_), tally)
 
 
 def cells_of(cells: Cells, kind: int) -> Ints:
@@ -118,8 +121,8 @@ def close_cell(cells: Cells, index: int) -> None:
 
 
 @inlined
-def copy_label(cells: Cells, index: int, source: int) -> None:
-    cell, other = cells.records[index], cells.records[source]
+def copy_label(cells: Cells, index: int, sources: Records, source: int) -> None:
+    cell, other = cells.records[index], sources[source]
     cell["label"], cell["nearest"], cell["membership"] = other["label"], other["nearest"], other["membership"]
 
 

@@ -16,6 +16,7 @@ from streamproc.engine import codec
 from streamproc.engine.inputs import checked_ids, checked_times, checked_vectors
 from streamproc.engine.merger import Merger
 from streamproc.engine.messages import NO_LABEL, OUTLIER, Batch, Cluster, Event, LabelChanges, deletes, upserts
+from streamproc.engine.predictor import Predictor
 from streamproc.engine.settings import FIXED, Settings
 from streamproc.engine.shard import Shard
 from streamproc.engine.space import Space
@@ -42,6 +43,7 @@ class Saved(msgspec.Struct):
     latest: float
     shards: list[bytes]
     merger: bytes | None
+    predictor: Predictor | None
 
 
 class StreamClusterer(Estimator):
@@ -186,8 +188,9 @@ class StreamClusterer(Estimator):
         """Write the whole model. The file is replaced in one step, so a crash leaves the old one."""
         self._follow_settings()
         dimensions, merger = (self._merger.space.dimensions, self._merger.state()) if self._merger else (None, None)
+        predictor = self._merger.predictor if self._merger else None
         shards = [shard.snapshot() for shard in self._shards]
-        data = codec.encode(Saved(self._settings, dimensions, self._rows, self._latest, shards, merger))
+        data = codec.encode(Saved(self._settings, dimensions, self._rows, self._latest, shards, merger, predictor))
         with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
             file.write(data)
             file.flush()
@@ -204,6 +207,7 @@ class StreamClusterer(Estimator):
             settings, dimensions = saved.settings, saved.dimensions
             model._shards = [Shard.restore(settings, dimensions, at, [data]) for at, data in enumerate(saved.shards)]
             model._merger = Merger.restore(settings, dimensions, saved.merger)
+            model._merger.predictor = saved.predictor
         model.set_params(**changed)._follow_settings()
         return model
 

@@ -33,13 +33,14 @@ class Grouping(NamedTuple):
     density: Floats
 
 
-def group_items(items: Items, settings: Settings) -> Grouping:
+def group_items(items: Items, settings: Settings, continuity: float) -> Grouping:
+    """`continuity` is the share of the clusters' points that the last model saw, and so how much its view weighs."""
     if not len(items):
         return Grouping(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
     terrain = survey(pool(items))
     of_item = terrain.sites.of_item
     if settings.merge == "cure":
-        site_groups, fence = _by_density(terrain, settings)
+        site_groups, fence = _by_density(terrain, settings, continuity)
         groups = site_groups[of_item]
     else:
         from streamproc.engine.merges import ALTERNATIVES  # their kernels load only when chosen
@@ -52,12 +53,14 @@ def group_items(items: Items, settings: Settings) -> Grouping:
     return Grouping(groups, _nearest_groups(items, groups), membership[of_item], halos, terrain.density[of_item, 1])
 
 
-def _by_density(terrain: Terrain, settings: Settings) -> tuple[Ints, Floats]:
+def _by_density(terrain: Terrain, settings: Settings, continuity: float) -> tuple[Ints, Floats]:
     sites, basins, wanted = terrain.sites, climb(terrain), settings.n_clusters
     if wanted:
         groups = exact_count.by_valleys(terrain, basins, wanted)
     else:
-        groups = renumber(lasting_groups(join_order(terrain, basins, Rules()), settings.detail)[basins])
+        groups = renumber(
+            lasting_groups(join_order(terrain, basins, Rules(hold=continuity**2)), settings.detail)[basins]
+        )
     least = settings.min_cluster_size or SMALLEST_BIRTH
     if np.bincount(groups, sites.weights).min() < least:
         joins = join_order(terrain, groups, Rules(only_below=float(least)))

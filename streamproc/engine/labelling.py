@@ -5,7 +5,8 @@ import numpy as np
 
 from streamproc.engine.cells import UNUSED, Cells, republish
 from streamproc.engine.id_index import find_slots, texts_of
-from streamproc.engine.leaf_classes import classify_afresh, label_unseen
+from streamproc.engine.landmarks import label_by_landmarks, mark_cells, mark_model
+from streamproc.engine.leaf_classes import classify_afresh
 from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
 from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue
 from streamproc.engine.texts import Texts
@@ -27,7 +28,11 @@ def apply_model(points: Points, cells: Cells, model: Model) -> None:
     for field in ("label", "nearest"):
         records[field][unseen] = [model.successors.get(old, OUTLIER) for old in records[field][unseen].tolist()]
     records["halo"][unseen] = 0
-    label_unseen(cells, unseen[records["label"][unseen] == OUTLIER])
+    if len(model.means):
+        mark_model(cells, model)
+    else:
+        mark_cells(cells)
+    label_by_landmarks(cells, unseen)
     classify_afresh(cells)
     changed = used[records["label"][used] != before]
     if cells.tree.nodes.weight[changed].sum() * SCAN_ADVANTAGE > points.tally[USED]:

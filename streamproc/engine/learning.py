@@ -18,7 +18,8 @@ from streamproc.engine.cells import (
     republish,
 )
 from streamproc.engine.directory import Directory
-from streamproc.engine.leaf_classes import classify_leaf, label_like_neighbour
+from streamproc.engine.landmarks import label_newcomer
+from streamproc.engine.leaf_classes import classify_leaf
 from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, Points, enqueue
 from streamproc.methods.arrays import Ints, as_int, step
 from streamproc.methods.neighbours import nearest_neighbours
@@ -44,7 +45,7 @@ def settle(points: Points, cells: Cells, directory: Directory, slots: Ints, labe
         cell = leaf if absorbed else open_cell(cells, WAITING)
         add_member(points, cells, slot, cell)
         if labelled and not absorbed:
-            label_like_neighbour(cells, cell, leaf, gap)
+            label_newcomer(cells, cell, leaf, gap)
             enqueue(points, UNPUBLISHED, slot)
     return len(slots)
 
@@ -89,5 +90,5 @@ def plant(points: Points, cells: Cells, members: Ints, bounds: Ints) -> None:
         attach(tree, leaf, exact_nearest_leaf(tree, tree.nodes.mean, leaf, leaf)[0], np.inf)
         kin = classify_leaf(cells, leaf)
         if kin != NONE and cells.records[kin]["label"] != cell["label"]:
-            copy_label(cells, leaf, kin)
+            copy_label(cells, leaf, cells.records, kin)
             republish(points, cells, leaf)

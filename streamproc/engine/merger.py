@@ -12,7 +12,17 @@ from streamproc.engine.describing import advise, cluster_quality, exemplar_rows,
 from streamproc.engine.grouping import Grouping, group_items
 from streamproc.engine.identity import match
 from streamproc.engine.items import Items
-from streamproc.engine.messages import OUTLIER, Cluster, Event, Exemplar, Model, Round, Statistics, Summary
+from streamproc.engine.messages import (
+    LANDMARKS_UP_TO,
+    OUTLIER,
+    Cluster,
+    Event,
+    Exemplar,
+    Model,
+    Round,
+    Statistics,
+    Summary,
+)
 from streamproc.engine.predictor import Predictor
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
@@ -71,7 +81,8 @@ class Merger:
         settings = repr(dataclasses.astuple(self.settings))
         if summaries and (revisions, settings) != (memory.revisions, memory.settings):
             memory.revisions, memory.settings = revisions, settings
-            events, models = self._remodel(summaries, now), memory.models
+            events = self._remodel(summaries, now)
+            models = {summary.shard: _with_means(memory.models[summary.shard], summary) for summary in summaries}
         else:
             self._recount(summaries)
             events, models = [], {}
@@ -84,8 +95,10 @@ class Merger:
     def _remodel(self, summaries: Sequence[Summary], now: float) -> list[Event]:
         memory, before = self._memory, self.clusters
         items = Items.of(summaries, np.concatenate([self._current_clusters(summary) for summary in summaries]))
-        grouping = group_items(items, self.settings)
         sizes = {cluster: record.size for cluster, record in before.items()}
+        masses = {cluster: float(items.weights[items.clusters == cluster].sum()) for cluster in sizes}
+        continuity = sum(min(sizes[cluster], masses[cluster]) for cluster in sizes) / max(1.0, sum(masses.values()))
+        grouping = group_items(items, self.settings, continuity)
         matching = match(grouping.groups, items.clusters, items.weights, sizes, memory.next_id)
         initial = memory.next_id == 0
         memory.version, memory.next_id = memory.version + 1, matching.next_id
@@ -97,7 +110,10 @@ class Merger:
         for summary in summaries:
             rows = slice(start, start := start + len(summary.uids))
             columns = clusters[rows], nearest[rows], grouping.membership[rows], grouping.halos[rows]
-            memory.models[summary.shard] = Model(memory.version, clock, summary.uids, *columns, matching.successors)
+            unplaced = summary.means[:0].copy()
+            memory.models[summary.shard] = Model(
+                memory.version, clock, summary.uids, *columns, unplaced, matching.successors
+            )
 
         memory.clusters, quality = self._describe(summaries, items, grouping, matching.ids)
         memory.statistics = Statistics(
@@ -160,3 +176,7 @@ class Merger:
         fields = ("halos", "clusters", "nearest", "membership")
         columns = [np.concatenate([getattr(model, field) for model in models]) for field in fields]
         return Predictor(self.version, np.concatenate([summary.means for summary in summaries]), *columns)
+
+
+def _with_means(model: Model, summary: Summary) -> Model:
+    return msgspec.structs.replace(model, means=summary.means) if summary.means.shape[1] <= LANDMARKS_UP_TO else model

@@ -15,6 +15,7 @@ UNSTAMPED = -(2**63)  # a revision that nothing can overtake, so its delete need
 
 MAX_ID_BYTES = 1024
 MAX_KEPT_BYTES = 4096
+LANDMARKS_UP_TO = 64  # dimensions
 
 
 class Batch(msgspec.Struct, frozen=True, eq=False):
@@ -125,6 +126,7 @@ class Model(msgspec.Struct, frozen=True, eq=False):
     nearest: Int32s
     membership: Floats
     halos: Floats  # squared distance within which a new point shares the item's label
+    means: Floats  # where the items were, since their points may all have moved on; no rows above LANDMARKS_UP_TO
     successors: dict[int, int]  # each live cluster -> itself; each one that was just merged away -> the survivor
 
     def rows_of(self, uids: Ints) -> Ints:

@@ -13,6 +13,7 @@ import numpy as np
 from streamproc.engine.cells import CELL, LEAF, UNUSED, WAITING, Cells, add_member, cells_of
 from streamproc.engine.codec import narrowed
 from streamproc.engine.id_index import index_all, texts_of, with_text_room, write_text
+from streamproc.engine.landmarks import mark_cells
 from streamproc.engine.leaf_classes import classify_afresh
 from streamproc.engine.messages import NO_LABEL
 from streamproc.engine.points import (
@@ -150,6 +151,7 @@ def rebuild(points: Points, cells: Cells) -> Points:
     cells.unused[: cells.tally[UNUSED]] = cells_of(cells, UNUSED)[::-1]
     regrow(cells.tree, cells_of(cells, LEAF), np.inf)
     classify_afresh(cells)
+    mark_cells(cells)
     return points
 
 

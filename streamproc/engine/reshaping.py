@@ -150,7 +150,7 @@ def _bisect(points: Points, cells: Cells, leaf: int, halves: Gaussians, sample: 
 def _split(points: Points, cells: Cells, leaf: int, halves: Gaussians, summarised: int) -> None:
     """Move the members nearer the lighter centre to a new leaf."""
     part, cell = open_cell(cells, LEAF), cells.records[leaf]
-    copy_label(cells, part, leaf)
+    copy_label(cells, part, cells.records, leaf)
     cells.records[part]["halo"], cells.classes[part] = cell["halo"], cells.classes[leaf]
     cells.records[part]["origin"] = cell["uid"] if cell["uid"] < summarised else cell["origin"]
     leaving = int(halves.weight[3] < halves.weight[2])

@@ -16,8 +16,14 @@ STRAY_SHARE = 0.1  # of an equal share of the points: a smaller, isolated group 
 
 def by_valleys(terrain: Terrain, basins: Ints, count: int) -> Ints:
     """Join across the shallowest valleys, small groups first, until `count` groups or only deep valleys are left."""
-    # The user vouches that the clusters exist, so nothing is taken off for chance.
-    joins = join_order(terrain, basins, Rules(doubt=0.0, fair_mass=float(terrain.sites.weights.sum()) / count))
+    # The user vouches that the clusters exist, so nothing is taken off for chance. A forced cut may follow no valley
+    # at all, so the current borders are offered too, and held harder.
+    clusters = terrain.sites.clusters.astype(np.int64)
+    clusters = np.where(clusters >= 0, clusters, leading_clusters(basins, clusters, terrain.sites.weights)[0][basins])
+    basins = renumber(basins * (clusters.max() + 2) + clusters + 1)
+    joins = join_order(
+        terrain, basins, Rules(doubt=0.0, hold=4.0, fair_mass=float(terrain.sites.weights.sum()) / count)
+    )
     return renumber(after_joins(joins, min(joins_below(joins, DEEP), max(0, joins.groups - count)))[basins])
 
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamproc.engine.density.borders import leading_clusters
-from streamproc.engine.density.terrain import Terrain
-from streamproc.methods.arrays import Bools, Floats, Ints
+from streamproc.engine.density.terrain import CLOSE, FINEST_POINTS, Terrain
+from streamproc.methods.arrays import Bools, Floats, Ints, sum_by
 
 VOTERS = 10
 LOYALTY = 0.2  # share of the vote that keeps a site in its current cluster
@@ -12,6 +12,7 @@ WAVER = 0.1  # of the smaller group
 FENCE_RANGES = 3.5  # Tukey's fence on log density: interquartile ranges below a group's lower quartile
 NEAREST_FENCE, FARTHEST_FENCE = 2.0, 3.3
 OUTER_FENCE = 1.7  # in inner fences
+PLAIN, SUMMIT = 2.0, 4.5  # log density above a group's border, in two dimensions
 FENCE_MARGIN = 0.5  # by which a site must pass the fence to change sides
 
 
@@ -55,17 +56,31 @@ def fences(terrain: Terrain, groups: Ints, sensitivity: float) -> Floats:
     if sensitivity == 0:
         return np.full(len(groups), -np.inf)
     weights, density = terrain.sites.weights, terrain.density[:, 0]
-    order = np.lexsort((density, groups))
-    masses = np.bincount(groups, weights)
+    background = _background(terrain, groups)
+    counted, order = weights * ~background, np.lexsort((density, groups))
+    masses = sum_by(groups, counted)
     ranks = np.cumsum(masses) - np.array([[0.75], [0.25]]) * masses
-    lower, upper = density[order[np.searchsorted(np.cumsum(weights[order]), ranks)]]
-    width = np.clip(FENCE_RANGES * (upper - lower), NEAREST_FENCE, FARTHEST_FENCE)[groups]
-    below = (lower[groups] - density) / width
+    lower, upper = density[order[np.searchsorted(np.cumsum(counted[order]), ranks)]][:, groups]
+    width = np.clip(FENCE_RANGES * (upper - lower), NEAREST_FENCE, FARTHEST_FENCE)
     # A cluster's own tail thins out fast. If much lies far past the inner fence, what lies just past it is noise too.
-    far, near = weights[below > OUTER_FENCE].sum(), weights[(below > 1) & (below <= OUTER_FENCE)].sum()
-    noisiness = np.clip(2 * far / (near + 10) - 0.5, 0, 1)
-    fence: Floats = lower[groups] - width * (OUTER_FENCE - (OUTER_FENCE - 1) * noisiness) / sensitivity
+    below, far = (lower - density) / width, OUTER_FENCE * max(1.0, np.sqrt(terrain.dimension) / 2)
+    noisiness = np.clip(2 * weights[below > far].sum() / (weights[(below > 1) & (below <= far)].sum() + 10) - 0.5, 0, 1)
+    noisiness = np.where(sum_by(groups, weights * background)[groups] > 0, 1, noisiness)
+    fence: Floats = lower - width * (OUTER_FENCE - (OUTER_FENCE - 1) * noisiness) / sensitivity
     return fence
+
+
+def _background(terrain: Terrain, groups: Ints) -> Bools:
+    """The sites of a plain around a sharp peak: much of its group, yet hardly denser than the border with the next."""
+    weights, density, unit = terrain.sites.weights, terrain.density[:, 0], max(1.0, terrain.dimension / 2)
+    bordering = weights * (groups[terrain.neighbours[:, :CLOSE]] != groups[:, None]).any(axis=1)
+    border = sum_by(groups, bordering)
+    level = np.where(border > 0, sum_by(groups, bordering * density) / np.maximum(border, 1), -np.inf)[groups]
+    plain, summit = density < level + PLAIN * unit, density > level + SUMMIT * unit
+    on_plain, on_slope, on_summit = (sum_by(groups, weights * part) for part in (plain, ~plain & ~summit, summit))
+    is_sharp = (on_summit >= FINEST_POINTS) & (on_summit > on_slope) & (3 * on_plain > on_slope + on_summit)
+    background: Bools = plain & is_sharp[groups]
+    return background
 
 
 def beyond(terrain: Terrain, fence: Floats, labelled: bool) -> Bools:

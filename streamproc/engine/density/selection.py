@@ -11,6 +11,7 @@ from streamproc.methods.arrays import Floats, Ints
 SHALLOW = 0.13  # a valley below this never parts clusters
 ALONE = 0.3  # all the points together count as a cluster up to this depth
 SLIVER = 0.2  # of the rest: a group that sheds so few points lasts on, and they must stand out by themselves
+COMPANY = 0.1  # of the rest
 
 
 def lasting_groups(joins: Joins, detail: float) -> Ints:
@@ -28,7 +29,11 @@ def lasting_groups(joins: Joins, detail: float) -> Ints:
     sheds = [masses[small] < SLIVER * masses[large] for small, large in pairs]
     for join, (small, large) in reversed(list(enumerate(pairs))):
         node = joins.groups + join
-        outer[small], outer[large] = inner[node], outer[node] if sheds[join] else inner[node]
+        outer[small] = outer[large] = inner[node]
+        if sheds[join]:
+            # The rest lasts on. A deep valley lifts it only as far as what lies beyond counts as company.
+            lift = max(0.0, min(inner[node], high) - outer[node])
+            outer[large] = outer[node] + lift * min(1.0, masses[small] / masses[large] / COMPANY)
     lives = np.maximum(np.clip(outer, low, high) - np.clip(inner, low, high), 0)
     best, chosen = (lives * masses).tolist(), [True] * len(masses)
     for join, (small, large) in enumerate(pairs):

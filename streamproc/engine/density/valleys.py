@@ -29,14 +29,14 @@ NARROWNESS_ERROR = 0.7  # for a group of one site
 DIMENSION_ALLOWANCE = 0.3  # neighbours blur as dimensions grow, and chance borders look narrower
 THREAD_ALLOWANCE = 0.45  # a thread has no way round a chance gap
 BACKGROUND_CONTRAST = 5.0  # log density below its neighbour at which a group's narrow border counts for nothing
-HOLDING_MARGIN = 0.33  # added between two current clusters, along with a share of the depth
-HOLDING_SHARE = 0.25
-BIRTH_SHARE = 0.22  # of that margin, taken off within one current cluster
+HOLDING_MARGIN = 0.3  # added between two current clusters
+BIRTH_MARGIN = 0.07  # taken off within one, along with as large a share of the depth
 UNFAIRNESS = 0.6  # taken off for each factor of e by which a group is below its fair mass
 
 
 class Rules(NamedTuple):
     doubt: float = 1.0  # standard errors taken off a drop in density
+    hold: float = 1.0  # scales the margin that keeps the current clusters
     fair_mass: float = 0.0  # smaller groups join sooner
     only_below: float = math.inf  # only a group with fewer points joins another
 
@@ -56,7 +56,7 @@ def valley_depth(regions: Regions, borders: Borders, border: int, dimension: flo
     depth -= THREAD_ALLOWANCE * _thinness(sums, small, large)
     first, second = regions.clusters[small], regions.clusters[large]
     if first >= 0 and second >= 0:
-        depth += (HOLDING_MARGIN + HOLDING_SHARE * abs(depth)) * (-BIRTH_SHARE if first == second else 1)
+        depth += rules.hold * (-BIRTH_MARGIN * (1 + abs(depth)) if first == second else HOLDING_MARGIN)
     if sums[small, MASS] < rules.fair_mass:
         depth = min(depth, DEEP) + UNFAIRNESS * math.log(sums[small, MASS] / rules.fair_mass)
     return depth
