@@ -1,0 +1,64 @@
+"""Generated streams, and a driver that remembers what it sent."""
+
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from streamproc import StreamClusterer
+
+
+def blob(rng, centre, count=200, deviation=1.0):
+    centre = np.array([centre, 0.0] if np.isscalar(centre) else centre, float)
+    return centre + deviation * rng.normal(size=(count, len(centre)))
+
+
+def mixture(rng, centres, count):
+    truth = rng.integers(len(centres), size=count)
+    return np.array(centres, float)[truth] + rng.normal(size=(count, len(centres[0]))), truth
+
+
+def stack(*parts):
+    return np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+
+
+def names(prefix, count, start=0):
+    return [f"{prefix}{number}" for number in range(start, start + count)]
+
+
+def agreement(first, second):
+    """ARI, with each outlier a cluster of its own."""
+    alone = [np.where(labels < 0, -1 - np.arange(len(labels)), labels) for labels in (first, second)]
+    return adjusted_rand_score(*alone)
+
+
+def cluster(points, batch=1000, **settings):
+    model, ids = StreamClusterer(**settings), names("p", len(points))
+    for start in range(0, len(points), batch):
+        model.upsert(ids[start : start + batch], points[start : start + batch])
+    model.refresh()
+    return model, model.labels(ids)
+
+
+class Scene:
+    """Named groups of points in one model."""
+
+    def __init__(self, **settings):
+        self.model = StreamClusterer(**settings)
+        self.ids = {}
+
+    def add(self, timestamps=None, **groups):
+        for name, points in groups.items():
+            self.ids[name] = names(f"{name}-", len(points))
+            self.model.upsert(self.ids[name], points, timestamps)
+        return self.model.refresh()
+
+    def remove(self, name):
+        self.model.delete(self.ids.pop(name))
+        return self.model.refresh()
+
+    def labels(self, name):
+        return self.model.labels(self.ids[name])
+
+    def cluster_of(self, name, share=0.95):
+        values, counts = np.unique(self.labels(name), return_counts=True)
+        assert counts.max() >= share * counts.sum(), dict(zip(values, counts, strict=True))
+        return int(values[counts.argmax()])

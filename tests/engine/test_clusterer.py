@@ -1,0 +1,145 @@
+"""The Python interface: input checks, looking, saving and scikit-learn's conventions."""
+
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from streamproc import StreamClusterer
+from tests.engine.streams import agreement, blob, cluster, mixture, names
+
+CENTRES = [(0, 0), (10, 0), (0, 10)]
+
+
+def test_looking_changes_nothing(rng, tmp_path):
+    points = mixture(rng, CENTRES, 6000)[0]
+    watched, unwatched = StreamClusterer(shards=2), StreamClusterer(shards=2)
+    for start in range(0, 6000, 1500):
+        ids = names("p", 1500, start)
+        for model in watched, unwatched:
+            model.upsert(ids, points[start : start + 1500])
+        watched.predict(points), watched.labels(ids), watched.save(tmp_path / "model")
+        seen, unseen = watched.refresh(), unwatched.refresh()
+        assert (list(seen.changes), seen.events) == (list(unseen.changes), unseen.events)
+
+
+def test_changes_labels_sizes_and_predictions_agree(rng, shards):
+    model, table, ids = StreamClusterer(shards=shards), {}, np.array(names("p", 3000))
+    for _ in range(8):
+        model.upsert(rng.choice(ids, 800), mixture(rng, CENTRES, 800)[0])
+        model.delete(rng.choice(ids, 200))
+        for change in model.refresh().changes:
+            assert change.previous == table.pop(change.id, None) != change.cluster
+            if change.cluster is not None:
+                table[change.id] = change.cluster
+    assert list(model.labels(table)) == list(table.values()) and len(table) == model.n_points
+    assert {each.id: each.size for each in model.clusters.values()} == Counter(c for c in table.values() if c >= 0)
+    for record in model.clusters.values():
+        assert model.predict([record.centroid]) == [record.id]
+        assert {table[exemplar.id] for exemplar in record.exemplars} == {record.id}
+    assert not len(model.refresh().changes)
+
+
+def test_a_saved_model_goes_on_where_it_stopped(rng, shards, tmp_path):
+    points = mixture(rng, CENTRES, 5000)[0]
+    model, labels = cluster(points, shards=shards, scale=[1, 2])
+    model.save(tmp_path / "model")
+    loaded = StreamClusterer.load(tmp_path / "model")
+    assert (loaded.labels(names("p", 5000)) == labels).all() and loaded.clusters == model.clusters
+    assert (loaded.predict(points[:500]) == model.predict(points[:500])).all()
+    update = loaded.refresh()
+    assert not len(update.changes) and not update.events
+
+
+def test_changes_that_were_not_yet_told_survive_saving(rng, tmp_path):
+    model = cluster(blob(rng, 0))[0]
+    model.delete(["p0"])
+    model.upsert(["new"], [[0, 0]])
+    model.save(tmp_path / "model")
+    loaded = StreamClusterer.load(tmp_path / "model")
+    assert loaded.predict([[0, 0]]) == [0]
+    assert {(each.id, each.cluster) for each in loaded.refresh().changes} == {("p0", None), ("new", 0)}
+
+
+def test_a_model_saved_in_format_1_opens():
+    """The file was written by a release, and must never be made again."""
+    model = StreamClusterer.load(Path(__file__).with_name("format-1.model"))
+    assert (model.n_points, model.shards, model.window) == (640, 2, 5000)
+    assert list(model.labels(["left-0", "right-0", "far"])) == [0, 1, -1]
+    model.upsert(names("new", 100), blob(np.random.default_rng(0), 60, 100), 1000)
+    assert [(event.type, event.cluster) for event in model.refresh().events] == [("born", 2)]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda data: data[:-9], "damaged"),
+        (lambda data: data[:99] + bytes([data[99] ^ 1]) + data[100:], "damaged"),
+        (lambda data: data[:4] + b"\x63\x00" + data[6:], "format 99"),
+        (lambda data: b"id,x\n", "not streamproc data"),
+    ],
+)
+def test_a_spoiled_file_is_refused(spoil, cause, tmp_path):
+    path = tmp_path / "model"
+    cluster(blob(np.random.default_rng(0), 0))[0].save(path)
+    path.write_bytes(spoil(path.read_bytes()))
+    with pytest.raises(ValueError, match=cause):
+        StreamClusterer.load(path)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (("ab", [[0, 0], [1, 1]]), "not one string"),
+        (([1], [[0, 0]]), "list of strings"),
+        ((["x" * 2000], [[0, 0]]), "limit is 1024"),
+        ((["a"], [[0, 0, 0]]), "3 features"),
+        ((["a"], [0, 0]), "one row a point"),
+        ((["a"], [["x", "y"]]), "array of numbers"),
+        ((["a", "b"], [[0, 0]]), "2 ids but 1 points"),
+        ((["a"], [[0, 0]], [np.nan]), "finite numbers of seconds"),
+    ],
+)
+def test_bad_input_names_its_cause(arguments, cause):
+    model = cluster(np.zeros((1, 2)))[0]
+    with pytest.raises(ValueError, match=cause):
+        model.upsert(*arguments)
+    assert model.n_points == 1
+
+
+@pytest.mark.parametrize(
+    "setting", [{"metric": "l1"}, {"n_clusters": 0}, {"detail": -1}, {"scale": [0]}, {"window": "1h"}]
+)
+def test_a_bad_setting_fails_at_once(setting):
+    with pytest.raises(ValueError, match=f"{next(iter(setting))} must be"):
+        StreamClusterer(**setting)
+
+
+def test_any_text_is_an_id():
+    model, ids = StreamClusterer(shards=3), ["", "007", "7", "é", "a\0b", "😀", "x" * 1024]
+    model.upsert(ids, np.zeros((len(ids), 1)))
+    assert sorted(change.id for change in model.refresh().changes) == sorted(ids)
+    with pytest.raises(KeyError, match="nobody"):
+        model.labels(["nobody"])
+
+
+def test_it_works_in_scikit_learn(rng):
+    points, truth = mixture(rng, CENTRES, 900)
+    pipeline = clone(make_pipeline(StandardScaler(), StreamClusterer(n_clusters=3)))
+    assert agreement(pipeline.fit_predict(pd.DataFrame(points * [1, 1000])), truth) > 0.98
+    assert agreement(pipeline.predict(points * [1, 1000]), truth) > 0.98
+    model = StreamClusterer().partial_fit(points[:600]).partial_fit(points[600:])
+    assert model.n_points == 900 and agreement(model.labels_, truth[600:]) > 0.98
+    assert model.fit(points[:100, :1]).n_points == 100
+
+
+def test_importing_the_engine_does_not_import_faust():
+    code = "import sys; from streamproc import StreamClusterer; sys.exit('faust' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,85 @@
+"""Kernels against plain references."""
+
+import itertools
+
+import numpy as np
+import pytest
+from aiokafka.partitioner import murmur2
+from scipy.spatial.distance import cdist
+
+from streamproc.engine.density.borders import chart
+from streamproc.engine.density.joins import after_joins, join_order
+from streamproc.engine.density.sites import pool
+from streamproc.engine.density.terrain import climb, survey
+from streamproc.engine.density.valleys import Rules, valley_depth
+from streamproc.engine.directory import list_leaves, near_leaf
+from streamproc.engine.items import Items
+from streamproc.engine.texts import Texts
+from streamproc.methods.estimator import renumber
+from streamproc.methods.neighbours import nearest_neighbours
+from streamproc.methods.tree import TWIGS, exact_nearest_leaf, new_tree, regrow
+from tests.engine.streams import mixture
+
+
+def test_ids_go_where_kafkas_partitioner_puts_them(rng):
+    keys = [rng.bytes(length) for length in rng.integers(20, size=300)]
+    assert list(Texts.from_bytes(keys).partitions(12)) == [(murmur2(key) & 0x7FFFFFFF) % 12 for key in keys]
+
+
+@pytest.mark.parametrize("strings", [[], [""], ["", "", "a"], ["é", "😀", ""], ["a\0", "b"]])
+def test_texts_come_back_as_given(strings):
+    texts = Texts.from_strings(strings)
+    assert texts.to_strings() == strings
+    assert Texts.concatenate([texts, texts]).take(np.arange(len(strings))[::-1].copy()).to_strings() == strings[::-1]
+
+
+@pytest.mark.parametrize(("count", "dimensions"), [(5, 2), (300, 3), (1500, 2), (1500, 12), (400, 40)])
+def test_nearest_neighbours_are_exact(rng, count, dimensions):
+    points = mixture(rng, rng.uniform(-20, 20, (6, dimensions)), count)[0] + 1.7e9
+    points[0] = 1e30
+    rows, gaps = nearest_neighbours(points[1:], points, 9)
+    distances = cdist(points[1:], points, "sqeuclidean")
+    assert np.allclose(gaps, np.sort(distances)[:, :9]) and np.allclose(np.take_along_axis(distances, rows, 1), gaps)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 9])
+def test_both_leaf_searches_match_a_scan(rng, dimensions):
+    centres = rng.uniform(-20, 20, (12, dimensions))
+    means, queries = mixture(rng, centres, 700)[0], mixture(rng, centres, 200)[0]
+    tree = new_tree(700, dimensions, full=False)
+    tree.nodes.weight[:700], tree.nodes.mean[:700] = 1, means
+    regrow(tree, np.arange(700), np.inf)
+    distances, directory = cdist(queries, means), list_leaves(tree)
+    assert [exact_nearest_leaf(tree, queries, row, -1)[0] for row in range(200)] == list(distances.argmin(axis=1))
+    twigs = tree.twigs[: tree.state[TWIGS]]
+    for row, order in enumerate(np.argsort(cdist(queries, tree.nodes.mean[twigs]))):
+        searched = np.isin(tree.parent[:700], twigs[order[:2]])
+        assert distances[row, near_leaf(directory, queries, row)] <= 1.001 * distances[row, searched].min()
+
+
+@pytest.fixture
+def terrain(rng):
+    means, weights = mixture(rng, [(0, 0), (5, 0), (0, 6)], 300)[0], rng.integers(1, 9, 300).astype(float)
+    return survey(pool(Items(weights, means, np.full((300, 2), 0.01), np.arange(300), np.full(300, -1, np.int32))))
+
+
+def test_a_radius_is_the_mean_over_the_nearest_points(terrain):
+    sites = terrain.sites
+    for site, scale in itertools.product(range(0, 300, 13), range(3)):
+        distances = np.sort(
+            np.repeat(cdist(sites.means[[site]], sites.means, "sqeuclidean")[0], sites.weights.astype(int))
+        )
+        shares = np.clip(terrain.masses[site, scale] - np.arange(len(distances)), 0, 1)
+        assert np.exp(terrain.log_radii[site, scale]) == pytest.approx(np.average(distances, weights=shares) + 0.02)
+
+
+def test_joining_step_by_step_equals_charting_afresh(terrain):
+    basins = climb(terrain)
+    joins = join_order(terrain, basins, Rules())
+    assert len(joins.depths) > 5
+    for done, depth in enumerate(joins.depths):
+        regions, borders = chart(terrain, renumber(after_joins(joins, done)[basins]))
+        depths = [
+            valley_depth(regions, borders, each, terrain.dimension, Rules()) for each in range(len(borders.links))
+        ]
+        assert depth == pytest.approx(min(depths))

@@ -1,0 +1,56 @@
+"""Cosine, haversine and scale."""
+
+import numpy as np
+import pytest
+
+from streamproc import StreamClusterer
+from tests.engine.streams import agreement, blob, cluster, mixture
+
+
+def test_a_blob_across_the_date_line_is_one_cluster(rng, shards):
+    points = blob(rng, [0, 180])
+    points[:, 1] = (points[:, 1] + 180) % 360 - 180
+    (record,) = cluster(points, metric="haversine", shards=shards)[0].clusters.values()
+    assert abs(record.centroid[1]) > 179.7 and abs(record.centroid[0]) < 0.3
+    assert record.radius == pytest.approx(111.2 * np.sqrt(2), rel=0.12)
+
+
+def test_cosine_ignores_length(rng):
+    points, truth = mixture(rng, 10 * np.eye(3), 600)
+    _, labels = cluster(np.r_[points, 2 * points, 1e-150 * points], metric="cosine")
+    assert (labels.reshape(3, -1) == labels[:600]).all()
+    assert agreement(labels[:600], truth) > 0.97
+
+
+def test_cosine_takes_the_widest_embeddings():
+    rng = np.random.default_rng(0)
+    points, truth = mixture(rng, rng.normal(size=(5, 4096)), 1200)
+    model, labels = cluster(points, metric="cosine", shards=2)
+    assert agreement(labels, truth) > 0.97
+    assert np.linalg.norm(model.clusters[0].centroid) == pytest.approx(1)
+
+
+def test_scale_weighs_the_features_and_results_keep_their_units(rng):
+    points, truth = mixture(rng, [(0, 0), (0, 10)], 2000)
+    model, labels = cluster(points * [1000, 1] + [5000, 0], scale=np.array([1000, 1]))
+    assert agreement(labels, truth) > 0.97
+    for record in model.clusters.values():
+        assert record.centroid[0] == pytest.approx(5000, abs=150)
+        assert record.radius == pytest.approx(1000, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("metric", "point", "cause"),
+    [
+        ("haversine", [120, 0], "latitude"),
+        ("cosine", [0, 0], "zero vector"),
+        ("euclidean", [np.nan, 0], "not a finite"),
+        ("euclidean", [np.inf, 0], "not a finite"),
+        ("euclidean", [1e200, 0], "beyond"),
+    ],
+)
+def test_a_bad_point_is_refused_with_its_row_and_nothing_changes(metric, point, cause):
+    model = StreamClusterer(metric=metric)
+    with pytest.raises(ValueError, match=f"row 1 .*{cause}"):
+        model.upsert(["good", "bad"], [[1, 1], point])
+    assert model.n_points == 0

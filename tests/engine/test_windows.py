@@ -1,0 +1,98 @@
+"""Expiry by event time and by count."""
+
+import numpy as np
+import pytest
+
+from streamproc import StreamClusterer
+from streamproc.engine.messages import NO_LABEL
+from tests.engine.streams import Scene, agreement, blob, cluster, mixture, names
+
+YEAR_2999 = 32_472_144_000
+
+
+def live(model, ids):
+    return model.details(ids).cluster != NO_LABEL
+
+
+def test_a_window_keeps_exactly_the_recent_points(rng, shards):
+    model, ids = StreamClusterer(window=500, shards=shards), names("p", 3000)
+    times = np.arange(3000) + rng.uniform(-20, 20, 3000)
+    published = set()
+    for start in range(0, 3000, 300):
+        rows = slice(start, start + 300)
+        model.upsert(ids[rows], blob(rng, 0, 300), times[rows])
+        for change in model.refresh().changes:
+            (published.discard if change.cluster is None else published.add)(change.id)
+        sent = times[: rows.stop]
+        assert published == set(np.array(ids[: rows.stop])[sent >= sent.max() - 500])
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_record_from_the_far_future_expires_nothing(rng, shards, first):
+    scene = Scene(window=3600, shards=shards)
+    steps = [{"timestamps": 1.7e9, "a": blob(rng, 0)}, {"timestamps": YEAR_2999, "future": [[0, 0]]}]
+    for step in steps[::-1] if first else steps:
+        scene.add(**step)
+    scene.add(1.7e9 + 60, b=blob(rng, 30))
+    assert scene.model.n_points == 401
+    scene.add(1.7e9 + 7200, c=blob(rng, 60))
+    assert scene.model.n_points == 201
+
+
+def test_a_late_record_is_never_labelled_and_a_late_move_expires_its_point(rng):
+    scene = Scene(window=100)
+    scene.add(1000, a=blob(rng, 0))
+    scene.model.upsert(["late", "a-0"], [[0, 0], [0, 0]], [850, 850])
+    assert [(each.id, each.cluster) for each in scene.model.refresh().changes] == [("a-0", None)]
+
+
+def test_max_points_drops_the_oldest_and_a_move_renews(rng):
+    model, ids = StreamClusterer(max_points=300), names("p", 500)
+    model.upsert(ids[:300], blob(rng, 0, 300))
+    model.upsert(ids[:50], blob(rng, 0, 50))
+    model.upsert(ids[300:], blob(rng, 0, 200))
+    assert list(np.flatnonzero(live(model, ids))) == [*range(50), *range(250, 500)]
+
+
+def test_limits_apply_to_stored_points(rng, shards, tmp_path):
+    model, ids = StreamClusterer(shards=shards), names("p", 1000)
+    model.upsert(ids, blob(rng, 0, 1000), np.arange(1000))
+    model.save(tmp_path / "model")
+    assert StreamClusterer.load(tmp_path / "model", max_points=401).n_points == 401
+    windowed = StreamClusterer.load(tmp_path / "model", window=300)
+    windowed.refresh()
+    assert list(np.flatnonzero(live(windowed, ids))) == list(range(699, 1000))
+
+
+def test_a_window_needs_timestamps():
+    with pytest.raises(ValueError, match="needs timestamps"):
+        StreamClusterer(window=10).upsert(["a"], [[0, 0]])
+
+
+def test_a_long_drift_stays_as_small_and_accurate_as_a_fresh_model():
+    rng, model = np.random.default_rng(0), StreamClusterer(max_points=50_000, shards=4)
+    centres, sizes, scores = np.array([(0, 0), (12, 0), (0, 12), (12, 12), (30, 5)], float), [], []
+    for start in range(0, 2_000_000, 50_000):
+        points, truth = mixture(rng, centres, 50_000)
+        points += 2 * (start + np.arange(50_000))[:, None] / 50_000
+        ids = names("p", 50_000, 10**7 + start)
+        model.upsert(ids, points)
+        model.refresh()
+        kept = live(model, ids)
+        scores.append(agreement(model.details(ids).cluster[kept], truth[kept]))
+        sizes.append(sum(array.nbytes for shard in model._shards for array in shard._points))
+    assert max(sizes[-4:]) <= 1.1 * max(sizes[4:8])
+    assert min(scores[-4:]) >= min(scores[4:8]) - 0.01
+    assert scores[-1] >= agreement(cluster(points, shards=4)[1], truth) - 0.01
+    assert sorted(model.clusters) == list(range(5))
+
+
+def test_a_model_recovers_from_a_change_of_scale(rng):
+    model = StreamClusterer(max_points=20_000, shards=4)
+    model.upsert(names("old", 20_000), blob(rng, 0, 20_000, 1000))
+    points, truth = mixture(rng, [(7 * x, 7 * y) for x in range(5) for y in range(5)], 24_000)
+    for start in range(0, 24_000, 2000):
+        model.refresh()
+        model.upsert(names("new", 2000, start), points[start : start + 2000])
+    model.refresh()
+    assert agreement(model.labels(names("new", 15_000, 9000)), truth[9000:]) > 0.97
