@@ -9,7 +9,7 @@ from unittest.mock import patch
 import numba
 import numpy as np
 
-from benchmarks.methods.harness import Labelled, battery, gaussians, print_table, timed
+from benchmarks.harness import Labelled, battery, gaussians, print_table, timed
 from streamproc import StreamClusterer
 from streamproc.engine import learning
 from streamproc.engine.cells import LEAF, WAITING, cells_of

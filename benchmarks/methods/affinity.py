@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.cluster import AffinityPropagation as Peer
 
-from benchmarks.methods.harness import gaussians, peak_megabytes, print_table, timed
+from benchmarks.harness import gaussians, peak_megabytes, print_table, timed
 from streamproc.methods import AffinityPropagation, ConvergenceWarning, LandmarkAP, PartitionedAP
 
 ROWS = 1200

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.methods.harness import gaussians, print_table, timed
+from benchmarks.harness import gaussians, print_table, timed
 from streamproc.methods import FuzzyClustering
 
 ROWS, RADIUS = 8000, 0.5

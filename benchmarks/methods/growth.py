@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.mixture import GaussianMixture
 
-from benchmarks.methods.harness import gaussians, peak_megabytes, print_table, timed
+from benchmarks.harness import gaussians, peak_megabytes, print_table, timed
 from streamproc.methods import GMMTree
 
 BASE = {"count": 40_000, "dimensions": 16, "clusters": 10}

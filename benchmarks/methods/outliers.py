@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.metrics import f1_score
 
-from benchmarks.methods.harness import print_table
+from benchmarks.harness import print_table
 from streamproc import StreamClusterer
 from streamproc.methods import CURE, DCNDA
 

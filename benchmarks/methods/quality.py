@@ -7,7 +7,7 @@ import numpy as np
 from river.cluster import DBSTREAM
 from sklearn.cluster import HDBSCAN, Birch, MiniBatchKMeans
 
-from benchmarks.methods.harness import Labelled, battery, print_table
+from benchmarks.harness import Labelled, battery, print_table
 from streamproc import StreamClusterer, methods
 from streamproc.engine.settings import MERGES
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.engine.settings import Settings
-from streamproc.engine.space import MAX_MAGNITUDE
 from streamproc.files.columns import Feature
 from streamproc.files.points import Points
 from streamproc.files.table import listed, loose
 from streamproc.methods.arrays import Floats
+from streamproc.methods.estimator import MAX_MAGNITUDE
 
 MAX_VARIANCE_SHARE = 0.99
 MAX_SKIPPED_SHARE = 0.10
