@@ -123,21 +123,23 @@ def growth(count):
 
 
 def resident_bytes(count, dimensions):
+    """What the process grew by for the first `count` points, and for as many again."""
     warm_up()
-    ids, points, _ = mixture(count, dimensions)
-    before = psutil.Process().memory_info().rss
-    model = StreamClusterer()
-    for start in range(0, count, 10 * BATCH):
-        feed(model, ids[start : start + 10 * BATCH], points[start : start + 10 * BATCH])
-    return (psutil.Process().memory_info().rss - before) / count
+    ids, points, _ = mixture(2 * count, dimensions)
+    model, sizes, stride = StreamClusterer(), [psutil.Process().memory_info().rss], count // 10
+    for start in range(0, 20 * stride, stride):
+        feed(model, ids[start : start + stride], points[start : start + stride])
+        sizes.append(psutil.Process().memory_info().rss)
+    return np.diff(sizes[::10]) / count
 
 
 def memory(count):
     for dimensions in 2, 16, 128:
         # A new process has no freed memory to hide growth in.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            size = pool.submit(resident_bytes, count, dimensions).result()
-        yield f"Resident bytes a point beyond 8 a dimension, at {dimensions} dimensions", size - 8 * dimensions
+            first, further = pool.submit(resident_bytes, count, dimensions).result() - 8 * dimensions
+        yield f"Bytes a further point beyond 8 a dimension, at {dimensions} dimensions", further
+        yield f"The same for the first {count:,} points, with the engine's fixed needs", first
 
 
 def merges(count):
