@@ -65,7 +65,8 @@ def peak_weight(points: Floats, weights: Floats, bandwidth: float) -> float:
     """The weight within `bandwidth` of the highest peak that Gaussian mean shift reaches."""
     peaks = points[weighted_sample(weights, CLIMBERS, seed=0)[0]]
     for _ in range(MAX_STEPS if bandwidth else 0):
-        pulls = weights * np.exp(-0.5 * np.minimum(cdist(peaks, points) / bandwidth, 100) ** 2)
+        # Capped short of underflow: rounding can leave a peak many tiny bandwidths from every point.
+        pulls = weights * np.exp(-0.5 * np.minimum(cdist(peaks, points) / bandwidth, 30) ** 2)
         peaks, before = pulls @ points / pulls.sum(axis=1, keepdims=True), peaks
         if np.abs(peaks - before).max() < bandwidth / 100:
             break
