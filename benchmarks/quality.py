@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from fast_hdbscan import HDBSCAN
+from sklearn import cluster
 
 from benchmarks.harness import Labelled, battery, print_table
 from streamproc import StreamClusterer
@@ -23,6 +24,11 @@ def stream(points, merges=1, **settings):
             model.upsert(ids[rows].tolist(), points[rows])
         model.refresh()
     return model.labels(ids.tolist())
+
+
+def hdbscan(points):
+    # Above 30 dimensions the fast one turns to an approximate search from another package.
+    return (HDBSCAN() if points.shape[1] <= 30 else cluster.HDBSCAN(copy=True)).fit_predict(points)
 
 
 def reordered(each, rows):
@@ -45,7 +51,7 @@ WAYS = {
     "merged 20 times on the way": lambda each: each.ari(stream(each.points, merges=20)),
     "on 1 shard": lambda each: each.ari(stream(each.points, shards=1)),
     "on 8 shards": lambda each: each.ari(stream(each.points, shards=8)),
-    "Offline HDBSCAN": lambda each: each.ari(HDBSCAN().fit_predict(each.points)),
+    "Offline HDBSCAN": lambda each: each.ari(hdbscan(each.points)),
 }
 
 
