@@ -22,7 +22,7 @@ def new_app(connection: Connection, config: WorkerConfig) -> App:
         ConsumerScheduler=Chaining,
         broker_client_id="streamproc",
         broker_check_crcs=False,  # every message has a checksum of its own
-        broker_heartbeat_interval=min(0.5, config.session_timeout / 4),
+        broker_heartbeat_interval=min(1.0, config.session_timeout / 8),
         broker_max_poll_interval=7 * 86400,  # a spare worker fetches nothing, and must stay in the group
         broker_max_poll_records=1000,
         broker_request_timeout=max(90, config.session_timeout),

@@ -13,7 +13,7 @@ from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.tasks.positions import InputLog, Position
 from streamproc.pipeline.worker.clients import Clients
 
-_IDLE_SECONDS = 0.25
+_IDLE_SECONDS = 0.5
 _GATHER_SECONDS = 0.05
 _READ_BYTES = 8 << 20
 _RECORDS_A_SHARD = 3000  # enough to spread a block's fixed cost; a much larger read outgrows the processor's cache
@@ -23,7 +23,6 @@ _READING = {
     "isolation.level": "read_committed",
     "auto.offset.reset": "error",
     "enable.partition.eof": True,  # tells of the offsets that markers and aborted records take up at the end
-    "fetch.wait.max.ms": 250,
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 32 << 10,
     "receive.message.max.bytes": 2**31 - 1,  # whatever the broker took, so that it can be rejected

@@ -121,20 +121,20 @@ class Ownership:
         return {tp: offset for runner in self.runners.values() for tp, offset in runner.cursors().items()}
 
     async def _restore_claims(self) -> bool:
-        restored_bytes = 0
-        while self._claims:
-            tp, claim = self._claims.popitem()
-            entries = self.tables[tp.topic].take(tp.partition, claim.barrier)
-            if entries is None:
-                return False
-            restored_bytes += sum(map(len, entries.values()))
-            try:
-                runner = await asyncio.to_thread(self._restore, tp, claim.writer, entries)
-            except KafkaException:
-                return False
-            self.runners = {**self.runners, tp: runner}  # never changed in place, as the HTTP threads read it
+        claims, self._claims = self._claims, {}
+        taken = {tp: self.tables[tp.topic].take(tp.partition, claim.barrier) for tp, claim in claims.items()}
+        whole = {tp: entries for tp, entries in taken.items() if entries is not None}
+        restored_bytes = sum(len(value) for entries in whole.values() for value in entries.values())
+        try:
+            # Side by side, as most of the work is in kernels, which release the GIL.
+            restores = (asyncio.to_thread(self._restore, tp, claims[tp].writer, whole[tp]) for tp in whole)
+            runners = await asyncio.gather(*restores)
+        except KafkaException:
+            return False
+        # Never changed in place, as the HTTP threads read it.
+        self.runners = self.runners | dict(zip(whole, runners, strict=True))
         self._clients.metrics.recovered(time.monotonic() - self._claimed_at, restored_bytes)
-        return True
+        return len(whole) == len(claims)
 
     def _restore(self, tp: TP, writer: Producer, entries: Entries) -> Runner:
         try:

@@ -24,7 +24,6 @@ from streamproc.pipeline.worker.clients import Clients
 if TYPE_CHECKING:
     from streamproc.engine.predictor import Predictor
 
-_MERGE_POLL_SECONDS = 0.2
 _ADVICE_SECONDS = 60.0
 
 log = logging.getLogger(__name__)
@@ -124,7 +123,7 @@ class MergeRunner(Runner):
             if requests := self.task.requests(time.monotonic()):
                 await self.commit(requests)
             await self._merge_if_due()
-            await rest(stop, _MERGE_POLL_SECONDS)
+            await rest(stop, self._clients.config.checkpoint_interval)
 
     async def _merge_if_due(self) -> None:
         summaries, merger, now = self.task.due(time.monotonic()), self.task.merger, time.time()

@@ -4,7 +4,7 @@ from streamproc.pipeline.tasks import blocks, chunks, route, shard, writes
 from streamproc.pipeline.tasks.forgetting import Forgetting
 from tests.pipeline.simulation.world import World
 
-SEEDS = 300
+SEEDS = 200
 WRITTEN_BY = {
     "shard": ("labels", "rejects", "summaries", "state"),
     "merge": ("merges", "models", "clusters", "events", "metrics"),

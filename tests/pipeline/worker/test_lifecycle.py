@@ -40,9 +40,10 @@ def test_workers_share_the_shards_and_keep_those_that_stay(service):
     assert second.log().count("Restored shard") == 4
     assert service.groups() == ["b", "c", "d"] and ended not in output.clusters
 
-    internal = [*partitions_of(service.topics.blocks, 4), (service.topics.summaries, 0)]
-    ends = output.offsets.end(internal)
-    wait_for(lambda: all(ends[at] - start <= 1 for at, start in output.offsets.first(internal).items()), "trims")
+    # What may stay is one transaction marker from each shard, after the last summary.
+    left = dict.fromkeys(partitions_of(service.topics.blocks, 4), 0) | {(service.topics.summaries, 0): 4}
+    ends = output.offsets.end(left)
+    wait_for(lambda: all(ends[at] - start <= left[at] for at, start in output.offsets.first(left).items()), "trims")
 
 
 LOSSY_FAUST = """
