@@ -11,7 +11,7 @@ import numpy as np
 
 from streamproc import StreamClusterer
 from streamproc.cli.labelfile import CsvWriter
-from streamproc.cli.reading import counted, progress_bar, say
+from streamproc.cli.reading import progress_bar, say
 from streamproc.cli.running import point_text
 from streamproc.engine.messages import NO_LABEL, OUTLIER
 from streamproc.engine.settings import Settings
@@ -19,13 +19,14 @@ from streamproc.engine.warmup import is_warm, warm_up
 from streamproc.errors import UserError
 from streamproc.files.points import Points
 from streamproc.files.spool import Rows
+from streamproc.pipeline.wording import counted
 
 _LISTED_CLUSTERS = 10
 
 
 def fit(points: Points, settings: Settings) -> StreamClusterer:
     if points.usable and not is_warm():
-        say("Compiling the engine for this machine. That happens once, and can take a minute.")
+        say("Compiling the engine for this machine. That happens once, and takes about a minute.")
         warm_up(settings.merge)
     model = StreamClusterer(**asdict(settings))
     with progress_bar("Clustering") as progress:

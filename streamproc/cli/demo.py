@@ -1,6 +1,8 @@
 """`streamproc demo`"""
 
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -52,6 +54,7 @@ def demo(
 
 
 def _run_everything(app: str, rate: int, port: int, http_port: int) -> None:
+    from streamproc.engine.warmup import is_warm
     from streamproc.pipeline.following import Follower
     from streamproc.pipeline.local.broker import LocalBroker
     from streamproc.pipeline.topics import Topics
@@ -60,11 +63,12 @@ def _run_everything(app: str, rate: int, port: int, http_port: int) -> None:
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="streamproc-demo-")))
         _say("Starting Apache Kafka")
         kafka = cleanup.enter_context(LocalBroker(folder / "kafka", port))
-        _say("Starting a worker. The first run compiles its kernels, which takes a minute or two.")
+        notice = "" if is_warm() else ". The first run compiles its kernels, which takes about a minute."
+        _say(f"Starting a worker{notice}")
         worker = cleanup.enter_context(closing(_Worker(folder, kafka.address, app, free_port(http_port))))
         worker.await_ready()
         _say(f"\nLive view: http://{LOOPBACK}:{worker.port}/")
-        _say(f"Also try:  streamproc status --broker {kafka.address} --app {app}\nCtrl-C stops everything.\n")
+        _say(f"Also try:  {own_command()} status --broker {kafka.address} --app {app}\nCtrl-C stops everything.\n")
 
         connection, topics = Connection(kafka.address), Topics(app)
         events = cleanup.enter_context(closing(Follower(connection, topics.group, topics.events, [0])))
@@ -74,6 +78,13 @@ def _run_everything(app: str, rate: int, port: int, http_port: int) -> None:
                 raise UserError("the demo's Kafka broker has stopped")
             for record in events.poll(_TICK_SECONDS):
                 print(describe(msgspec.json.decode(record.value() or b"")), flush=True)
+
+
+def own_command() -> str:
+    """What runs this program in another terminal, which lacks the PATH that `uv run` sets."""
+    if "UV_RUN_RECURSION_DEPTH" in os.environ:
+        return "uv run streamproc"
+    return "streamproc" if shutil.which("streamproc") else f"{shlex.quote(sys.executable)} -m streamproc"
 
 
 def _stream(connection: Connection, app: str, rate: int) -> Generator[None, None, None]:

@@ -37,12 +37,19 @@ def labels(
 
     topics = existing_topics(connection, app)
     writer = CsvWriter(sys.stdout, ["id", *_Label.__struct_fields__])
+    found = False
     with closing(Reader(connection.confluent({"group.id": topics.group}))) as reader:
         bounds = [reader.bounds(topics.labels, partition) for partition in range(reader.partitions(topics.labels))]
         # An id stays in one partition, so only one partition's labels need be in memory.
         for partition, (first, end) in enumerate(bounds):
             latest = {record.key(): record.value() for record in reader.read(topics.labels, partition, first, end)}
             writer.write(_row(key, value) for key, value in latest.items() if value is not None)
+            found = found or any(latest.values())
+    if not found:
+        print(
+            f"No point has a label yet. `streamproc status --app {app}` shows workers, lag and rejects.",
+            file=sys.stderr,
+        )
     if follow:
         ends = [end for _, end in bounds]
         with until_stopped(), closing(Follower(connection, topics.group, topics.labels, ends)) as follower:

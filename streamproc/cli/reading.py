@@ -13,14 +13,11 @@ from streamproc.files.review import Proposal, objection, proposals
 from streamproc.files.source import FileError, Progress
 from streamproc.files.table import listed
 from streamproc.pipeline.records.layout import join_id
+from streamproc.pipeline.wording import counted
 
 
 def say(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @contextmanager
@@ -61,6 +58,8 @@ def _describe(points: Points, request: Request) -> None:
     if points.columns.features:
         why = " (the numeric columns; --features chooses others)" if points.columns.guessed else ""
         say(f"Features: {listed(points.feature_names)}{why}")
+    if points.columns.not_numeric:
+        say(f"Left out as not numeric: {listed(points.table.names_of(points.columns.not_numeric))}")
     if not request.ids and points.table.matches("id"):
         say("The file has an id column, which is used only with --id id.")
 

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from typing import Self
 
-from streamproc.cli.reading import counted, progress_bar, say
+from streamproc.cli.reading import progress_bar, say
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
 from streamproc.files.points import Points
@@ -14,6 +14,7 @@ from streamproc.pipeline.connection import Connection
 from streamproc.pipeline.identity import Identity, stored_identity
 from streamproc.pipeline.producer import PointProducer
 from streamproc.pipeline.topics import Topics
+from streamproc.pipeline.wording import counted
 
 _PACED_BATCHES_A_SECOND = 50
 

@@ -11,6 +11,7 @@ from typer import Option
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.running import existing_topics, point_text
 from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.wording import counted
 
 if TYPE_CHECKING:
     from streamproc.pipeline.report import Report
@@ -41,17 +42,20 @@ def _facts(report: "Report") -> Iterator[tuple[str, str]]:
     merge, rejects = report.merge, report.rejects
     yield "app", f"{report.app}, reading {report.input_topic}"
     yield "workers", str(report.workers or "none running")
-    yield "lag", f"{report.lag['input']:,} input records, {report.lag['blocks']:,} blocks"
+    yield "lag", f"{counted(report.lag['input'], 'input record')}, {counted(report.lag['blocks'], 'block')}"
     if merge is None:
         yield "model", "none yet"
     else:
         yield "model", f"{merge['model']}, merged {timedelta(seconds=max(0, round(time.time() - merge['time'])))} ago"
-        yield "points", f"{merge['points']:,}, of which {merge['outliers']:,} are outliers"
+        yield "points", f"{merge['points']:,}, including {counted(merge['outliers'], 'outlier')}"
         yield from (("advice", advice) for advice in merge["advice"])
     yield "clusters", f"{len(report.clusters):,}"
     yield "rejects", f"{'over ' * rejects.older_uncounted}{rejects.count:,}"
     for reason in rejects.reasons:
-        yield "", f"{reason.count:,} like the record at {reason.latest}: {reason.reason}"
+        partition, offset = reason.latest.split(":")
+        yield "", f"{reason.count:,} like the record at partition {partition}, offset {offset}: {reason.reason}"
+    if rejects.more_reasons:
+        yield "", f"and {counted(rejects.more_reasons, 'more reason')}"
 
 
 def _table(clusters: list[dict[str, Any]]) -> Iterator[str]:

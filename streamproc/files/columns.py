@@ -31,6 +31,7 @@ class Columns:
     time: int | None
     features: list[Feature]
     guessed: bool = False  # whether the features are simply all the numeric columns
+    not_numeric: Sequence[int] = ()  # the columns that the guess left out for that reason
 
     @property
     def dimensions(self) -> int:
@@ -50,7 +51,8 @@ def choose_columns(table: Table, numbers: NumberReader, request: Request) -> Col
         return Columns(ids, time, [])
     if names := request.features or (all(map(table.matches, request.likely_features)) and request.likely_features):
         return Columns(ids, time, _named_features(table, numbers, names))
-    return Columns(ids, time, _numeric_features(table, numbers, [*ids, time]), guessed=True)
+    features, not_numeric = _numeric_features(table, numbers, [*ids, time])
+    return Columns(ids, time, features, guessed=True, not_numeric=not_numeric)
 
 
 def _named_features(table: Table, numbers: NumberReader, names: Sequence[str]) -> list[Feature]:
@@ -61,15 +63,17 @@ def _named_features(table: Table, numbers: NumberReader, names: Sequence[str]) -
     return [next((kind for kind, _ in votes[column].most_common() if kind), Feature(column)) for column in columns]
 
 
-def _numeric_features(table: Table, numbers: NumberReader, taken: Sequence[int | None]) -> list[Feature]:
-    """The columns that hold mostly numbers, or lists of them. A `vector` stands alone, as it does on the topic."""
+def _numeric_features(
+    table: Table, numbers: NumberReader, taken: Sequence[int | None]
+) -> tuple[list[Feature], list[int]]:
+    """The columns of mostly numbers or lists of them, and the rest. A `vector` stands alone, as on the topic."""
     free = [column for column in range(len(table.names)) if column not in taken]
     votes = _survey(table, numbers, [column for column in free if loose(table.names[column]) not in _NOT_FEATURES])
     features = [kind for counts in votes.values() if counts and (kind := counts.most_common(1)[0][0])]
     if not features and next(table.chunks([0]), None):
         raise FileError(f"no column other than id and time holds numbers. The columns are {listed(table.names_of())}")
     vectors = [feature for feature in features if feature.length and loose(table.names[feature.column]) == "vector"]
-    return vectors or features
+    return (vectors, []) if vectors else (features, sorted(votes.keys() - {feature.column for feature in features}))
 
 
 def _survey(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict[int, Counter[Feature | None]]:

@@ -27,6 +27,7 @@ class Rejects(msgspec.Struct):
     count: int
     older_uncounted: bool
     reasons: list[Reason]  # the most frequent
+    more_reasons: int
 
 
 class Report(msgspec.Struct):
@@ -62,4 +63,4 @@ def _read_rejects(reader: Reader, topic: str) -> Rejects:
             counts[reason] += 1
             latest[reason] = ":".join(position)
     reasons = [Reason(reason, count, latest[reason]) for reason, count in counts.most_common(_REASONS)]
-    return Rejects(counts.total(), older, reasons)
+    return Rejects(counts.total(), older, reasons, len(counts) - len(reasons))

@@ -13,6 +13,6 @@ log = logging.getLogger(__name__)
 def warm_up(merge: str = Settings.merge) -> None:
     """Compile the kernels, or load them from the cache."""
     if not engine.is_warm():
-        log.info("Compiling kernels, which takes up to a minute and happens only once")
+        log.info("Compiling kernels, which takes about a minute and happens only once")
     engine.warm_up(merge)
     Decoder(Layout(1), Settings()).warm_up()

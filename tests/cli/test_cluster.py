@@ -184,3 +184,9 @@ def test_a_pipe_in_an_ascii_locale_with_a_progress_bar_on_the_terminal(tmp_path)
     assert command.stdout.read().decode().splitlines()[1].startswith("Zürich,-1,")
     assert b"Clustering" in shown
     assert list(tmp_path.iterdir()) == []
+
+
+def test_columns_left_out_as_not_numeric_are_named(shell):
+    write("id,x,price,y", [(name, x, "$20.13", y) for name, x, y in named(TWO)])
+    assert "Left out as not numeric: price\n" in shell("streamproc cluster in.csv").err
+    assert "Left out" not in shell("streamproc cluster in.csv --features x,y").err

@@ -98,7 +98,7 @@ def test_status_agrees_with_the_topics(service):
     assert (report["workers"], report["lag"], report["rejects"]["count"]) == (1, {"input": 0, "blocks": 0}, 3)
     text = run("status", *service.options).stdout
     offset = dict(output.rejects[-1].headers())["streamproc.offset"].decode()
-    assert f'2 like the record at 0:{offset}: "y" is missing' in text
+    assert f'2 like the record at partition 0, offset {offset}: "y" is missing' in text
     assert f"points    {len(output.labels)}," in text
     assert len(text.partition("exemplars\n")[2].splitlines()) == len(output.clusters)
 

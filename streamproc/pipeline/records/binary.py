@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Floats, Ints
 from streamproc.pipeline.records.rows import Fault, Faults, Rows, pick, where
+from streamproc.pipeline.wording import counted
 
 MAGIC = b"\xf5SP"  # no UTF-8 text starts with this byte
 VERSION = 1
@@ -55,7 +56,7 @@ def _fixed_part(header: bytes, wanted: int) -> np.dtype[np.void]:
     if version != VERSION or flags & ~(FLOAT64 | TIMES | IDS):
         raise Fault("malformed", f"binary version {version} with flags {flags} is not one that this release reads")
     if dimensions != wanted:
-        raise Fault("wrong_length", f"the vector has {dimensions} numbers, not {wanted}")
+        raise Fault("wrong_length", f"the vector has {counted(dimensions, 'number')}, not {wanted}")
     if count * dimensions * 8 >= 2**30:
         raise Fault("malformed", "the header promises more than a record can hold")
     fields: list[Any] = [

@@ -13,6 +13,7 @@ from streamproc.methods.arrays import Floats
 from streamproc.pipeline.records.documents import Documents, is_blank
 from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.records.rows import Fault, Faults
+from streamproc.pipeline.wording import counted
 
 _KINDS = {str: "text", bool: "true or false", list: "an array", dict: "an object", type(None): "null, NaN or infinite"}
 
@@ -51,7 +52,7 @@ class VectorReader:
         else:
             raise Fault("malformed", '"vector" must be an array of numbers')
         if len(numbers) != self._dimensions:
-            raise Fault("wrong_length", f"the vector has {len(numbers)} numbers, not {self._dimensions}")
+            raise Fault("wrong_length", f"the vector has {counted(len(numbers), 'number')}, not {self._dimensions}")
         return numbers
 
 

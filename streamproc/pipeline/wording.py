@@ -1,0 +1,5 @@
+"""What messages have in common."""
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
