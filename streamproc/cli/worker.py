@@ -113,7 +113,6 @@ def _listen(process: "Process", host: str, port: int | None, token: str | None) 
             ) from error
         log.warning("Port %d is taken, so a free one is used", wanted)
         return _listen(process, host, 0, token)
-    log.info("Live view, metrics and health at http://%s:%d/", f"[{host}]" if ":" in host else host, server.port)
     return server
 
 

@@ -22,6 +22,8 @@ DEFAULT_BROKER = "127.0.0.1:9092"
 _ADDRESS = re.compile(r"(?:(?:kafka|plaintext)://)?(\[[0-9a-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.IGNORECASE)
 _REFUSED_SECONDS = 3  # a refusal is an answer, so it needs less patience than silence
 
+log = logging.getLogger(__name__)
+
 
 class Connection:
     """Where Kafka is and how to log in. Raises UserError, never with a secret in it, if the settings are wrong."""
@@ -51,16 +53,21 @@ class Connection:
         """The `broker` and `broker_credentials` arguments of a Faust app."""
         return {"broker": [f"kafka://{server}" for server in self.servers], "broker_credentials": self._credentials()}
 
-    def check(self, timeout: float = 15) -> None:
-        """Raise UserError, in one line, unless the cluster answers and accepts the credentials. Blocks."""
+    def check(self, timeout: float = 15, await_start: float = 0) -> None:
+        """Raise UserError, in one line, unless the cluster answers and accepts the credentials. Blocks.
+
+        A refused connection is tried again for `await_start` seconds, as the broker may be starting.
+        """
         from confluent_kafka import KafkaError, KafkaException
         from confluent_kafka.admin import AdminClient
 
         self._tls()
         errors: list[KafkaError] = []
         silent = logging.Logger("silent", logging.CRITICAL + 1)
-        admin = AdminClient(self.confluent({"error_cb": errors.append, "logger": silent}))
-        started = time.monotonic()
+        admin = AdminClient(
+            self.confluent({"error_cb": errors.append, "logger": silent, "reconnect.backoff.max.ms": 1000})
+        )
+        started, waiting = time.monotonic(), False
         while True:
             try:
                 brokers = admin.list_topics(timeout=min(timeout, 0.5 if errors else 2)).brokers.values()
@@ -70,6 +77,10 @@ class Connection:
             codes = {error.code() for error in errors}
             final = codes & {KafkaError._AUTHENTICATION, KafkaError._SSL}
             patience = min(timeout, _REFUSED_SECONDS) if KafkaError._ALL_BROKERS_DOWN in codes else timeout
+            if await_start and not final and _is_refused(errors):
+                if not waiting:
+                    log.info("Nothing listens at %s yet; waiting up to %g s for Kafka", self.broker, await_start)
+                patience, waiting = await_start, True
             if final or time.monotonic() - started > patience:
                 raise UserError(f"cannot connect to Kafka at {self.broker}: {self._diagnose(errors)}")
 
@@ -131,6 +142,12 @@ class Connection:
         # From Python 3.13 the default refuses private authorities that librdkafka and Java accept.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return context
+
+
+def _is_refused(errors: "list[KafkaError]") -> bool:
+    """Whether a port was closed, and no other server has turned down the client's certificate."""
+    messages = " ".join(error.str() for error in errors)
+    return "Connection refused" in messages and "SSL alert" not in messages
 
 
 def _address(server: str) -> str:

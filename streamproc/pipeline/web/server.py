@@ -32,6 +32,11 @@ class WebServer:
         self._runner = web.AppRunner(self._application(), access_log=None, shutdown_timeout=0.5)
         self.port = options.port
 
+    @property
+    def url(self) -> str:
+        host = self._options.host
+        return f"http://[{host}]:{self.port}/" if ":" in host else f"http://{host}:{self.port}/"
+
     def start(self) -> None:
         """Serve metrics and health. Raises OSError if the port is taken."""
         self._thread.start()

@@ -23,6 +23,7 @@ from streamproc.pipeline.worker.memory import MemoryBudget
 from streamproc.pipeline.worker.service import Service
 
 _ALIVE_SECONDS = 60.0
+_BROKER_START_SECONDS = 20.0
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +40,12 @@ class Process:
     def run(self, server: WebServer) -> None:
         """Work until SIGTERM or SIGINT. Threads may be left waiting for Kafka, so end the process afterwards."""
         config, connection = self._config, self._connection
-        connection.check()
+        connection.check(await_start=_BROKER_START_SECONDS)
         prepare_topics(connection, config)
         server.connect(
             config.app, connection.confluent(), config.settings, config.layout.dimensions, config.layout.features
         )
+        log.info("Live view, metrics and health at %s", server.url)
         self._starting = "kernels to compile"
         warm_up(config.settings.merge)
         decoder = Decoder(config.layout, config.settings, open_registry(connection))
