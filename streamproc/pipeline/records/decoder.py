@@ -12,6 +12,7 @@ from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Bools, Bytes, Ints
 from streamproc.pipeline.records import survey
+from streamproc.pipeline.records.absent import AbsentFields
 from streamproc.pipeline.records.binary import read_binary
 from streamproc.pipeline.records.documents import Parser
 from streamproc.pipeline.records.fetch import Decoded, Fetch, Reject, RejectCode
@@ -41,6 +42,7 @@ class Decoder:
         self._space = Space(settings, layout.dimensions)
         self._parser = Parser(layout)
         self._vectors = VectorReader(layout)
+        self._absent = AbsentFields(layout)
         # Unless something depends on it, a `time` field in some other spelling is no reason to lose a point.
         self._needs_times = bool(layout.time or settings.window or settings.max_points)
 
@@ -95,6 +97,8 @@ class Decoder:
         times = read_times(documents, layout.time, faults if self._needs_times else Faults())
         names = [None] * len(places) if layout.id == BY_OFFSET else read_names(documents, layout.id_fields, faults)
         kept = Texts.from_bytes(read_kept(documents, layout.keep)) if layout.keep else Texts.blank(len(places))
+        if self._absent:
+            self._absent.look(documents, times, faults.clear_of(places))
         if faults:
             good = faults.clear_of(places)
             places, times, kept = places[good], times[good], kept.take(good)

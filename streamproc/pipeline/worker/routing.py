@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 
 from confluent_kafka import KafkaException
@@ -14,6 +15,7 @@ from streamproc.pipeline.tasks.route import Routed, route
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.input import InputChanged, InputReader
 from streamproc.pipeline.worker.ownership import Term
+from streamproc.pipeline.worker.reject_log import RejectLog
 from streamproc.pipeline.worker.runners import rest
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ class Router:
         self._clients, self._config, self._decoder, self._held_up = clients, clients.config, decoder, held_up
         self.reader = InputReader(clients)
         self.trouble: str | None = None
+        self._reject_log = RejectLog(self._config.topics.rejects)
 
     async def run(self, term: Term) -> None:
         """Raises UserError if input was lost before it was read."""
@@ -95,5 +98,7 @@ class Router:
             progress = route(self._config, self._decoder, self._clients.plain, fetches)
         except RegistryUnavailable as error:
             raise _Interrupted(error) from error
-        self._clients.metrics.routed(sum(len(fetch.offsets) for fetch in fetches))
+        records = sum(len(fetch.offsets) for fetch in fetches)
+        self._clients.metrics.routed(records)
+        self._reject_log.note(records, [reject for routed in progress for reject in routed.rejects], time.monotonic())
         return [*progress, *(Routed(partition, end) for partition, end in ends.items())]
