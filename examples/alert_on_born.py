@@ -5,6 +5,7 @@ Usage: python alert_on_born.py BROKER APP
 
 import json
 import sys
+from contextlib import closing, suppress
 
 from confluent_kafka import Consumer, KafkaException
 
@@ -20,12 +21,16 @@ consumer = Consumer(
 )
 consumer.subscribe([f"{app}-events"])
 
-while True:
-    if (record := consumer.poll(1)) is None:
-        continue
-    if record.error():
-        raise KafkaException(record.error())
-    event = json.loads(record.value())
-    if event["type"] == "born" and not event["initial"]:  # the first model's clusters are no news
-        print(f"ALERT: cluster {event['cluster']} appeared at {event['centroid']}, size {event['size']}", flush=True)
-    consumer.commit(record, asynchronous=False)  # after the alert, so that a crash repeats it rather than loses it
+with suppress(KeyboardInterrupt), closing(consumer):
+    while True:
+        if (record := consumer.poll(1)) is None:
+            continue
+        if record.error():
+            raise KafkaException(record.error())
+        event = json.loads(record.value())
+        if event["type"] == "born" and not event["initial"]:  # the first model's clusters are no news
+            print(
+                f"ALERT: cluster {event['cluster']} appeared at {event['centroid']}, size {event['size']}", flush=True
+            )
+        # After the alert, so that a crash repeats it rather than loses it.
+        consumer.commit(record, asynchronous=False)

@@ -7,6 +7,7 @@ import json
 import sys
 import uuid
 from collections import Counter
+from contextlib import closing, suppress
 
 from confluent_kafka import Consumer, KafkaException
 
@@ -24,14 +25,15 @@ consumer = Consumer(
 consumer.subscribe([f"{app}-labels"])
 
 table = {}
-while True:
-    records = consumer.consume(10_000, timeout=1)
-    for record in records:
-        if record.error():
-            raise KafkaException(record.error())
-        if record.value() is None:
-            table.pop(record.key().decode(), None)
-        else:
-            table[record.key().decode()] = json.loads(record.value())["cluster"]
-    if records:
-        print(f"{len(table)} points: {dict(sorted(Counter(table.values()).items()))}", flush=True)
+with suppress(KeyboardInterrupt), closing(consumer):
+    while True:
+        records = consumer.consume(10_000, timeout=1)
+        for record in records:
+            if record.error():
+                raise KafkaException(record.error())
+            if record.value() is None:
+                table.pop(record.key().decode(), None)
+            else:
+                table[record.key().decode()] = json.loads(record.value())["cluster"]
+        if records:
+            print(f"{len(table)} points: {dict(sorted(Counter(table.values()).items()))}", flush=True)
