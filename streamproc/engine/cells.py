@@ -12,7 +12,7 @@ from streamproc.methods.arrays import Bools, Floats, Int32s, Ints, Records, as_i
 from streamproc.methods.fuzzy_classes import NO_CLASS
 from streamproc.methods.moments import add_point, clear, combine
 from streamproc.methods.neighbours import squared_distance
-from streamproc.methods.tree import Tree, detach, new_tree
+from streamproc.methods.tree import NEXT_INNER, Tree, detach, new_tree
 
 BUFFER_SIZE = 256
 FULL_COVARIANCE_UP_TO = 3  # dimensions; above it leaves keep the diagonal alone
@@ -73,6 +73,12 @@ def new_cells(budget: int, dimensions: int) -> Cells:
 
 def cells_of(cells: Cells, kind: int) -> Ints:
     return np.flatnonzero(cells.records["kind"] == kind)
+
+
+@inlined
+def is_crowded(cells: Cells) -> bool:
+    """Whether the tree should be grown afresh, while it still has inner nodes for a whole buffer of new leaves."""
+    return bool(cells.tree.state[NEXT_INNER] > len(cells.tree.parent) - 2 * BUFFER_SIZE)
 
 
 @inlined

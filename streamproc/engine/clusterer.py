@@ -100,6 +100,7 @@ class StreamClusterer(Estimator):
         return sum(shard.points for shard in self._shards)
 
     def set_params(self, **params: Any) -> Self:
+        """A changed `metric`, `scale` or `shards` needs a new `fit`."""
         Settings.of({name: params.get(name, value) for name, value in self.get_params().items()})
         return super().set_params(**params)
 
@@ -191,6 +192,8 @@ class StreamClusterer(Estimator):
         predictor = self._merger.predictor if self._merger else None
         shards = [shard.snapshot() for shard in self._shards]
         data = codec.encode(Saved(self._settings, dimensions, self._rows, self._latest, shards, merger, predictor))
+        if not Path(path).parent.is_dir():
+            raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
         with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
             file.write(data)
             file.flush()

@@ -39,9 +39,11 @@ def cluster_quality(means: Floats, spreads: Floats, sizes: Floats) -> float:
 
 def advise(items: Items, groups: Ints, settings: Settings) -> list[str]:
     total = items.weights.sum()
+    found, advice = int(groups.max(initial=-1)) + 1, []
+    if settings.n_clusters and found < settings.n_clusters:
+        advice.append(f"the points allow only {found} clusters: lower n_clusters (--clusters) or min_cluster_size")
     if total < ENOUGH_TO_ADVISE:
-        return []
-    advice = []
+        return advice
     outliers = items.weights[groups < 0].sum() / total
     if outliers > MOSTLY_OUTLIERS:
         remedy = "min_cluster_size (--min-cluster-size) or " if settings.min_cluster_size else ""
@@ -51,9 +53,6 @@ def advise(items: Items, groups: Ints, settings: Settings) -> list[str]:
         )
     if settings.metric == "euclidean" and items.means.shape[1] > 1 and (groups >= 0).any():
         advice += _advise_on_scale(items, groups)
-    found = int(groups.max(initial=-1)) + 1
-    if settings.n_clusters and found < settings.n_clusters:
-        advice.append(f"the points allow only {found} clusters: lower n_clusters (--clusters) or min_cluster_size")
     return advice
 
 

@@ -1,17 +1,14 @@
-"""Windows: the stream's clock, and a heap that gives up the oldest points first."""
+"""Windows: a heap that gives up the oldest points first."""
 
 import numpy as np
 
 from streamproc.engine.cells import Cells
+from streamproc.engine.clock import YEAR, Clock
 from streamproc.engine.intake import kill
 from streamproc.engine.messages import UNSTAMPED
 from streamproc.engine.points import ARRIVALS, LIVE, LIVE_COUNT, NONE, Points, slots_in
 from streamproc.engine.settings import Settings
-from streamproc.methods.arrays import Floats, Ints, Records, as_int, inlined, step
-
-LEAP = 0.1  # of the window: one record alone moves the clock no further
-WITNESSES = 8  # records in a row that it takes to move the clock further
-NEVER_AHEAD = 365 * 86400  # seconds past its own Kafka timestamp; such a record is no witness
+from streamproc.methods.arrays import Ints, Records, as_int, inlined, step
 
 _ENTRY = np.dtype([("time", "f8"), ("arrival", "i4"), ("slot", "i4")])
 
@@ -23,8 +20,7 @@ class Expiry:
         self.shard = shard
         self.window: float | None = None
         self.capacity: int | None = None
-        self.clock = -np.inf
-        self.witnesses: list[float] = []
+        self.clock = Clock()
         self._heap, self._size = np.zeros(0, _ENTRY), 0
 
     @property
@@ -51,28 +47,27 @@ class Expiry:
         self.capacity = None if total is None else total // shards + (self.shard < total % shards)
         self.window = settings.window
         if self.window is None:
-            self.clock, self.witnesses = -np.inf, []
+            self.clock = Clock()
         if not self._is_off:
             self._rebuild(points, 0)
-            if self.clock == -np.inf:
-                slots, self.witnesses = slots_in(points, LIVE), []
-                self._watch(points, slots[np.argsort(_recency(points, slots))])
+            slots, self.clock = slots_in(points, LIVE), Clock(self.clock.now)
+            slots = slots[np.argsort(_recency(points, slots))]
+            self._watch(points, slots)
 
     def expire(self, points: Points, cells: Cells) -> bool:
         """Delete the points that are too old or too many. Says whether there were any."""
         if self._is_off:
             return False
         before = points.tally[LIVE_COUNT]
-        cutoff = -np.inf if self.window is None else self.clock - self.window
+        cutoff = -np.inf if self.window is None else self.clock.now - self.window
         self._size = _expire(self._heap, self._size, points, cells, cutoff, self.capacity or int(before))
         return bool(points.tally[LIVE_COUNT] < before)
 
     def _watch(self, points: Points, slots: Ints) -> None:
         if self.window is not None:
-            run = np.zeros(WITNESSES)
-            run[: len(self.witnesses)] = self.witnesses
-            self.clock, count = _advance(points, slots, self.clock, LEAP * self.window, run, len(self.witnesses))
-            self.witnesses = run[:count].tolist()
+            slots = slots[slots != NONE]
+            times, stamps = points.records["time"][slots], points.records["stamp"][slots]
+            self.clock.watch(times[(stamps <= 0) | (times < stamps / 1000 + YEAR)], self.window, points)
 
     def _rebuild(self, points: Points, room: int) -> None:
         slots = slots_in(points, LIVE)
@@ -83,27 +78,6 @@ class Expiry:
 def _recency(points: Points, slots: Ints) -> Ints:
     ages: Ints = points.records["arrival"][slots] - points.tally[ARRIVALS]
     return ages.astype(np.int32).astype(np.int64)
-
-
-@step
-def _advance(points: Points, slots: Ints, clock: float, leap: float, run: Floats, count: int) -> tuple[float, int]:
-    """`run` holds, in order of time, the latest `count` records in a row that lie over a leap ahead."""
-    for slot in slots:
-        if slot == NONE:
-            continue
-        time, stamp = points.records[slot]["time"], points.records[slot]["stamp"]
-        if time <= clock + leap:
-            clock, count = max(clock, time), 0
-        elif stamp <= 0 or time < stamp / 1000 + NEVER_AHEAD:
-            place = count
-            while place > 0 and run[place - 1] > time:
-                run[place], place = run[place - 1], place - 1
-            run[place], count = time, count + 1
-            if count == len(run):
-                clock, count = run[len(run) // 2 - 1], 0
-                for later in run:
-                    clock = max(clock, later) if later <= clock + leap else clock
-    return clock, count
 
 
 @inlined

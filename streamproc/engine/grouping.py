@@ -9,12 +9,12 @@ from streamproc.engine.density.borders import leading_clusters
 from streamproc.engine.density.fringes import beyond, fences, settle_borders, support
 from streamproc.engine.density.joins import after_joins, join_order, joins_below
 from streamproc.engine.density.selection import lasting_groups
-from streamproc.engine.density.sites import pool
+from streamproc.engine.density.sites import Sites, pool
 from streamproc.engine.density.terrain import Terrain, climb, survey
 from streamproc.engine.density.valleys import Rules
 from streamproc.engine.items import Items
 from streamproc.engine.settings import Settings
-from streamproc.methods.arrays import Floats, Ints
+from streamproc.methods.arrays import Bools, Floats, Ints, sum_by
 from streamproc.methods.estimator import renumber
 from streamproc.methods.neighbours import nearest_neighbours
 
@@ -54,35 +54,46 @@ def group_items(items: Items, settings: Settings, continuity: float) -> Grouping
 
 
 def _by_density(terrain: Terrain, settings: Settings, continuity: float) -> tuple[Ints, Floats]:
-    sites, basins, wanted = terrain.sites, climb(terrain), settings.n_clusters
+    """Each site's group, and its fence."""
+    basins, wanted, least = climb(terrain), settings.n_clusters, settings.min_cluster_size
     if wanted:
         groups = exact_count.by_valleys(terrain, basins, wanted)
+        if not least and (half_share := int(terrain.sites.weights.sum()) // (2 * wanted)) < SMALLEST_BIRTH:
+            least = max(1, half_share)
     else:
-        groups = renumber(
-            lasting_groups(join_order(terrain, basins, Rules(hold=continuity**2)), settings.detail)[basins]
-        )
-    least = settings.min_cluster_size or SMALLEST_BIRTH
-    if np.bincount(groups, sites.weights).min() < least:
-        joins = join_order(terrain, groups, Rules(only_below=float(least)))
-        groups = renumber(after_joins(joins, joins_below(joins, ISOLATED))[groups])
-    groups = renumber(settle_borders(terrain, groups))
+        # On a line, one chance gap anywhere cuts a cluster in two.
+        doubt = 2.0 if terrain.sites.means.shape[1] == 1 else 1.0
+        joins = join_order(terrain, basins, Rules(doubt=doubt, hold=continuity**2))
+        groups = renumber(lasting_groups(joins, settings.detail)[basins])
+    groups = renumber(settle_borders(terrain, _join_small(terrain, groups, least or SMALLEST_BIRTH)))
     fence = fences(terrain, groups, settings.outlier_sensitivity)
-    inside = ~beyond(terrain, fence, bool((sites.clusters >= 0).any()))
-    if not settings.min_cluster_size:
-        exists = leading_clusters(groups, sites.clusters.astype(np.int64), sites.weights)[0] >= 0
-        inside &= (np.bincount(groups, sites.weights * inside) >= np.where(exists, SMALLEST_CLUSTER, least))[groups]
-    else:
-        inside &= (np.bincount(groups, sites.weights * inside) >= least)[groups]
-    groups = renumber(np.where(inside, groups, -1))
+    groups = _large_enough(terrain.sites, groups, ~beyond(terrain, fence), least)
     if wanted:
-        groups = renumber(exact_count.to_count(sites, groups, wanted, settings.min_cluster_size or 1))
+        groups = renumber(exact_count.to_count(terrain.sites, groups, wanted, settings.min_cluster_size or 1))
     return groups, fence
+
+
+def _join_small(terrain: Terrain, groups: Ints, least: int) -> Ints:
+    if sum_by(groups, terrain.sites.weights).min() >= least:
+        return groups
+    joins = join_order(terrain, groups, Rules(only_below=float(least)))
+    return renumber(after_joins(joins, joins_below(joins, ISOLATED))[groups])
+
+
+def _large_enough(sites: Sites, groups: Ints, inside: Bools, least: int | None) -> Ints:
+    """The groups of the sites that are inside their fence, where enough of them are; -1 for the rest."""
+    exists = leading_clusters(groups, sites.clusters.astype(np.int64), sites.weights)[0] >= 0
+    large = sum_by(groups, sites.weights * inside) >= (least or np.where(exists, SMALLEST_CLUSTER, SMALLEST_BIRTH))
+    return renumber(np.where(inside & large[groups], groups, -1))
 
 
 def _halos(terrain: Terrain, fence: Floats) -> Floats:
     """About where a lone point's density would fall to the fence."""
-    log_halos = 2 / terrain.dimension * (np.log(terrain.masses[:, 0]) - fence) - np.log(2)
-    halos: Floats = np.exp(np.clip(np.maximum(log_halos, terrain.log_radii[:, 0]), -690, 690))
+    level = np.minimum(fence, terrain.member_density - np.log(2))
+    log_radii = 2 / terrain.dimension * ((1 - terrain.hollowness) * np.log(terrain.masses[:, 0]) - level)
+    # With few dimensions its nearest neighbour is well within its radius. With many, all are about as far.
+    share, shells = 0.5 + 0.7 * terrain.hollowness, terrain.hollowness * terrain.sites.spreads
+    halos: Floats = np.maximum(share * np.exp(np.clip(log_radii, -690, 690)) - shells, shells)
     return halos
 
 

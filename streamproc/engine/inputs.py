@@ -1,6 +1,7 @@
 """Checking what a Python caller hands to `StreamClusterer`. Each function raises ValueError that names the cause."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -30,7 +31,7 @@ def checked_vectors(X: ArrayLike, settings: Settings, space: Space | None) -> tu
     try:
         vectors = np.asarray(X).astype(np.float64, order="C", casting="unsafe", copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"X must be an (n, d) array of numbers: {error}") from None
+        raise ValueError(f"X must be a dense (n, d) array of numbers, not this {type(X).__name__}: {error}") from None
     if vectors.shape[:1] == (0,):
         return np.empty((0, space.dimensions if space else 0)), space
     if vectors.ndim != 2:
@@ -52,6 +53,12 @@ def checked_times(timestamps: ArrayLike | None, count: int, settings: Settings, 
     given = np.asarray(timestamps)
     if given.dtype.kind == "M":
         given = (given - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    if given.dtype.kind not in "iuf" or given.shape not in ((), (count,)) or not np.isfinite(given).all():
-        raise ValueError(f"timestamps must be {count} finite numbers of seconds, one for each point")
+    elif given.dtype == object and all(isinstance(moment, datetime) for moment in given.flat):
+        # Naive times are UTC, as numpy's are.
+        moments = (moment if moment.tzinfo else moment.replace(tzinfo=UTC) for moment in given.flat)
+        given = np.array([moment.timestamp() for moment in moments]).reshape(given.shape)
+    if given.dtype.kind not in "iuf" or not np.isfinite(given).all():
+        raise ValueError("timestamps must be finite numbers of seconds, or datetimes")
+    if given.shape not in ((), (count,)):
+        raise ValueError(f"there are {count} points, but timestamps has the shape {given.shape}")
     return np.broadcast_to(given, count).astype(np.float64)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamproc.engine import learning
-from streamproc.engine.cells import BUDGET, LEAF, PLANTED, Cells, cells_of, leaf_limit
+from streamproc.engine.cells import BUDGET, LEAF, PLANTED, Cells, cells_of, is_crowded, leaf_limit
 from streamproc.engine.directory import list_leaves
 from streamproc.engine.points import LIVE_COUNT, Points
 from streamproc.engine.reshaping import Reshaper
@@ -12,6 +12,7 @@ from streamproc.methods.tree import refresh_all, regrow
 
 TIDY_EVERY = 4096  # points placed between updates of the tree's ancestors
 RESHAPE_ROUNDS = 4
+HEAVY = 8  # points a leaf
 
 
 class Learner:
@@ -35,13 +36,16 @@ class Learner:
             slots, self._untidy = slots[done:], self._untidy + done
             if done < len(run):
                 learning.plant(points, self.cells, *learning.form_typical_sets(points, self.cells, self._directory))
+            elif self._untidy >= TIDY_EVERY and points.tally[LIVE_COUNT] > HEAVY * self.cells.tally[BUDGET]:
+                # Among heavy leaves, points left over from early on would look like a sparse spot.
+                learning.absorb_overgrown(points, self.cells, self._directory)
             self.reshape(points)
 
     def reshape(self, points: Points) -> None:
         cells, live = self.cells, int(points.tally[LIVE_COUNT])
         limit = leaf_limit(int(cells.tally[BUDGET]))
         for _ in range(RESHAPE_ROUNDS):
-            if cells.tally[PLANTED] > len(cells.records) // 2:
+            if cells.tally[PLANTED] > len(cells.records) // 2 or is_crowded(cells):
                 cells.tally[PLANTED] = 0
                 regrow(cells.tree, cells_of(cells, LEAF), np.inf)
             if cells.tally[LEAF] >= limit:

@@ -52,7 +52,7 @@ def settle(points: Points, cells: Cells, directory: Directory, slots: Ints, labe
 
 def form_typical_sets(points: Points, cells: Cells, directory: Directory) -> tuple[Ints, Ints]:
     """The waiting cells that should leave the buffer, ordered by typical set, and where each set starts and ends."""
-    _absorb_overgrown(points, cells, directory)
+    absorb_overgrown(points, cells, directory)
     waiting = cells_of(cells, WAITING)
     vectors = cells.tree.nodes.mean[waiting]
     if len(waiting) <= BUFFER_SIZE // 2:
@@ -65,7 +65,8 @@ def form_typical_sets(points: Points, cells: Cells, directory: Directory) -> tup
 
 
 @step
-def _absorb_overgrown(points: Points, cells: Cells, directory: Directory) -> None:
+def absorb_overgrown(points: Points, cells: Cells, directory: Directory) -> None:
+    """Give the waiting points to the leaves that have grown over them."""
     for index in range(len(cells.records)):
         if cells.records[index]["kind"] == WAITING:
             leaf, gap = listed_leaf(cells, directory, cells.tree.nodes.mean, index)

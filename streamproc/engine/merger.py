@@ -100,7 +100,7 @@ class Merger:
         continuity = sum(min(sizes[cluster], masses[cluster]) for cluster in sizes) / max(1.0, sum(masses.values()))
         grouping = group_items(items, self.settings, continuity)
         matching = match(grouping.groups, items.clusters, items.weights, sizes, memory.next_id)
-        initial = memory.next_id == 0
+        initial = memory.next_id == 0 and memory.statistics.points == 0
         memory.version, memory.next_id = memory.version + 1, matching.next_id
 
         ids = np.array([*matching.ids, OUTLIER], np.int32)

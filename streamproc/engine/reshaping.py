@@ -14,13 +14,14 @@ from streamproc.engine.cells import (
     Cells,
     cells_of,
     copy_label,
+    is_crowded,
     link,
     measure,
     open_cell,
     pour,
     unlink,
 )
-from streamproc.engine.points import NONE, Points
+from streamproc.engine.points import LIVE_COUNT, NONE, Points
 from streamproc.methods.arrays import Floats, Ints, as_int, inlined, kernel, step
 from streamproc.methods.moments import Gaussians, add_point, clear, new_gaussians
 from streamproc.methods.neighbours import squared_distance
@@ -28,6 +29,8 @@ from streamproc.methods.tree import attach, exact_nearest_leaf
 
 SAMPLE = 32  # newest members from which a split is judged
 LIGHTEST_SPLIT = 3
+CHANCE_GAIN = 3.0  # a sample splits this well by chance; only what is beyond carries over to the other members
+OVERWEIGHT = 4  # times the mean weight
 PRIOR = (
     0.25  # points' worth of the joint variance that each part is given, so that a lone point is not infinitely dense
 )
@@ -42,7 +45,7 @@ class Reshaper:
         self._sample = np.zeros(SAMPLE, np.int64)
 
     def split(self, points: Points, cells: Cells, live: int, limit: int, summarised: int) -> bool:
-        """Consider each leaf that has changed enough. Says whether the leaf limit cut that short."""
+        """Consider each leaf that has changed enough. Says whether lack of room cut that short."""
         return _split_changed(points, cells, self._halves, self._sample, self.price * live, limit, summarised)
 
     def merge(self, points: Points, cells: Cells, live: int) -> None:
@@ -57,7 +60,7 @@ class Reshaper:
 
 
 @inlined
-def _loss(gaussians: Gaussians, first: int, second: int, gap: float) -> float:
+def likelihood_loss(gaussians: Gaussians, first: int, second: int, gap: float) -> float:
     """The log likelihood, for each dimension, that two round Gaussians lose by becoming one."""
     one, two = gaussians.weight[first], gaussians.weight[second]
     spread_one, spread_two = max(gaussians.spread[first], 0.0), max(gaussians.spread[second], 0.0)
@@ -73,7 +76,7 @@ def _loss(gaussians: Gaussians, first: int, second: int, gap: float) -> float:
 @inlined
 def _merge_cost(cells: Cells, leaf: int, other: int, gap: float) -> float:
     same = cells.records[leaf]["label"] == cells.records[other]["label"]
-    return max(_loss(cells.tree.nodes, leaf, other, gap), 0.0) * (1.0 if same else ACROSS_LABELS)
+    return max(likelihood_loss(cells.tree.nodes, leaf, other, gap), 0.0) * (1.0 if same else ACROSS_LABELS)
 
 
 @kernel
@@ -141,9 +144,13 @@ def _bisect(points: Points, cells: Cells, leaf: int, halves: Gaussians, sample: 
             return -np.inf
         for axis in range(vectors.shape[1]):
             halves.mean[0, axis], halves.mean[1, axis] = halves.mean[first, axis], halves.mean[second, axis]
-    gain = _loss(halves, first, second, squared_distance(halves.mean, first, halves.mean, second))
-    # A sample splits well by chance; only what is beyond that carries over to the other members.
-    return float(gain + max(0.0, gain - 3) * (nodes.weight[leaf] / count - 1))
+    gain = likelihood_loss(halves, first, second, squared_distance(halves.mean, first, halves.mean, second))
+    if gain < CHANCE_GAIN:
+        # Such centres fit their sample alone. Mirrored about the leaf's mean, they at least halve it.
+        for axis in range(vectors.shape[1]):
+            reach = (halves.mean[0, axis] - halves.mean[1, axis]) / 2
+            halves.mean[0, axis], halves.mean[1, axis] = nodes.mean[leaf, axis] + reach, nodes.mean[leaf, axis] - reach
+    return float(gain + max(0.0, gain - CHANCE_GAIN) * (nodes.weight[leaf] / count - 1))
 
 
 @step
@@ -192,10 +199,12 @@ def _split_changed(
                 continue
             wanted = spare and weight >= heavy and cells.tally[LEAF] < cells.tally[BUDGET]
             if wanted or (not spare and 2 * cell["changes"] >= weight):
-                if cells.tally[LEAF] >= limit:
+                if cells.tally[LEAF] >= limit or is_crowded(cells):
                     return True
                 cell["changes"] = 0
-                if _bisect(points, cells, leaf, halves, sample) > (-np.inf if wanted else price):
+                # With many dimensions no split gains much, and the heaviest leaf would draw in every point.
+                forced = wanted or weight > OVERWEIGHT * points.tally[LIVE_COUNT] / cells.tally[BUDGET]
+                if _bisect(points, cells, leaf, halves, sample) > (-np.inf if forced else price):
                     _split(points, cells, leaf, halves, summarised)
         spare = cells.tally[LEAF] < cells.tally[BUDGET]
         if cells.tally[LEAF] == before:

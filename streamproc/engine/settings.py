@@ -61,7 +61,7 @@ class Settings:
         if self.metric == "haversine" and dimensions != 2:
             raise ValueError(f"haversine needs 2 features (latitude, longitude), not {dimensions}")
         if self.scale is not None and len(self.scale) != dimensions:
-            raise ValueError(f"scale has {len(self.scale)} numbers, but points have {dimensions} features")
+            raise ValueError(f"scale needs one number for each of the {dimensions} features, not {len(self.scale)}")
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:

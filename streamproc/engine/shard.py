@@ -52,7 +52,6 @@ class Stored(msgspec.Struct, eq=False):
     arrivals: int
     price: float
     clock: float
-    witnesses: list[float]
     rows: Rows
 
 
@@ -92,7 +91,7 @@ class Shard:
     @property
     def clock(self) -> float:
         """The event time that the window is measured from; -inf without one."""
-        return self._expiry.clock
+        return self._expiry.clock.now
 
     @property
     def news(self) -> tuple[int, int, int]:
@@ -133,7 +132,7 @@ class Shard:
     def advance_clock(self, clock: float) -> None:
         """Catch up with another shard's clock, so that a shard which gets no records still expires its points."""
         if self._expiry.window is not None and clock > self.clock:
-            self._expiry.clock = clock
+            self._expiry.clock.now = clock
             self._expire()
 
     def forget_deletes(self, stamp: int) -> None:
@@ -219,17 +218,17 @@ class Shard:
         self._points.tally[ARRIVALS], self._learner.reshaper.price = stored.arrivals, stored.price
         records = self._points.records[: self._points.tally[USED]]
         self._published = Counter(_count_labels(records["label"]))
-        self._expiry.clock, self._expiry.witnesses = stored.clock, stored.witnesses
+        self._expiry.clock.now = stored.clock
 
     def _encode(self, progress: Progress, rows: Rows) -> bytes:
-        tally, expiry = self._cells.tally, self._expiry
+        tally = self._cells.tally
         numbers = (
             int(tally[BUDGET]),
             int(tally[NEXT_UID]),
             int(self._points.tally[ARRIVALS]),
             self._learner.reshaper.price,
         )
-        return codec.encode(Stored(self._counters, progress, *numbers, expiry.clock, expiry.witnesses, rows))
+        return codec.encode(Stored(self._counters, progress, *numbers, self.clock, rows))
 
     def _store(self, batch: Batch, start: int, stop: int) -> Ints:
         id_bounds, kept_bounds = batch.ids.bounds[start : stop + 1], batch.kept.bounds[start : stop + 1]

@@ -8,8 +8,8 @@ from streamproc.engine.messages import deletes, upserts
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard import Shard
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Floats, is_cached
-from streamproc.methods.neighbours import PRODUCTS_FROM
+from streamproc.methods.arrays import is_cached
+from streamproc.methods.neighbours import PRODUCTS_FROM, WARDS_FROM, nearest_neighbours
 
 
 def is_warm() -> bool:
@@ -18,22 +18,19 @@ def is_warm() -> bool:
 
 
 def warm_up(merge: str = "cure") -> None:
-    """Run a small stream through every stage, which compiles the kernels or loads them from the cache."""
-    count, dimensions = 1500, PRODUCTS_FROM
-    settings = Settings(shards=8, n_clusters=3, merge=merge, window=count)
-    vectors = np.random.default_rng(0).normal(size=(count, dimensions)) + 20 * (np.arange(count) % 4)[:, None]
-    ids = Texts.from_strings(list(map(str, range(count))))
-    ids.partitions(settings.shards)
-    shard, merger = Shard(settings, dimensions, 0, budget=32), Merger(settings, dimensions)
-    shard.apply(upserts(ids, vectors, np.arange(count, dtype=np.float64)))
-    shard.adopt(merger.merge([shard.summary()], 0.0).models[0])
-    shard.drain(count)
-    shard.apply(deletes(ids.take(np.arange(10)), dimensions))
-    Shard.restore(settings, dimensions, 0, [shard.checkpoint().data]).lookup(ids)
-    Merger(Settings(merge=merge), 2).merge([_flat_shard(ids, vectors).summary()], 0.0)
-
-
-def _flat_shard(ids: Texts, vectors: Floats) -> Shard:
-    shard = Shard(Settings(), 2, 0, budget=32)
-    shard.apply(upserts(ids, vectors[:, :2]))
-    return shard
+    """Run small streams through every stage, which compiles the kernels or loads them from the cache."""
+    vectors = (
+        np.random.default_rng(0).normal(size=(WARDS_FROM, PRODUCTS_FROM)) + 20 * (np.arange(WARDS_FROM) % 4)[:, None]
+    )
+    ids, flat = Texts.from_strings(list(map(str, range(len(vectors))))), vectors[:, :2].copy()
+    ids.partitions(8)
+    nearest_neighbours(flat, flat, 2)
+    for points in vectors, flat:
+        settings, dimensions = Settings(n_clusters=3, merge=merge, window=len(points)), points.shape[1]
+        shard, merger = Shard(settings, dimensions, 0, budget=32), Merger(settings, dimensions)
+        # A second model changes few labels, which takes another path than the first.
+        for batch in upserts(ids, points), deletes(ids.take(np.arange(10)), dimensions):
+            shard.apply(batch)
+            shard.adopt(merger.merge([shard.summary()], 0.0).models[0])
+            shard.drain(len(points))
+        Shard.restore(settings, dimensions, 0, [shard.checkpoint().data]).lookup(ids)

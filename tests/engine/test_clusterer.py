@@ -143,3 +143,26 @@ def test_it_works_in_scikit_learn(rng):
 def test_importing_the_engine_does_not_import_faust():
     code = "import sys; from streamproc import StreamClusterer; sys.exit('faust' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_warming_up_leaves_no_kernel_to_compile_in_mid_stream():
+    code = """
+import sys
+from numba.extending import is_jitted
+from streamproc.engine.warmup import warm_up
+from tests.engine.streams import *
+
+def loaded():
+    ours = [module for name, module in sys.modules.items() if name.startswith("streamproc")]
+    return {(f.__name__, str(s)) for m in ours for f in vars(m).values() if is_jitted(f) for s in f.signatures}
+
+warm_up()
+before, rng = loaded(), np.random.default_rng(0)
+for dimensions in 2, 40:
+    model = StreamClusterer(shards=4, max_points=30_000, min_cluster_size=20)
+    for start in range(0, 60_000, 10_000):
+        model.upsert(names("p", 10_000, start), mixture(rng, 9 * np.eye(2, dimensions), 10_000)[0])
+        model.refresh(), model.predict(np.zeros((1, dimensions)))
+sys.exit(str(loaded() - before) if loaded() - before else 0)
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

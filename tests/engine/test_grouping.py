@@ -101,6 +101,22 @@ def test_featureless_points_are_one_cluster(rng, shards, draw, count):
     assert (labels == -1).mean() <= 0.01
 
 
+@pytest.mark.parametrize(
+    ("draw", "count", "widths"),
+    [
+        ("uniform", 5000, [1]),
+        ("uniform", 300_000, [1]),
+        ("normal", 300_000, [1]),
+        ("uniform", 400_000, [1, 1]),
+        ("uniform", 100_000, [1, 0.05]),
+        ("normal", 300_000, [1] * 50),
+    ],
+)
+def test_heavy_leaves_invent_no_clusters(draw, count, widths, shards):
+    points = getattr(np.random.default_rng(0), draw)(size=(count, len(widths))) * widths
+    assert len(cluster(points, 10_000, shards=shards)[0].clusters) == 1
+
+
 @pytest.mark.parametrize("points", [np.empty((0, 2)), [[1, 2]], [[0, 0], [50, 0], [0, 900]]])
 def test_too_few_points_make_no_cluster(points, shards):
     model, labels = cluster(np.array(points, float), shards=shards)

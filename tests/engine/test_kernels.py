@@ -5,20 +5,25 @@ import itertools
 import numpy as np
 import pytest
 from aiokafka.partitioner import murmur2
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from streamproc.engine.density.borders import chart
+from streamproc.engine.cells import LEAF, cells_of
+from streamproc.engine.density.borders import GAP_SHARE, chart
 from streamproc.engine.density.joins import after_joins, join_order
 from streamproc.engine.density.sites import pool
 from streamproc.engine.density.terrain import climb, survey
 from streamproc.engine.density.valleys import Rules, valley_depth
 from streamproc.engine.directory import list_leaves, near_leaf
 from streamproc.engine.items import Items
+from streamproc.engine.leaf_classes import THRESHOLD
+from streamproc.engine.reshaping import likelihood_loss
 from streamproc.engine.texts import Texts
 from streamproc.methods.estimator import renumber
+from streamproc.methods.moments import add_point, new_gaussians
 from streamproc.methods.neighbours import nearest_neighbours
 from streamproc.methods.tree import TWIGS, exact_nearest_leaf, new_tree, regrow
-from tests.engine.streams import mixture
+from tests.engine.streams import blob, cluster, mixture
 
 
 def test_ids_go_where_kafkas_partitioner_puts_them(rng):
@@ -83,3 +88,48 @@ def test_joining_step_by_step_equals_charting_afresh(terrain):
             valley_depth(regions, borders, each, terrain.dimension, Rules()) for each in range(len(borders.links))
         ]
         assert depth == pytest.approx(min(depths))
+
+
+def test_a_pass_is_the_highest_link_between_two_groups(terrain):
+    basins, expected = climb(terrain), {}
+    for site, place in np.ndindex(terrain.neighbours.shape):
+        ends = [site, terrain.neighbours[site, place]]
+        length = max(np.sqrt(terrain.gaps[site, place]) - np.sqrt(0.02), 1e-9)
+        stretch = np.maximum(1, GAP_SHARE * length**2 / np.exp(terrain.log_radii[ends]))
+        height = (terrain.density[ends] - terrain.dimension / 2 * np.log(stretch)).min(axis=0)
+        if len(pair := tuple(np.unique(basins[ends]))) == 2:
+            expected[pair] = np.maximum(expected.get(pair, -np.inf), height)
+    borders = chart(terrain, basins)[1]
+    assert list(map(tuple, borders.ends)) == sorted(expected)
+    assert np.allclose(borders.passes, [expected[pair] for pair in sorted(expected)])
+
+
+def test_a_valley_deepens_as_two_blobs_part(rng):
+    offsets, sides, depths = rng.normal(size=(2000, 2)), np.arange(2000) % 2, []
+    for distance in 0, 3, 4, 5:
+        means = offsets + np.c_[distance * (sides - 0.5), np.zeros(2000)]
+        terrain = survey(pool(Items(np.ones(2000), means, 0 * means, np.arange(2000), np.full(2000, -1, np.int32))))
+        depths.append(valley_depth(*chart(terrain, (means[:, 0] > 0).astype(int)), 0, terrain.dimension, Rules()))
+    assert depths == sorted(depths) and depths[0] < 0 < 1 < depths[-1]
+
+
+@pytest.fixture
+def cells(rng):
+    return cluster(mixture(rng, [(0, 0), (9, 0)], 20_000)[0])[0]._shards[0]._cells
+
+
+def test_fuzzy_classes_are_the_components_of_the_similar_leaves(cells):
+    leaves, nodes = cells_of(cells, LEAF), cells.tree.nodes
+    variances, means = nodes.spread[leaves] / nodes.weight[leaves], nodes.mean[leaves]
+    similar = cdist(means, means, "sqeuclidean") <= -4 * np.log(THRESHOLD) * np.minimum.outer(variances, variances)
+    assert (renumber(cells.classes[leaves].astype(int)) == renumber(connected_components(similar)[1].astype(int))).all()
+
+
+def test_a_merge_costs_the_likelihood_that_it_loses(rng):
+    parts, gaussians = [blob(rng, 0, 3000), blob(rng, 4, 1000, 2)], new_gaussians(2, 2, full=False)
+    for node, part in enumerate(parts):
+        for row in range(len(part)):
+            add_point(gaussians, node, part, row, 1.0)
+    first, second, both = (len(part) * np.log(part.var(axis=0).sum()) for part in [*parts, np.concatenate(parts)])
+    gap = ((gaussians.mean[0] - gaussians.mean[1]) ** 2).sum()
+    assert likelihood_loss(gaussians, 0, 1, gap) == pytest.approx(both - first - second, rel=0.01)

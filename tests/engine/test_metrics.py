@@ -54,3 +54,15 @@ def test_a_bad_point_is_refused_with_its_row_and_nothing_changes(metric, point, 
     with pytest.raises(ValueError, match=f"row 1 .*{cause}"):
         model.upsert(["good", "bad"], [[1, 1], point])
     assert model.n_points == 0
+
+
+@pytest.mark.parametrize(
+    ("groups", "dimensions", "count", "shards"),
+    [(5, 64, 10_000, 1), (5, 384, 2000, 4), (20, 384, 3000, 1), (100, 384, 10_000, 4)],
+)
+def test_clean_embeddings_are_all_found_and_only_strangers_are_outliers(groups, dimensions, count, shards):
+    rng = np.random.default_rng(0)
+    points, truth = mixture(rng, rng.normal(size=(groups, dimensions)), count + 500)
+    model, labels = cluster(points[:count], metric="cosine", shards=shards)
+    assert agreement(np.r_[labels, model.predict(points[count:])], truth) > 0.99
+    assert (model.predict(rng.normal(size=(200, dimensions))) == -1).mean() > 0.9

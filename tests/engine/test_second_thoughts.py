@@ -83,3 +83,7 @@ def test_fixed_settings_cannot_change(rng, change, tmp_path):
     cluster(blob(rng, 5))[0].save(tmp_path / "model")
     with pytest.raises(ValueError, match=f"{next(iter(change))} cannot change"):
         StreamClusterer.load(tmp_path / "model", **change)
+
+
+def test_n_clusters_works_on_a_handful_of_points():
+    assert list(cluster(np.array([[0.0], [0.1], [9], [9.1]]), n_clusters=2)[1]) in ([0, 0, 1, 1], [1, 1, 0, 0])

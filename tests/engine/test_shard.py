@@ -11,7 +11,7 @@ from streamproc.engine.settings import Settings
 from streamproc.engine.shard import Shard
 from streamproc.engine.texts import Texts
 from streamproc.methods.moments import axis_variances
-from streamproc.methods.tree import ROOT, refresh_all
+from streamproc.methods.tree import ROOT, is_worn, refresh_all
 from tests.engine.streams import blob, mixture, names
 
 SETTINGS, BUDGET = Settings(), 32
@@ -124,3 +124,16 @@ def test_leaves_made_after_the_summary_left_get_their_cluster(rng):
     shard.adopt(Merger(SETTINGS, 2).merge([summary], 0).models[0])
     labels = shard.lookup(ids, published=False).cluster
     assert max((labels == truth).mean(), (labels == 1 - truth).mean()) > 0.99
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_points_at_every_scale_do_not_exhaust_the_tree(direction):
+    vectors = (
+        np.repeat(1.3 ** np.arange(-800.0, 800), 4)[::direction, None]
+        * np.tile([1, 1.001, 1.002, 1.003], 1600)[:, None]
+    )
+    shard = Shard(SETTINGS, 1, 0)
+    for start in range(0, 6400, 200):
+        shard.apply(upserts(Texts.from_strings(names("p", 200, start)), vectors[start : start + 200].copy()))
+        assert not is_worn(shard._cells.tree)
+    assert Merger(SETTINGS, 1).merge([shard.summary()], 0).statistics.points == 6400

@@ -1,5 +1,7 @@
 """Expiry by event time and by count."""
 
+from datetime import UTC, datetime
+
 import numpy as np
 import pytest
 
@@ -96,3 +98,25 @@ def test_a_model_recovers_from_a_change_of_scale(rng):
         model.upsert(names("new", 2000, start), points[start : start + 2000])
     model.refresh()
     assert agreement(model.labels(names("new", 15_000, 9000)), truth[9000:]) > 0.97
+
+
+def test_a_window_holds_for_records_in_any_order(rng, shards):
+    model, ids, times = StreamClusterer(window=7 * 86400, shards=shards), names("p", 5000), rng.uniform(0, 3e7, 5000)
+    for start in range(0, 5000, 500):
+        model.upsert(ids[start : start + 500], blob(rng, 0, 500), times[start : start + 500])
+    assert (live(model, ids) == (times >= times.max() - 7 * 86400)).all()
+
+
+def test_a_window_follows_a_sparse_stream():
+    model = StreamClusterer(window=2.5 * 86400)
+    for day in range(30):
+        model.upsert([f"p{day}"], [[0, 0]], [datetime(2024, 1, 1 + day, tzinfo=UTC)])
+        assert day < 8 or model.n_points == 3
+
+
+def test_a_burst_in_the_wrong_unit_expires_nothing(rng, shards):
+    scene = Scene(window=100, shards=shards)
+    scene.add(1.7e9, a=blob(rng, 0, 600))
+    scene.add(1.7e12, milliseconds=blob(rng, 0, 100))
+    scene.add(1.7e9 + 5, b=blob(rng, 0))
+    assert scene.model.n_points == 900

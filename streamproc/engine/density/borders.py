@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.engine.density.terrain import CLOSE, SCALES, Terrain
+from streamproc.engine.density.terrain import CLOSE, SCALES, Terrain, solidity
 from streamproc.methods.arrays import Floats, Ints, step, sum_by
 
 PEAK_POWER = 1.6  # a group's height is this power mean of its density: near the top, yet not set by one lucky site
@@ -37,9 +37,11 @@ def chart(terrain: Terrain, groups: Ints) -> tuple[Regions, Borders]:
     links = _link_weights(terrain)
     crossing = np.where(places < links.shape[1], links[rows, np.minimum(places, links.shape[1] - 1)], 0.0)
     passes, others = np.full((len(pairs), SCALES), -np.inf), terrain.neighbours[rows, places]
-    extents = np.sqrt(sites.spreads) / 2
+    # The more dimensions, the less of a leaf's extent points along any one link, and the more alike all radii are.
+    solid = solidity(terrain.dimension)
+    extents = solid * np.sqrt(sites.spreads) / 2
     lengths = np.maximum(np.sqrt(terrain.gaps[rows, places]) - extents[rows] - extents[others], 1e-150)
-    log_gaps = np.log(GAP_SHARE * lengths**2)
+    log_gaps = np.log(GAP_SHARE**solid * lengths**2)
     _raise_passes(terrain.density, terrain.log_radii, terrain.dimension, rows, others, log_gaps, border, passes)
     borders = Borders(np.stack(np.divmod(pairs, count), axis=1), passes, sum_by(border, crossing, len(pairs)))
     arriving = np.bincount(terrain.neighbours[:, : links.shape[1]].ravel(), links.ravel(), len(sites))

@@ -55,7 +55,7 @@ def fences(terrain: Terrain, groups: Ints, sensitivity: float) -> Floats:
     """For each site, the log density below which a site of its group is an outlier."""
     if sensitivity == 0:
         return np.full(len(groups), -np.inf)
-    weights, density = terrain.sites.weights, terrain.density[:, 0]
+    weights, density = terrain.sites.weights, terrain.member_density
     background = _background(terrain, groups)
     counted, order = weights * ~background, np.lexsort((density, groups))
     masses = sum_by(groups, counted)
@@ -66,13 +66,16 @@ def fences(terrain: Terrain, groups: Ints, sensitivity: float) -> Floats:
     below, far = (lower - density) / width, OUTER_FENCE * max(1.0, np.sqrt(terrain.dimension) / 2)
     noisiness = np.clip(2 * weights[below > far].sum() / (weights[(below > 1) & (below <= far)].sum() + 10) - 0.5, 0, 1)
     noisiness = np.where(sum_by(groups, weights * background)[groups] > 0, 1, noisiness)
-    fence: Floats = lower - width * (OUTER_FENCE - (OUTER_FENCE - 1) * noisiness) / sensitivity
+    # Hollow clusters have short tails.
+    fence: Floats = (
+        lower - width * (OUTER_FENCE - (OUTER_FENCE - 1) * np.maximum(noisiness, terrain.hollowness)) / sensitivity
+    )
     return fence
 
 
 def _background(terrain: Terrain, groups: Ints) -> Bools:
     """The sites of a plain around a sharp peak: much of its group, yet hardly denser than the border with the next."""
-    weights, density, unit = terrain.sites.weights, terrain.density[:, 0], max(1.0, terrain.dimension / 2)
+    weights, density, unit = terrain.sites.weights, terrain.member_density, max(1.0, terrain.dimension / 2)
     bordering = weights * (groups[terrain.neighbours[:, :CLOSE]] != groups[:, None]).any(axis=1)
     border = sum_by(groups, bordering)
     level = np.where(border > 0, sum_by(groups, bordering * density) / np.maximum(border, 1), -np.inf)[groups]
@@ -83,6 +86,7 @@ def _background(terrain: Terrain, groups: Ints) -> Bools:
     return background
 
 
-def beyond(terrain: Terrain, fence: Floats, labelled: bool) -> Bools:
-    margin = np.where(terrain.sites.clusters < 0, FENCE_MARGIN, -FENCE_MARGIN) if labelled else 0
-    return terrain.density[:, 0] < fence + margin
+def beyond(terrain: Terrain, fence: Floats) -> Bools:
+    was_outlier = terrain.sites.clusters < 0
+    margin = 0 if was_outlier.all() else np.where(was_outlier, FENCE_MARGIN, -FENCE_MARGIN)
+    return terrain.member_density < fence + margin

@@ -1,4 +1,4 @@
-"""Pooling the items that repeated or rounded values put on one spot, where they would look like density peaks."""
+"""Pooling the items that would show false peaks or valleys: repeated or rounded values, and strays among heavy leaves."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,11 @@ import numpy as np
 
 from streamproc.engine.items import Items
 from streamproc.methods.arrays import Floats, Int32s, Ints, sum_by
+from streamproc.methods.neighbours import nearest_neighbours
 
 FEWEST_LEVELS = 5  # a feature with fewer values is taken for a category, whose gaps are real
+LIGHT = 1 / 12  # of the leaf that a point is usually in
+HOST_REACH = {1: 100.0, 2: 12.0}  # by dimensions, in the leaf's variances; with more, a valley has ways round it
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,14 @@ def pool(items: Items) -> Sites:
         spreads = spreads + (steps**2).sum() / 12
     else:
         keys = items.means
-    rows = np.ascontiguousarray(keys + 0.0).view(f"V{8 * keys.shape[1]}").ravel()
+    hosts = _hosts(items)
+    rows = np.ascontiguousarray(keys[hosts] + 0.0).view(f"V{8 * keys.shape[1]}").ravel()
     _, first, of_item = np.unique(rows, return_index=True, return_inverse=True)
     if len(first) == len(items):
         return Sites(items.weights, items.means, spreads, items.clusters, items.classes, np.arange(len(items)))
     weights, offsets = sum_by(of_item, items.weights), items.means - items.means[first][of_item]
     shares, shifts = items.weights / weights[of_item], np.zeros((len(first), keys.shape[1]))
-    if steps.any():
+    if offsets.any():
         np.add.at(shifts, of_item, offsets * shares[:, None])
         spreads = spreads + ((offsets - shifts[of_item]) ** 2).sum(axis=1)
     heaviest = np.lexsort((-items.weights, of_item))[np.cumsum(np.bincount(of_item)) - np.bincount(of_item)]
@@ -49,6 +53,20 @@ def pool(items: Items) -> Sites:
     return Sites(
         weights, items.means[first] + shifts, spreads, items.clusters[heaviest], items.classes[heaviest], of_item
     )
+
+
+def _hosts(items: Items) -> Ints:
+    """Each item itself, or for a light one the heavy leaf that it lies beside.
+
+    Heavy leaves hold most points of such a spot, so the few that are left there would look like a valley.
+    """
+    hosts, usual = np.arange(len(items)), np.average(items.weights, weights=items.weights)
+    light, heavy = np.flatnonzero(items.weights <= LIGHT * usual), np.flatnonzero(items.weights > 4 * LIGHT * usual)
+    if len(light) and (reach := HOST_REACH.get(items.means.shape[1])):
+        rows, gaps = nearest_neighbours(items.means[light], items.means[heavy], 1)
+        beside = gaps[:, 0] <= reach * items.spreads[heavy[rows[:, 0]]]
+        hosts[light[beside]] = heavy[rows[beside, 0]]
+    return hosts
 
 
 def rounding_steps(items: Items) -> Floats:

@@ -20,12 +20,14 @@ from streamproc.engine.density.borders import (
     Borders,
     Regions,
 )
-from streamproc.engine.density.terrain import CLOSE
+from streamproc.engine.density.terrain import CLOSE, solidity
 from streamproc.methods.arrays import Floats, as_int, inlined, step
 
 DEEP = 6.0  # no context makes a valley this deep doubtful
 NARROWNESS_WEIGHT = 0.3  # in two dimensions
 NARROWNESS_ERROR = 0.7  # for a group of one site
+HEAVY_LEAF = 8  # points, in two dimensions; more dimensions need more for as good a density
+CLEAR_DROP = 0.5
 DIMENSION_ALLOWANCE = 0.3  # neighbours blur as dimensions grow, and chance borders look narrower
 THREAD_ALLOWANCE = 0.45  # a thread has no way round a chance gap
 BACKGROUND_CONTRAST = 5.0  # log density below its neighbour at which a group's narrow border counts for nothing
@@ -50,8 +52,13 @@ def valley_depth(regions: Regions, borders: Borders, border: int, dimension: flo
         return math.inf
     # With more dimensions, density estimates say less and the links say more.
     bulk = math.sqrt(dimension / 2)
-    depth = _drop(regions, borders, border, small, large, rules.doubt) / bulk
-    depth += NARROWNESS_WEIGHT * bulk * _narrowness(regions, borders.links[border], small, large, dimension)
+    drop = _drop(regions, borders, border, small, large, rules.doubt)
+    narrowness = _narrowness(regions, borders.links[border], small, large, dimension)
+    # Heavy leaves tell the density well and the links badly, so there a narrow border counts only beside a drop.
+    leaf_weight = _both(sums, small, large, MASS) / _both(sums, small, large, SITES)
+    heaviness = _share(leaf_weight / (HEAVY_LEAF * min(3.0, max(1.0, dimension - 1))) - 1)
+    narrowness = min(narrowness, narrowness * (1 - heaviness * _share(1 - drop / CLEAR_DROP)))
+    depth = drop / bulk + NARROWNESS_WEIGHT * bulk * narrowness
     depth -= NARROWNESS_ERROR / math.sqrt(sums[small, SITES]) + DIMENSION_ALLOWANCE * max(0.0, math.log(dimension / 2))
     depth -= THREAD_ALLOWANCE * _thinness(sums, small, large)
     first, second = regions.clusters[small], regions.clusters[large]
@@ -60,6 +67,11 @@ def valley_depth(regions: Regions, borders: Borders, border: int, dimension: flo
     if sums[small, MASS] < rules.fair_mass:
         depth = min(depth, DEEP) + UNFAIRNESS * math.log(sums[small, MASS] / rules.fair_mass)
     return depth
+
+
+@inlined
+def _share(value: float) -> float:
+    return min(1.0, max(0.0, value))
 
 
 @inlined
@@ -81,7 +93,7 @@ def _drop(regions: Regions, borders: Borders, border: int, small: int, large: in
     total = weights = 0.0
     for scale in range(borders.passes.shape[1]):
         points, samples = sums[small, FINEST_MASS] / mass * 2**scale, sums[small, SAMPLES] / mass * 2**scale
-        weight = 1.0 if scale == 0 else min(1.0, max(0.0, mass / points - 1)) / math.sqrt(2**scale)
+        weight = 1.0 if scale == 0 else _share(mass / points - 1) / math.sqrt(2**scale)
         # The second term covers the long tail that an estimate from few points has.
         error = roughness * (1 / math.sqrt(samples) + 2 / samples)
         peak = min(_height(regions, small, scale), _height(regions, large, scale))
@@ -98,11 +110,14 @@ def _narrowness(regions: Regions, links: float, small: int, large: int, dimensio
     narrowness = math.log(expected / (links + 0.5 * sums[small, MASS] / sums[small, SITES]) + 1e-9)
     # Background noise touches a dense cluster by few links, though no valley parts them.
     contrast = abs(_height(regions, small, as_int(0)) - _height(regions, large, as_int(0))) * 2 / max(dimension, 2.0)
-    return min(narrowness, narrowness * max(0.0, min(1.0, 2 - 2 * contrast / BACKGROUND_CONTRAST)))
+    if narrowness > 0:
+        return narrowness * _share(2 - 2 * contrast / BACKGROUND_CONTRAST)
+    # In very many dimensions a cluster may have fewer leaves than a leaf has links, so a wide border proves nothing.
+    return narrowness * solidity(dimension)
 
 
 @inlined
 def _thinness(sums: Floats, small: int, large: int) -> float:
     """1 where the two groups' own dimension is one, falling to 0 at one and a half."""
     dimension = _both(sums, small, large, MASS_GROWTH) / (_both(sums, small, large, RADIUS_GROWTH) + 1e-9)
-    return min(1.0, max(0.0, 3 - 2 * dimension))
+    return _share(3 - 2 * dimension)
