@@ -152,7 +152,7 @@ def test_a_comma_with_two_readings_is_not_guessed(read_text):
         (gzip.compress(CLEAN.encode())[:-12], {}, "damaged or cut short"),
         (b"PK\x03\x04....", {}, "such as .xlsx"),
         ("x" * MAX_LINE_CHARACTERS, {}, "line 1 is too long"),
-        (CLEAN, {"settings": Settings(scale=(1, 2, 3))}, "scale has 3 numbers.*features are x, y"),
+        (CLEAN, {"settings": Settings(scale=(1, 2, 3))}, "2 features, not 3.*features are x, y"),
     ],
     ids=range(10),
 )

@@ -1,4 +1,4 @@
-"""Pooling the items that would show false peaks or valleys: repeated or rounded values, and strays among heavy leaves."""
+"""Pooling items that would show false peaks or valleys: repeated or rounded values, and strays among heavy leaves."""
 
 from dataclasses import dataclass
 
