@@ -1,6 +1,7 @@
 """The stream's clock: the newest event time that other records bear out."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from streamproc.engine.points import LIVE, Points, slots_in
 from streamproc.methods.arrays import Floats
@@ -24,13 +25,20 @@ class Clock:
         self._walk(window)
         recent = np.concatenate([self._recent, times])
         self._recent = recent[1 - WITNESSES :]
-        beyond = np.cumsum(np.append(0, recent > self.now))
-        if len(runs := np.flatnonzero(beyond[WITNESSES:] - beyond[:-WITNESSES] == WITNESSES)):
-            witnesses = np.sort(recent[runs[-1] : runs[-1] + WITNESSES])
-            if self._is_credible(time := float(witnesses[WITNESSES // 2 - 1]), points):
-                self.now, self._pace = time, float(np.diff(witnesses).min())
-                self._walk(window)
+        if self.now == -np.inf:
+            self._leap(recent[:WITNESSES], window, points)
+        self._leap(recent, window, points)
         self._ahead = self._ahead[:REMEMBERED].copy()
+
+    def _leap(self, times: Floats, window: float, points: Points) -> None:
+        """Cross a gap to the latest run of records that all lie beyond it."""
+        if np.count_nonzero(times > self.now) < WITNESSES:
+            return
+        runs = sliding_window_view(times, WITNESSES)
+        witnesses = np.sort(runs[runs.min(axis=1).argmax()])
+        if witnesses[0] > self.now and self._is_credible(time := float(witnesses[WITNESSES // 2 - 1]), points):
+            self.now, self._pace = time, float(np.diff(witnesses).min())
+            self._walk(window)
 
     def _walk(self, window: float) -> None:
         """Step from each later time to the next, as long as no step is too wide."""
