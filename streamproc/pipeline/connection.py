@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_BROKER = "127.0.0.1:9092"
 
+_LEARNED_BROKER = re.compile(r"(?:\w+://)?([^\s/]+:\d+)/\d+: ")  # a node id, where a bootstrap server has "bootstrap"
 _ADDRESS = re.compile(r"(?:(?:kafka|plaintext)://)?(\[[0-9a-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.IGNORECASE)
 _REFUSED_SECONDS = 3  # a refusal is an answer, so it needs less patience than silence
 
@@ -74,6 +75,10 @@ class Connection:
                 return self._check_advertised([(str(broker.host), broker.port) for broker in brokers], timeout)
             except KafkaException:
                 admin.poll(0)
+            # The client may have left for the advertised address before its request went out.
+            learned = {found[1] for error in errors if (found := _LEARNED_BROKER.match(error.str()))}
+            strangers = (address.rpartition(":") for address in learned - set(self.servers))
+            self._check_advertised([(host.strip("[]"), int(port)) for host, _, port in strangers], timeout)
             codes = {error.code() for error in errors}
             final = codes & {KafkaError._AUTHENTICATION, KafkaError._SSL}
             patience = min(timeout, _REFUSED_SECONDS) if KafkaError._ALL_BROKERS_DOWN in codes else timeout
