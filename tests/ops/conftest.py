@@ -7,15 +7,22 @@ from streamproc.pipeline.web.server import WebServer
 from tests.ops.support import StandIn, create_topics
 
 
+class LoopbackServer(WebServer):
+    """Reached on loopback, whatever it listens on."""
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+
 @pytest.fixture
 def serve():
     """Call it to get a running server around a stand-in worker, with `.url`."""
     servers = []
 
     def start(worker=None, metrics=None, **options):
-        server = WebServer(WebOptions(port=0, **options), worker or StandIn(), metrics or Metrics("test", 4))
+        server = LoopbackServer(WebOptions(port=0, **options), worker or StandIn(), metrics or Metrics("test", 4))
         server.start()
-        server.url = f"http://127.0.0.1:{server.port}"
         servers.append(server)
         return server
 
