@@ -46,7 +46,7 @@ def main():
         draw(engine, "Engine, 16 dimensions", rates)
         costs = results["pipeline"]["contenders"]
         rates = {title: 1e6 / costs[name]["cpu_us_a_point"] for name, title in PIPELINES.items()}
-        draw(pipeline, "On Kafka, 8 dimensions, one JSON record a point", rates)
+        draw(pipeline, "On Kafka, 8 dimensions, JSON", rates)
         figure.savefig(args.chart, dpi=100)
 
 
