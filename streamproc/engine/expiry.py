@@ -46,13 +46,13 @@ class Expiry:
         total, shards = settings.max_points, settings.shards
         self.capacity = None if total is None else total // shards + (self.shard < total % shards)
         self.window = settings.window
-        if self.window is None:
-            self.clock = Clock()
         if not self._is_off:
             self._rebuild(points, 0)
+        if self.window is None:
+            self.clock = Clock()
+        else:
             slots, self.clock = slots_in(points, LIVE), Clock(self.clock.now)
-            slots = slots[np.argsort(_recency(points, slots))]
-            self._watch(points, slots)
+            self._watch(points, slots[np.argsort(_recency(points, slots))])
 
     def expire(self, points: Points, cells: Cells) -> bool:
         """Delete the points that are too old or too many. Says whether there were any."""
