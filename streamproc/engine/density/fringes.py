@@ -37,17 +37,14 @@ def settle_borders(terrain: Terrain, groups: Ints) -> Ints:
     current = leading_clusters(known, groups, sites.weights)[0][known]
     continued = (clusters >= 0) & (leading_clusters(groups, clusters, sites.weights)[0][current] == clusters)
     # A border that has only wavered stays where it was. One that has moved far keeps just the sites beside it.
-    masses = np.bincount(groups, sites.weights)
+    masses = sum_by(groups, sites.weights)
     dispute = np.unique(current * len(masses) + voted, return_inverse=True)[1]
-    wavered = np.bincount(dispute, sites.weights * continued)[dispute] < WAVER * np.minimum(
-        masses[current], masses[voted]
-    )
-    loyal = continued & (
-        support(terrain, np.where(continued & wavered, current, voted), current[:, None])[:, 0] >= LOYALTY
-    )
-    voted = np.where(loyal, current, voted)
+    disputed = sum_by(dispute, sites.weights * continued)[dispute]
+    wavered = continued & (disputed < WAVER * np.minimum(masses[current], masses[voted]))
+    backing = support(terrain, np.where(wavered, current, voted), current[:, None])[:, 0]
+    voted = np.where(continued & (backing >= LOYALTY), current, voted)
     # A vote moves borders; it does not abolish a group.
-    outvoted = np.bincount(voted, sites.weights, len(masses)) < masses / 2
+    outvoted = sum_by(voted, sites.weights, len(masses)) < masses / 2
     return np.where(outvoted[groups], groups, voted)
 
 
