@@ -9,7 +9,7 @@ import numpy as np
 
 from streamproc.methods.arrays import Floats, Records
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 differs by fields that now have defaults
 
 _MAGIC = b"SPRC"
 _HEADER = struct.Struct("<4sHI")  # magic, format version, CRC-32 of the body
@@ -33,8 +33,10 @@ def decode(data: bytes, kind: type[Value]) -> Value:
     if len(data) < _HEADER.size or not data.startswith(_MAGIC):
         raise FormatError("this is not streamproc data")
     _, version, checksum = _HEADER.unpack_from(data)
-    if version != FORMAT_VERSION:
-        raise FormatError(f"the data has format {version}, and this release reads {FORMAT_VERSION}: upgrade streamproc")
+    if not 1 <= version <= FORMAT_VERSION:
+        raise FormatError(
+            f"the data has format {version}, and the newest known is {FORMAT_VERSION}: upgrade streamproc"
+        )
     body = memoryview(data)[_HEADER.size :]
     if zlib.crc32(body) != checksum:
         raise FormatError("the data is damaged: its checksum does not match")

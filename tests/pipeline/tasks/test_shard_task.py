@@ -47,7 +47,7 @@ def test_the_stored_state_stays_bounded_under_churn():
         (lambda state: state.pop(b"0/part/0/0"), "part 0 is missing"),
         (lambda state: state.pop(b"0/manifest"), "manifest is missing"),
         (lambda state: state.update({b"0/part/0/0": state[b"0/part/0/0"][:-1]}), "checksum"),
-        (lambda state: state.update({b"0/manifest": b"SPRC\2" + state[b"0/manifest"][5:]}), "upgrade streamproc"),
+        (lambda state: state.update({b"0/manifest": b"SPRC\x63" + state[b"0/manifest"][5:]}), "upgrade streamproc"),
     ],
 )
 def test_damaged_state_is_refused(damage, complaint):
