@@ -99,5 +99,5 @@ def _vote(column: int, cells: Cells) -> Counter[Feature | None]:
 
 def _kind(column: int, cell: object) -> Feature | None:
     if items := as_list(cell):
-        return Feature(column, len(items)) if any(type(item) in (int, float) for item in items) else None
+        return Feature(column, len(items)) if any(map(is_number, items)) else None
     return Feature(column) if is_number(cell) else None

@@ -19,7 +19,7 @@ _FOREIGN = {
     b"ARROW1": "an Arrow file",
     b"\x89HDF": "an HDF5 file",
 }
-_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{]|$)|\[[^\[\]A-DF-Za-df-z]*\]\s*$)')
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{]|$)|\[(true|false|[^\[\]A-DF-Za-df-z])*\]\s*$)')
 
 
 def open_table(source: Source, expected: Collection[str]) -> Table:

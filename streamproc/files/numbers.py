@@ -17,6 +17,7 @@ from streamproc.files.table import Cells, Table
 from streamproc.methods.arrays import Floats
 
 _BLANKS = frozenset(["", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
+_TRUTHS = {"true": 1.0, "false": 0.0}
 _UNSIGNED = r"(?:(?:[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
 _FORMS = {mark: re.compile("[-+]?" + _UNSIGNED.format(mark=mark, group=group)) for mark, group in (".,", ",.")}
 _TO_PLAIN = {mark: str.maketrans(mark, ".", group + " '\u2019") for mark, group in (".,", ",.")}
@@ -35,14 +36,16 @@ def is_number(cell: Any) -> bool:
 
 
 def parse(text: str, mark: str) -> float:
-    """The number that `text` spells with this decimal mark, or NaN."""
+    """The number that `text` spells with this decimal mark, or NaN. True and false are 1 and 0."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text).translate(_SIGNS)
     text = text.strip()
     if _FORMS[mark].fullmatch(text):
         return float(text.translate(_TO_PLAIN[mark]))
     negated = _NEGATED.fullmatch(text)
-    return -parse(negated[1] or negated[2], mark) if negated and len(text) < 40 else math.nan
+    if negated and len(text) < 40:
+        return -parse(negated[1] or negated[2], mark)
+    return _TRUTHS.get(text.lower(), math.nan)
 
 
 def as_list(cell: Any) -> list[Any] | None:
@@ -76,8 +79,8 @@ class NumberReader:
         kinds = set(map(type, cells))
         joined = "".join(cells) if kinds == {str} else "".join(cell for cell in cells if isinstance(cell, str))
         mark = self._mark(column, cells) if "," in joined or "." in joined else "."
-        # Python reads True as 1 and 1_0 as 10.
-        if kinds <= {str, int, float, type(None)} and "_" not in joined and (mark == "." or "." not in joined):
+        # Python reads 1_0 as 10.
+        if kinds <= {str, int, float, bool, type(None)} and "_" not in joined and (mark == "." or "." not in joined):
             with suppress(ValueError, OverflowError, AttributeError):
                 plain = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
                 return np.array([None if cell == "" else cell for cell in plain], np.float64)
@@ -129,5 +132,5 @@ def _value(cell: Any, mark: str) -> float:
     if isinstance(cell, str):
         return parse(cell, mark)
     with suppress(TypeError, OverflowError):
-        return math.nan if isinstance(cell, bool) else float(cell)
+        return float(cell)
     return math.nan

@@ -47,18 +47,25 @@ class Source:
             return self._copy(stream, "unpacked")
 
     def lines(self) -> Iterator[str]:
-        """Each line with its ending. Bytes that are not text stay escaped, and matter only inside an id."""
+        """Each line with its ending."""
         size = self.path.stat().st_size
         with self._open() as (stream, raw):
-            text = io.TextIOWrapper(stream, json.detect_encoding(self.magic), "surrogateescape", newline="")
+            text = io.TextIOWrapper(stream, json.detect_encoding(self.magic), newline="")
             number = 0
-            while line := text.readline(MAX_LINE_CHARACTERS):
-                number += 1
-                if len(line) == MAX_LINE_CHARACTERS:
-                    raise FileError(f"line {number:,} is too long: the limit is {MAX_LINE_CHARACTERS:,} characters")
-                if number % 1024 == 0:
-                    self.progress(raw.tell() / size)
-                yield line
+            try:
+                while line := text.readline(MAX_LINE_CHARACTERS):
+                    number += 1
+                    if len(line) == MAX_LINE_CHARACTERS:
+                        raise FileError(f"line {number:,} is too long: the limit is {MAX_LINE_CHARACTERS:,} characters")
+                    if number % 1024 == 0:
+                        self.progress(raw.tell() / size)
+                    yield line
+            except UnicodeDecodeError as error:
+                number += len((error.object[: error.start] + b".").splitlines())  # decoding runs ahead of the lines
+                raise FileError(
+                    f"line {number:,} is not {error.encoding.upper()} text. The file has another encoding, such as "
+                    "Windows-1252 or Latin-1: save it as UTF-8"
+                ) from error
 
     @contextmanager
     def _open(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
@@ -66,7 +73,7 @@ class Source:
         with self.path.open("rb") as raw:
             try:
                 yield cast(BinaryIO, gzip.GzipFile(fileobj=raw)) if self.gzipped else raw, raw
-            except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeDecodeError) as error:
+            except (gzip.BadGzipFile, EOFError, zlib.error) as error:
                 raise FileError(f"the file is damaged or cut short: {error}") from error
 
     def _copy(self, stream: BinaryIO, name: str) -> Path:

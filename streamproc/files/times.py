@@ -44,7 +44,7 @@ class TimeReader:
         )
 
     def _numbers_in(self, cells: Cells) -> Floats:
-        plain = cells if isinstance(cells, np.ndarray) else [None if _is_date(cell) else cell for cell in cells]
+        plain = cells if isinstance(cells, np.ndarray) else [cell if _is_count(cell) else None for cell in cells]
         return self.numbers.read(self.column, plain)
 
     def _from_numbers(self, numbers: Floats) -> Floats:
@@ -123,6 +123,10 @@ class TimeReader:
 
 def _is_date(cell: Any) -> bool:
     return isinstance(cell, str) and bool(re.search(r"\d[-/:T]|[A-Za-z]{3}|\.\s?\d+\.", cell))
+
+
+def _is_count(cell: Any) -> bool:
+    return not (_is_date(cell) or isinstance(cell, bool))
 
 
 def _seconds(moment: datetime) -> float:

@@ -25,7 +25,6 @@ SAME = {
     "accounting minus": CLEAN.replace("-2.25", "(2.25)"),
     "byte-order mark": "\ufeff" + CLEAN,
     "utf-16": CLEAN.encode("utf-16"),
-    "latin-1 in an unused column": CLEAN.encode("latin-1"),
     "windows lines": CLEAN.replace("\n", "\r\n"),
     "old mac lines": CLEAN.replace("\n", "\r"),
     "mixed lines": CLEAN.replace("\n", "\r\n", 2),
@@ -148,13 +147,15 @@ def test_a_comma_with_two_readings_is_not_guessed(read_text):
         ("x,x\n1,2\n", {"features": ("x",)}, "2 columns are named 'x'"),
         ("a,b\nup,down\n", {}, "no column other than id and time holds numbers"),
         (CLEAN + '010,1,2,"open\n011,1,2,Bern\n', {}, "line 5 has a quote that is not closed"),
-        (CLEAN.encode("latin-1"), {"ids": ("place",)}, "id at line 2 is not UTF-8"),
+        ("température,x\n1,2\n".encode("cp1252"), {}, "line 1 is not UTF-8 text.*Windows-1252.*save it as UTF-8"),
+        (("x,town\r\n" + "1,Oslo\r\n" * 3000 + "2,Zürich\r\n").encode("cp1252"), {}, "line 3,002 is not UTF-8"),
+        ('{"x": 1}\n{"é": 2}\n'.encode("cp1252"), {}, "line 2 is not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "damaged or cut short"),
         (b"PK\x03\x04....", {}, "such as .xlsx"),
         ("x" * MAX_LINE_CHARACTERS, {}, "line 1 is too long"),
         (CLEAN, {"settings": Settings(scale=(1, 2, 3))}, "2 features, not 3.*features are x, y"),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_an_error_names_its_cause(read_text, content, options, message):
     with pytest.raises(FileError, match=message):

@@ -49,6 +49,25 @@ def test_every_format_gzipped_and_on_standard_input(kind, piped, packed, tmp_pat
     assert (found.all_ids, found.vectors) == (["1", "2"], VECTORS)
 
 
+@pytest.mark.parametrize("kind", ["csv", "bare csv", "jsonl", "json lists", "npy", "npy fields", "parquet"])
+def test_true_and_false_are_1_and_0(kind, tmp_path, read_text):
+    rows = [(True, False), (False, True)]
+    content = {
+        "csv": lambda: "red,blue\nTrue,FALSE\nfalse,tRUE\n",
+        "bare csv": lambda: "True;False\nFalse;True\n",
+        "jsonl": lambda: lines({"red": True, "blue": "False"}, {"red": False, "blue": True}),
+        "json lists": lambda: lines(*rows),
+        "npy": lambda: npy(rows),
+        "npy fields": lambda: npy(np.array(rows, [("red", "?"), ("blue", "?")])),
+        "parquet": lambda: parquet(tmp_path, "FROM (VALUES (true, [false]), (false, [true])) t(red, blue)"),
+    }[kind]()
+    assert read_text(content).vectors == [[1, 0], [0, 1]]
+
+
+def test_true_is_no_time(read_text):
+    assert read_text(lines({"x": 1, "at": True}, {"x": 2, "at": 5}), time="at").times == [5]
+
+
 def test_a_named_pipe(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     threading.Thread(target=(tmp_path / "pipe").write_text, args=["x,y\n1.5,2\n3,4\n"], daemon=True).start()
@@ -60,7 +79,7 @@ def test_a_named_pipe(tmp_path):
     [
         ([{"vector": vector, "year": 2020} for vector in VECTORS], ["vector"]),
         (VECTORS, ["vector"]),
-        ([{"at": {"x": x, "y": y}, "ok": True} for x, y in VECTORS], ["at.x", "at.y"]),
+        ([{"at": {"x": x, "y": y}, "ok": "yes"} for x, y in VECTORS], ["at.x", "at.y"]),
         ([{"x": str(x), "y": str(y), "tags": ["a"]} for x, y in VECTORS], ["x", "y"]),
     ],
 )
@@ -71,7 +90,7 @@ def test_shapes_of_json(read_text, records, features):
 
 def test_bad_json_lines_cost_only_themselves(read_text):
     good = lines({"id": 7, "x": 1}, {"id": "007", "x": 2}, {"id": 2**70, "x": 3})
-    bad = '{"id": "a", "x": NaN}\n\n{}\n{"id": "b", "x": true}\n{"id": "c", "x"\n' + "[" * 5000 + "\n"
+    bad = '{"id": "a", "x": NaN}\n\n{}\n{"id": "b", "x": "high"}\n{"id": "c", "x"\n' + "[" * 5000 + "\n"
     found = read_text(good + bad + lines({"id": "d", "x": 10**400}), ids=("id",))
     assert found.all_ids == ["7", "007", str(2**70), "a", "b", "", "", "d"]
     assert found.skipped == [
@@ -122,7 +141,7 @@ def test_parquet_types(tmp_path, read_text):
                {'x': 1.5::DECIMAL(4, 2), 'name': 'a'} AS at, [2, 3]::FLOAT[] AS v, ['a'] AS tags"""
     found = read_text(parquet(tmp_path, query), ids=("id",), time="seen")
     assert (found.ids, found.times) == (["9007199254740993"], [60])
-    assert (found.features, found.vectors) == (["at.x", "v"], [[1.5, 2, 3]])
+    assert (found.features, found.vectors) == (["flag", "at.x", "v"], [[1, 1.5, 2, 3]])
 
 
 def test_parquet_names_are_neither_sql_nor_patterns(tmp_path):
