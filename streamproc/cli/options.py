@@ -16,7 +16,7 @@ from streamproc.cli.units import parse_duration, parse_names, parse_numbers
 from streamproc.engine.settings import MERGES, METRICS, Settings
 from streamproc.errors import UserError
 from streamproc.pipeline.connection import DEFAULT_BROKER, Connection
-from streamproc.pipeline.records.layout import BY_KEY, Layout
+from streamproc.pipeline.records.layout import BY_KEY, KEY_FORMATS, Layout
 
 Command = Callable[..., None]
 
@@ -112,6 +112,9 @@ def layout_options(
     id: Annotated[
         str | None, Option(metavar="RULE", help="What names a point: key, offset, or fields.  [default: key]")
     ] = None,
+    key_format: Annotated[
+        str, Option(metavar="NAME", help=f"How keys are written: {', '.join(KEY_FORMATS)}.")
+    ] = Layout.key_format,
     time: Annotated[str | None, Option(metavar="FIELD", help="The field with the event time.  [default: time]")] = None,
     keep: Annotated[str | None, Option(metavar="FIELDS", help="Fields to copy into labels and exemplars.")] = None,
 ) -> Layout:
@@ -124,4 +127,5 @@ def layout_options(
             "--id key (a record moves the point with its key), or --id FIELD[,FIELD]"
         )
     dimensions = len(paths) if dimensions is None else dimensions
-    return Layout(dimensions, paths, parse_names(id, "--id") or BY_KEY, time, parse_names(keep, "--keep"), input_topic)
+    rule, kept = parse_names(id, "--id") or BY_KEY, parse_names(keep, "--keep")
+    return Layout(dimensions, paths, rule, time, kept, input_topic, key_format.lower())

@@ -17,6 +17,7 @@ class WorkerConfig:
     merge_interval: float = 1.0
     session_timeout: float = 8.0
     skip_lost_input: bool = False
+    epoch: int = 0  # how often the app's settings were corrected before it stored a point
 
     @cached_property
     def topics(self) -> Topics:

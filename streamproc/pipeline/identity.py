@@ -1,107 +1,133 @@
-"""The settings that give stored points their meaning. The first worker records them, and all others must agree."""
+"""A worker's first steps: agreeing with the app's stored settings, and making its topics."""
 
-from collections.abc import Mapping
+import logging
+import time
 from contextlib import closing
 
-import msgspec
-from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
+from msgspec.structs import replace
 
-from streamproc.engine import codec
 from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.connection import Connection
 from streamproc.pipeline.lag import Offsets, partitions_of
-from streamproc.pipeline.tasks.writes import Write, deliver
-from streamproc.pipeline.topics import (
-    REQUEST_SECONDS,
-    Topics,
-    create_missing,
-    create_points_topic,
-    partition_counts,
-    verify,
+from streamproc.pipeline.reset import count_workers, delete_topics, require_no_workers
+from streamproc.pipeline.stored_settings import (
+    IN_USE,
+    RESHARDED,
+    START,
+    SettingsLog,
+    Start,
+    StoredSettings,
+    differences,
+    stored_settings,
 )
+from streamproc.pipeline.stored_settings import Identity as Identity
+from streamproc.pipeline.topics import Topics, create_missing, create_points_topic, partition_counts, verify
 
 _WAYS_OUT = "use another --app, or start over with `streamproc reset --app {}`"
+_LEAVING_SECONDS = 20.0
 
-
-class Identity(msgspec.Struct, frozen=True):
-    dimensions: int
-    features: tuple[str, ...]
-    id_rule: str
-    input_topic: str | None
-    metric: str
-    scale: tuple[float, ...] | None
-    shards: int
-
-    @classmethod
-    def of(cls, config: WorkerConfig) -> "Identity":
-        layout, settings = config.layout, config.settings
-        source = layout.dimensions, tuple(layout.features), layout.id_rule, layout.input_topic
-        return cls(*source, settings.metric, settings.scale, settings.shards)
-
-    def require(self, wanted: "Identity", app: str) -> None:
-        """Raise UserError, naming each difference, unless a worker that wants this can use the stored state."""
-        differing = [name for name in self.__struct_fields__ if getattr(self, name) != getattr(wanted, name)]
-        if differing:
-            stored, given = (" and ".join(side._as_option(name) for name in differing) for side in (self, wanted))
-            raise UserError(
-                f"the stored state of {app} was made with {stored}, but this worker has {given}. "
-                f"Nothing was changed. Start it with the stored settings, {_WAYS_OUT.format(app)}"
-            )
-
-    def _as_option(self, name: str) -> str:
-        option, value = "--" + name.removesuffix("_rule").replace("_", "-"), getattr(self, name)
-        if not value:
-            return f"no {option}"
-        return f"{option} {','.join(map(str, value)) if isinstance(value, tuple) else value}"
+log = logging.getLogger(__name__)
 
 
 def stored_identity(connection: Connection, topics: Topics) -> Identity | None:
-    """None if no worker has run. Raises UserError if the record is damaged."""
-    admin = AdminClient(connection.confluent())
-    if not _hold_records(connection, topics, partition_counts(admin), topics.settings):
-        return None
-    reading = {"group.id": topics.group, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
-    consumer = Consumer(connection.confluent(reading))
-    try:
-        # The first record, so that two workers which start at once agree on whose settings count.
-        consumer.assign([TopicPartition(topics.settings, 0, 0)])
-        record = consumer.poll(REQUEST_SECONDS)
-    finally:
-        consumer.close()
-    if record is None or record.error():
-        raise UserError(f"cannot read the topic {topics.settings}: {record.error() if record else 'no answer'}")
-    try:
-        return codec.decode(record.value() or b"", Identity)
-    except codec.FormatError as error:
-        raise UserError(f"cannot use the topic {topics.settings}: {error}") from error
+    """None if no worker has run. Raises UserError if a record is damaged."""
+    stored = stored_settings(connection, topics)
+    return None if stored is None else stored.start.identity
 
 
-def prepare_topics(connection: Connection, config: WorkerConfig) -> None:
-    """Create what is missing. Raises UserError, and discards nothing, if what is stored does not suit `config`."""
-    admin, topics, wanted = AdminClient(connection.confluent()), config.topics, Identity.of(config)
-    layouts = topics.layouts(wanted.shards)
-    stored = stored_identity(connection, topics)
-    if stored is not None:
-        stored.require(wanted, config.app)
-    _refuse_partial_state(connection, admin, topics)
-    create_points_topic(admin, topics, wanted.shards)
-    if stored is None:
-        create_missing(admin, {topics.settings: layouts[topics.settings]})
-        _record(connection, topics, wanted).require(wanted, config.app)
+def prepare_topics(connection: Connection, config: WorkerConfig) -> WorkerConfig:
+    """Make this worker's options the app's, create what is missing, and return the config to run with.
+
+    Raises UserError, and discards nothing, if stored points do not suit `config`. Safe to cut short at any step.
+    """
+    admin, topics = AdminClient(connection.confluent()), config.topics
+    layouts = topics.layouts(config.settings.shards)
+    start = Start.of(config, "schema.registry.url" in connection.registry)
+    before = stored_settings(connection, topics)
+    if before is not None:
+        before = _with_format_1_points(connection, admin, topics, before)
+        start = _with_format_1_keys(start, before)
+        _require_agreement(before.after(start), start, config.app)
+    if before is None or not before.resharding:
+        _refuse_partial_state(connection, admin, topics)
+    create_points_topic(admin, topics, config.settings.shards)
+    create_missing(admin, {topics.settings: layouts[topics.settings]})
+    with closing(SettingsLog(connection, topics)) as settings_log:
+        stored = before if before and before.after(start) == before else settings_log.append(START, start)
+        _require_agreement(stored, start, config.app)
+        if before is not None:
+            _report(before, stored, topics)
+        if stored.resharding:
+            _reshard(admin, settings_log, stored.applied_to(config))
     create_missing(admin, layouts)
     verify(admin, layouts)
+    return stored.applied_to(config)
 
 
-def _record(connection: Connection, topics: Topics, identity: Identity) -> Identity:
-    producer = Producer(connection.confluent({"enable.idempotence": True, "message.timeout.ms": 30_000}))
-    deliver(producer, [Write(topics.settings, 0, [b"settings"], [codec.encode(identity)])])
-    return stored_identity(connection, topics) or identity
+def report_options(old: Start, new: Start) -> None:
+    was, now = differences(old.options, new.options)
+    if now:
+        log.warning("The app's options changed to those of the worker that started last: %s (before: %s)", now, was)
+
+
+def _report(before: StoredSettings, stored: StoredSettings, topics: Topics) -> None:
+    if stored.epoch != before.epoch:
+        log.info("No point was stored yet, so these settings replace the old, and %s is read anew", topics.points)
+    elif before.has_options:
+        report_options(before.start, stored.start)
+
+
+def _with_format_1_points(
+    connection: Connection, admin: AdminClient, topics: Topics, stored: StoredSettings
+) -> StoredSettings:
+    """Format 1 did not mark an app as in use."""
+    if stored.in_use or not (stored.from_format_1 and _hold_records(connection, admin, topics, topics.blocks)):
+        return stored
+    with closing(SettingsLog(connection, topics)) as settings_log:
+        return settings_log.append(IN_USE, stored.epoch)
+
+
+def _with_format_1_keys(start: Start, stored: StoredSettings) -> Start:
+    """Format 1 took a key's text for the id, even if it was JSON, and its points must keep their ids."""
+    if stored.from_format_1 and stored.in_use and start.identity.by_key and start.key_format == "auto":
+        log.info("Keys are read as with --key-format string, which the stored ids were made with")
+        return replace(start, key_format="string")
+    return start
+
+
+def _require_agreement(stored: StoredSettings, start: Start, app: str) -> None:
+    theirs, ours = differences(stored.start.fixed, start.fixed)
+    if ours and not stored.in_use:
+        raise UserError(f"another worker of {app} has just started with {theirs}, but this one has {ours}")
+    if ours:
+        raise UserError(
+            f"the stored state of {app} was made with {theirs}, but this worker has {ours}. "
+            f"Nothing was changed. Start it with the stored settings, {_WAYS_OUT.format(app)}"
+        )
+
+
+def _reshard(admin: AdminClient, settings_log: SettingsLog, config: WorkerConfig) -> None:
+    """Delete the topics that have a partition for each shard. They hold no point."""
+
+    def is_due() -> bool:
+        stored = settings_log.read()
+        return stored is not None and stored.resharding and stored.epoch == config.epoch
+
+    topics = config.topics
+    # Workers with the old settings stop by themselves, and one that was killed times out.
+    deadline = time.monotonic() + config.session_timeout + _LEAVING_SECONDS
+    while is_due() and count_workers(admin, topics) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    if is_due():  # unless another new worker was quicker
+        require_no_workers(admin, topics)
+        delete_topics(admin, [topics.state, topics.models, topics.blocks, topics.labels])
+        settings_log.append(RESHARDED, config.epoch)
 
 
 def _refuse_partial_state(connection: Connection, admin: AdminClient, topics: Topics) -> None:
-    if _hold_records(connection, topics, partition_counts(admin), topics.state, topics.merge_state):
+    if _hold_records(connection, admin, topics, topics.state, topics.merge_state):
         counts = partition_counts(admin)  # again, as another worker may have set up meanwhile
         missing = [name for name, layout in topics.layouts(1).items() if layout.vital and name not in counts]
         if missing:
@@ -110,7 +136,8 @@ def _refuse_partial_state(connection: Connection, admin: AdminClient, topics: To
             )
 
 
-def _hold_records(connection: Connection, topics: Topics, counts: Mapping[str, int], *names: str) -> bool:
+def _hold_records(connection: Connection, admin: AdminClient, topics: Topics, *names: str) -> bool:
+    counts = partition_counts(admin)
     partitions = [at for name in names for at in partitions_of(name, counts.get(name, 0))]
     with closing(Offsets(connection, topics)) as offsets:
         return any(offsets.end(partitions).values())

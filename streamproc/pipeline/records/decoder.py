@@ -37,8 +37,11 @@ class Decoder:
     """Gives the same rows and rejects for a record, whatever else is in its fetch."""
 
     def __init__(self, layout: Layout, settings: Settings, registry: Registry | None = None) -> None:
-        self._layout = layout
         self._registry = registry
+        self.configure(layout, settings)
+
+    def configure(self, layout: Layout, settings: Settings) -> None:
+        self._layout = layout
         self._space = Space(settings, layout.dimensions)
         self._parser = Parser(layout)
         self._vectors = VectorReader(layout)

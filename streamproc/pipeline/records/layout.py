@@ -14,6 +14,7 @@ MAX_KEPT_FIELDS = 16
 
 BY_KEY = ("key",)
 BY_OFFSET = ("offset",)
+KEY_FORMATS = ("string", "long", "int", "uuid", "json", "auto")
 
 _FIELD = re.compile(r'[^"\\\x00-\x1f]+')
 _MAX_FIELD_BYTES = 128
@@ -29,6 +30,7 @@ class Layout:
     time: str | None = None
     keep: tuple[str, ...] = ()
     input_topic: str | None = None
+    key_format: str = "auto"
 
     def __post_init__(self) -> None:
         if not 1 <= self.dimensions <= MAX_DIMENSIONS:
@@ -37,6 +39,8 @@ class Layout:
             raise UserError(f"--features names {len(self.features)} fields, but --dimensions is {self.dimensions}")
         if len(self.keep) > MAX_KEPT_FIELDS:
             raise UserError(f"--keep takes at most {MAX_KEPT_FIELDS} fields")
+        if self.key_format not in KEY_FORMATS:
+            raise UserError(f"--key-format must be one of {', '.join(KEY_FORMATS)}, not {self.key_format!r}")
         for path in self.paths:
             if not _FIELD.fullmatch(path) or len(path.encode()) > _MAX_FIELD_BYTES:
                 raise UserError(

@@ -12,12 +12,12 @@ from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.connection import Connection
 from streamproc.pipeline.identity import prepare_topics
 from streamproc.pipeline.metrics import Metrics
-from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import REJECT_CODES
-from streamproc.pipeline.records.registry import open_registry
+from streamproc.pipeline.records.registry import Registry, open_registry
 from streamproc.pipeline.warmup import warm_up
 from streamproc.pipeline.web.protocol import Health, ShardSample
 from streamproc.pipeline.web.server import WebServer
+from streamproc.pipeline.worker.app_settings import AppDecoder, AppSettings
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.memory import MemoryBudget
 from streamproc.pipeline.worker.service import Service
@@ -39,26 +39,29 @@ class Process:
 
     def run(self, server: WebServer) -> None:
         """Work until SIGTERM or SIGINT. Threads may be left waiting for Kafka, so end the process afterwards."""
-        config, connection = self._config, self._connection
+        connection, registry = self._connection, open_registry(self._connection)
         connection.check(await_start=_BROKER_START_SECONDS)
-        prepare_topics(connection, config)
+        config = prepare_topics(connection, self._config)
         server.connect(
             config.app, connection.confluent(), config.settings, config.layout.dimensions, config.layout.features
         )
         log.info("Live view, metrics and health at %s", server.url)
         self._starting = "kernels to compile"
         warm_up(config.settings.merge)
-        decoder = Decoder(config.layout, config.settings, open_registry(connection))
         # Each record makes a few short-lived objects, and by default each 700 set off a collection.
         gc.freeze()
         gc.set_threshold(200_000, 10, 10)
         loop = asyncio.new_event_loop()
         loop.set_default_executor(ThreadPoolExecutor(config.settings.shards + 8, "streamproc"))
         asyncio.set_event_loop(loop)
-        loop.run_until_complete(self._serve(decoder))
+        loop.run_until_complete(self._serve(config, registry))
 
-    async def _serve(self, decoder: Decoder) -> None:
-        service = Service(Clients(self._connection, self._config, self.metrics), decoder, self._memory)
+    async def _serve(self, config: WorkerConfig, registry: Registry | None) -> None:
+        clients = Clients(self._connection, config, self.metrics)
+        settings = AppSettings(clients)
+        service = Service(clients, AppDecoder(clients, settings, registry), self._memory)
+        following = asyncio.create_task(settings.follow())
+        following.add_done_callback(lambda task: service.end(task.exception()))
         for number in (signal.SIGTERM, signal.SIGINT):
             service.loop.add_signal_handler(number, service.end)
         self._service = service
