@@ -10,6 +10,7 @@ import numpy as np
 from streamproc.engine import codec
 from streamproc.engine.messages import Batch
 from streamproc.engine.texts import Texts
+from streamproc.errors import UserError
 from streamproc.methods.arrays import Int32s, Ints
 from streamproc.pipeline.tasks.chunks import PAYLOAD_BYTES
 from streamproc.pipeline.tasks.writes import Write
@@ -24,6 +25,7 @@ class Block(msgspec.Struct, frozen=True):
     generations: Int32s
     offsets: Ints
     ranks: Int32s  # a point's place in its record
+    epoch: int = 0
 
     @classmethod
     def of_records(cls, batch: Batch, generation: int, offsets: Ints) -> "Block":
@@ -44,7 +46,7 @@ class Mark(NamedTuple):
     rank: int
 
 
-def to_shards(parts: Sequence[Block], topic: str, shards: int) -> list[Write]:
+def to_shards(parts: Sequence[Block], topic: str, shards: int, epoch: int = 0) -> list[Write]:
     """Deal the rows out to their owners, in records of bounded size."""
     if not parts:
         return []
@@ -56,14 +58,17 @@ def to_shards(parts: Sequence[Block], topic: str, shards: int) -> list[Write]:
     writes = []
     for shard, rows in enumerate(np.split(order, np.cumsum(np.bincount(owners))[:-1])):
         if len(rows):
-            values = [codec.encode(whole.take(rows[start:stop])) for start, stop in pairwise(_cuts(sizes[rows]))]
+            blocks = (whole.take(rows[start:stop]) for start, stop in pairwise(_cuts(sizes[rows])))
+            values = [codec.encode(msgspec.structs.replace(block, epoch=epoch)) for block in blocks]
             writes.append(Write(topic, shard, [None] * len(values), values))
     return writes
 
 
-def unseen_rows(value: bytes, marks: dict[int, Mark]) -> Batch:
+def unseen_rows(value: bytes, marks: dict[int, Mark], epoch: int = 0) -> Batch:
     """The rows of a block that lie past their source's mark. Moves the marks."""
     block = codec.decode(value, Block)
+    if is_outdated(block.epoch, epoch):  # deletes that were read under settings since corrected
+        return block.batch.take(np.zeros(len(block.batch), np.bool_))
     unseen = np.ones(len(block.batch), np.bool_)
     for source in np.flatnonzero(np.bincount(block.batch.sources)).tolist():
         rows = np.flatnonzero(block.batch.sources == source)
@@ -74,6 +79,13 @@ def unseen_rows(value: bytes, marks: dict[int, Mark]) -> Batch:
         marks[source] = max(last, mark or last)
     batch = block.batch if unseen.all() else block.batch.take(unseen)
     return msgspec.structs.replace(batch, vectors=batch.vectors.astype(np.float64, copy=False))
+
+
+def is_outdated(written_in: int, epoch: int) -> bool:
+    """Whether something is of an epoch before this worker's. Raises UserError if it is of a later one."""
+    if written_in > epoch:
+        raise UserError("a newer worker started the app over with other settings, so this one stops")
+    return written_in < epoch
 
 
 def _mark(block: Block, row: int) -> Mark:

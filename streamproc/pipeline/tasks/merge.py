@@ -36,6 +36,13 @@ class MergeTask:
         self._ask_at = self._rested_at = -math.inf
         self._revisions: list[int] = []
 
+    def reconfigure(self, config: WorkerConfig) -> None:
+        """Take up the app's changed options. Not during a round."""
+        if config is not self._config:
+            self._config, self.merger.settings = config, config.settings
+            if self.merger.version:
+                self._deadline = -math.inf  # no summary will come while the input is idle
+
     def take_summary(self, key: bytes, value: bytes, now: float) -> None:
         """Take the next record of the summaries topic."""
         shard = int(key)

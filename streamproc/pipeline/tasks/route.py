@@ -39,7 +39,7 @@ def route(config: WorkerConfig, decoder: Decoder, plain: Producer, fetches: Sequ
         blocks.append(Block.of_records(decoded.batch, fetch.generation, decoded.offsets))
         rejects = [_written_back(config.topics.points, fetch, reject) for reject in decoded.rejects]
         progress.append(Routed(fetch.partition, int(fetch.offsets[-1]) + 1, int(fetch.stamps.min()), rejects))
-    deliver(plain, to_shards(blocks, config.topics.blocks, config.settings.shards))
+    deliver(plain, to_shards(blocks, config.topics.blocks, config.settings.shards, config.epoch))
     return progress
 
 

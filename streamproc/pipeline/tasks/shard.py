@@ -12,7 +12,7 @@ from streamproc.engine.shard import Shard
 from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.outputs import label_values
-from streamproc.pipeline.tasks.blocks import Mark, unseen_rows
+from streamproc.pipeline.tasks.blocks import Mark, is_outdated, unseen_rows
 from streamproc.pipeline.tasks.chunks import Assembler
 from streamproc.pipeline.tasks.forgetting import Forgetting
 from streamproc.pipeline.tasks.ledger import Entries, Ledger, Manifest
@@ -23,7 +23,10 @@ from streamproc.pipeline.tasks.writes import BY_KEY, Write
 
 MAX_LABELS = 100_000  # in one checkpoint
 MAX_LABELS_WITH_FIELDS = 10_000
-MAX_UNCOMMITTED_BYTES = 32 << 20
+FULL_SIZE_SHARDS = 4  # a worker that owns more shares out the labels of this many among them
+# A worker's checkpoints take several times the memory of the blocks that are in them.
+MIN_UNCOMMITTED_BYTES = 12 << 20
+UNCOMMITTED_SHARE = 0.02  # of the memory budget, on top
 
 
 class Progress(msgspec.Struct):
@@ -32,6 +35,8 @@ class Progress(msgspec.Struct):
     rows: int = 0  # ever applied; an audit compares it with the input
     marks: dict[int, Mark] = {}  # by input partition
     positions: dict[int, Position] = {}  # of the input partitions that this shard's owner routes
+    labelled: int = 0  # every point of the blocks below this offset has its label
+    epoch: int = 0
 
 
 @dataclass
@@ -52,7 +57,12 @@ class ShardTask:
     def __init__(self, config: WorkerConfig, index: int, entries: Entries) -> None:
         self.index, self._config = index, config
         self._ledger = Ledger(config.topics.state, index)
-        manifest = self._ledger.manifest(entries, Manifest[Progress]) or Manifest(0, 0, Progress())
+        manifest = self._ledger.manifest(entries, Manifest[Progress]) or Manifest(0, 0, Progress(epoch=config.epoch))
+        self._discarded: list[bytes] = []
+        if is_outdated(manifest.progress.epoch, config.epoch):
+            # The settings were corrected before any point was stored, so the input is read from its start.
+            self._discarded, old = [key for key in entries if b"/part/" in key], manifest.progress
+            manifest = Manifest(0, 0, Progress(old.next_block, old.next_model, epoch=config.epoch))
         parts = self._ledger.parts(entries, manifest)
         self.shard = Shard.restore(config.settings, config.layout.dimensions, index, parts)
         self.progress = manifest.progress
@@ -64,12 +74,34 @@ class ShardTask:
         self._rejects: list[Rejected] = []
         self._oldest_stamp: int | None = None
         self._uncommitted_bytes = 0
+        self.share_worker(shards=1, budget=0)
+        self._recent_rows = 0  # taken beyond the share of the checkpoints so far
         self.upserts = self.overwrites = 0  # since the restore
 
     @property
     def crowded(self) -> bool:
-        """Input should wait for the next checkpoint, so that a slow broker cannot make one grow without bound."""
-        return self._uncommitted_bytes > MAX_UNCOMMITTED_BYTES
+        """Input should wait for the next checkpoint, so that neither it nor the labels left over grow without bound.
+
+        While many labels wait, input gets a quarter of each checkpoint, as each new point may also expire an old one.
+        """
+        labels_wait = self.shard.backlog >= self._most_labels // 2 and self._recent_rows >= self._most_labels // 4
+        return labels_wait or self._uncommitted_bytes > self._most_bytes
+
+    @property
+    def _most_labels(self) -> int:
+        most = MAX_LABELS_WITH_FIELDS if self._config.layout.keep else MAX_LABELS
+        return most * FULL_SIZE_SHARDS // max(FULL_SIZE_SHARDS, self._shards_owned)
+
+    def share_worker(self, shards: int, budget: int) -> None:
+        """Size the checkpoints for a worker that owns this many shards, and has this memory budget."""
+        self._shards_owned = shards
+        self._most_bytes = (MIN_UNCOMMITTED_BYTES + UNCOMMITTED_SHARE * budget) / shards
+
+    def reconfigure(self, config: WorkerConfig) -> None:
+        """Take up the app's changed options."""
+        if config is not self._config:
+            self._config = config
+            self.shard.set_limits(config.settings)
 
     def take_block(self, offset: int, value: bytes) -> Batch:
         """Apply the next block. Returns its rows that were no repeats."""
@@ -78,9 +110,10 @@ class ShardTask:
                 f"{self._config.topics.blocks} partition {self.index} lost offsets {self.progress.next_block} to "
                 f"{offset - 1}, whose points are in no checkpoint: start over with `streamproc reset`"
             )
-        batch = unseen_rows(value, self.progress.marks)
+        batch = unseen_rows(value, self.progress.marks, self._config.epoch)
         self.progress.next_block = offset + 1
         self.progress.rows += len(batch)
+        self._recent_rows += len(batch)
         self._uncommitted_bytes += len(value)
         if len(batch):
             self.forgetting.note(batch)
@@ -117,9 +150,12 @@ class ShardTask:
         if (stamp := self.forgetting.due(self.progress.next_block)) is not None:
             self.shard.forget_deletes(stamp)
         summary_due = self.shard.news != self._told and now >= self._summary_due
+        self._note_if_labelled()
         if not (summary_due or self.shard.backlog or self.shard.dirty or self.progress != self.sealed):
             return None
-        labels = self.shard.drain(MAX_LABELS_WITH_FIELDS if self._config.layout.keep else MAX_LABELS)
+        labels = self.shard.drain(self._most_labels)
+        self._recent_rows = max(0, self._recent_rows - self._most_labels // 4) if self.shard.backlog else 0
+        self._note_if_labelled()
         checkpoint = Checkpoint(_copy(self.progress), self._oldest_stamp, self._rejects, labels)
         self.sealed, self._oldest_stamp, self._rejects, self._uncommitted_bytes = checkpoint.progress, None, [], 0
         self._add_output(checkpoint)
@@ -127,6 +163,11 @@ class ShardTask:
             self._add_summary(checkpoint, now)
         self._add_state(checkpoint)
         return checkpoint
+
+    def _note_if_labelled(self) -> None:
+        has_model = self.shard.news[1] > 0
+        if not (self.shard.backlog if has_model else self.shard.points):
+            self.progress.labelled = self.progress.next_block
 
     def _start_summaries(self) -> None:
         self._summaries = SummarySender()
@@ -150,6 +191,9 @@ class ShardTask:
             self._summary_due = now + self._config.merge_interval * max(1, len(pieces) / 8)
 
     def _add_state(self, checkpoint: Checkpoint) -> None:
+        if discarded := self._discarded:
+            checkpoint.writes.append(Write(self._config.topics.state, self.index, discarded, [None] * len(discarded)))
+            self._discarded = []
         if self.shard.dirty:
             part = self.shard.checkpoint()
             checkpoint.writes.append(self._ledger.add(*part))

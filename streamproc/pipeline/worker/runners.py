@@ -83,6 +83,7 @@ class ShardRunner(Runner):
         """Returns whether labels were left over, because one transaction holds only so many."""
         async with self._committing:
             started = time.monotonic()
+            self.task.reconfigure(self._clients.config)
             checkpoint = self.task.cut(started)
             if checkpoint is None:
                 return False
@@ -120,6 +121,7 @@ class MergeRunner(Runner):
 
     async def run(self, stop: asyncio.Event) -> None:
         while not (stop.is_set() or self.lost):
+            self.task.reconfigure(self._clients.config)
             if requests := self.task.requests(time.monotonic()):
                 await self.commit(requests)
             await self._merge_if_due()

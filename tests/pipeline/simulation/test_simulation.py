@@ -55,7 +55,7 @@ def deliver_a_step_late(plain, new_writes):
     plain.held = new_writes
 
 
-def without_marks(value, marks):
+def without_marks(value, marks, epoch):
     return blocks.unseen_rows(value, {})
 
 
