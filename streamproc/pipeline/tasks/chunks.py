@@ -9,6 +9,7 @@ MAX_RECORD_BYTES = 512 * 1024
 PAYLOAD_BYTES = MAX_RECORD_BYTES - 4096  # the rest is for the key, headers and framing
 
 _HEADER = struct.Struct("<III")  # a tag of the message, this chunk's index, the number of chunks
+HEADER_BYTES = _HEADER.size
 
 
 def cut(message: bytes) -> list[bytes]:
@@ -20,6 +21,17 @@ def cut(message: bytes) -> list[bytes]:
     ]
 
 
+def is_last(chunk: bytes) -> bool:
+    _, index, count = _header(chunk)
+    return index + 1 == count
+
+
+def _header(chunk: bytes) -> tuple[int, int, int]:
+    if len(chunk) < HEADER_BYTES:
+        raise FormatError("a chunk is too short to be streamproc data")
+    return _HEADER.unpack_from(chunk)
+
+
 class Assembler:
     """Joins one sender's chunks. A message whose beginning was never seen, or was compacted away, is skipped."""
 
@@ -29,9 +41,7 @@ class Assembler:
 
     def add(self, chunk: bytes) -> bytes | None:
         """The message, if this chunk completes it."""
-        if len(chunk) < _HEADER.size:
-            raise FormatError("a chunk is too short to be streamproc data")
-        tag, index, count = _HEADER.unpack_from(chunk)
+        tag, index, count = _header(chunk)
         if index == 0:
             self._tag, self._pieces = tag, []
         if (tag, index) != (self._tag, len(self._pieces)):
