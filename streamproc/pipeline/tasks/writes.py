@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from itertools import repeat
 from typing import Any, NamedTuple, Protocol
 
@@ -71,23 +72,21 @@ def commit(writer: Producer, writes: Iterable[Write]) -> None:
 
 
 def deliver(plain: Producer, writes: Iterable[Write]) -> list[int]:
-    """Write outside a transaction, and block until the broker has it all. Returns the offsets."""
-    reports: list[tuple[KafkaError | None, int]] = []
-    for write in writes:
-        for key, value in zip(write.keys, write.values, strict=True):
-            plain.produce(
-                write.topic,
-                value,
-                key,
-                write.partition,
-                on_delivery=lambda error, record: reports.append((error, record.offset())),
-            )
+    """Write outside a transaction, and block until the broker has it all. Returns each record's offset, in order."""
+    reports: dict[int, tuple[KafkaError | None, int]] = {}
+
+    def note(place: int, error: KafkaError | None, record: Any) -> None:
+        reports[place] = error, record.offset()
+
+    records = ((write, *record) for write in writes for record in zip(write.keys, write.values, strict=True))
+    for place, (write, key, value) in enumerate(records):
+        plain.produce(write.topic, value, key, write.partition, on_delivery=partial(note, place))
     while plain.flush(_PATIENCE_SECONDS):
         pass
-    for error, _ in reports:
+    for error, _ in reports.values():
         if error:
             raise KafkaException(error)
-    return [offset for _, offset in reports]
+    return [reports[place][1] for place in sorted(reports)]
 
 
 def _produce(writer: Producer, write: Write) -> None:
