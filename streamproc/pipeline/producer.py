@@ -1,6 +1,6 @@
 """Writing points to a worker's input topic."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, get_args
 
 import msgspec
@@ -16,10 +16,13 @@ from streamproc.errors import UserError
 from streamproc.methods.arrays import Floats, Ints
 from streamproc.pipeline.connection import Connection
 from streamproc.pipeline.records.binary import encode_binary
+from streamproc.pipeline.records.keys import as_key
+from streamproc.pipeline.records.layout import KEY_FORMATS
 from streamproc.pipeline.records.rows import pick
 from streamproc.pipeline.topics import Topics, create_points_topic, partition_counts
 
 Form = Literal["json", "packed", "binary"]
+Fields = Sequence[Mapping[str, Any]]
 
 _PACKED_BYTES = 384 * 1024  # with one more point of any size, a record stays under 512 KiB
 _SETTINGS = {
@@ -55,7 +58,10 @@ class PointProducer:
         topic: str | None = None,
         form: Form = "json",
         timeout: float = 60,
+        key_format: str = "string",
     ) -> None:
+        if key_format not in KEY_FORMATS:
+            raise UserError(f"the key format must be one of {', '.join(KEY_FORMATS)}, not {key_format!r}")
         if form not in get_args(Form):
             raise UserError(f"the form must be one of {', '.join(get_args(Form))}, not {form!r}")
         connection = Connection.load(connection) if isinstance(connection, str) else connection
@@ -63,7 +69,7 @@ class PointProducer:
         topics, admin = Topics(app, topic), AdminClient(connection.confluent())
         create_points_topic(admin, topics)
         self.topic = topics.points
-        self._form = form
+        self._form, self._key_format = form, key_format
         self._partitions = partition_counts(admin)[self.topic]
         failures: list[KafkaError] = []
 
@@ -83,9 +89,15 @@ class PointProducer:
         else:
             self._producer.flush(2)
 
-    def upsert(self, ids: Sequence[str], vectors: ArrayLike, times: ArrayLike | None = None) -> None:
-        """Add or move points. `times` are seconds since 1970, NaN for none. Blocks while the send queue is full."""
-        keys = _keys(ids)
+    def upsert(
+        self, ids: Sequence[str], vectors: ArrayLike, times: ArrayLike | None = None, fields: Fields | None = None
+    ) -> None:
+        """Add or move points. Blocks while the send queue is full.
+
+        `times` are seconds since 1970, NaN for none. `fields` has a mapping for each point, for the workers' --keep.
+        """
+        names = _names(ids)
+        keys = self._keys(names)
         if not keys:
             return
         points = np.asarray(vectors)
@@ -96,25 +108,30 @@ class PointProducer:
             raise UserError(f"points must have 1 to {MAX_DIMENSIONS} dimensions, not {points.shape[1]}")
         if seconds is not None and seconds.shape != (len(keys),):
             raise UserError(f"times must be {len(keys)} numbers, not of shape {seconds.shape}")
+        if fields is not None and (len(fields) != len(keys) or self._form == "binary"):
+            raise UserError(f"fields must be {len(keys)} mappings, and need the form json or packed")
         if self._form == "json":
-            self._send(keys, _as_json(points, seconds, [None] * len(keys)))
+            self._send(keys, _as_json(points, seconds, [None] * len(keys), fields))
         elif self._form == "packed":
-            texts = _as_json(points, seconds, list(map(str, ids)))
+            texts = _as_json(points, seconds, list(map(str, ids)), fields)
             for partition, rows in self._packs(keys, _lengths(texts) + 1):
                 self._send([None], [b"[%b]" % b",".join(pick(texts, rows))], partition)
         else:
-            for partition, rows in self._packs(keys, _lengths(keys) + 8 * points.shape[1] + 10):
-                value = encode_binary(points[rows], None if seconds is None else seconds[rows], pick(keys, rows))
+            for partition, rows in self._packs(keys, _lengths(names) + 8 * points.shape[1] + 10):
+                value = encode_binary(points[rows], None if seconds is None else seconds[rows], pick(names, rows))
                 self._send([None], [value], partition)
 
     def delete(self, ids: Sequence[str]) -> None:
-        self._send(_keys(ids), [None] * len(ids))
+        self._send(self._keys(_names(ids)), [None] * len(ids))
 
     def flush(self) -> None:
         """Block until Kafka has stored every record."""
         while self._producer.flush(0.2):
             self._raise_failures()
         self._raise_failures()
+
+    def _keys(self, names: list[bytes]) -> list[bytes]:
+        return names if self._key_format == "string" else [as_key(name, self._key_format) for name in names]
 
     def _packs(self, keys: list[bytes], sizes: Ints) -> Iterator[tuple[int, Ints]]:
         """Each id goes to the partition that it would have as a key, where log order settles its revisions."""
@@ -145,7 +162,7 @@ class PointProducer:
             raise DeliveryError(f"Kafka did not confirm {count:,} of the records sent to {self.topic}: {cause}")
 
 
-def _keys(ids: Sequence[str]) -> list[bytes]:
+def _names(ids: Sequence[str]) -> list[bytes]:
     if isinstance(ids, str) or not all(isinstance(name, str) for name in ids):
         raise UserError("ids must be a sequence of strings")
     keys = list(map(str.encode, ids))
@@ -154,9 +171,16 @@ def _keys(ids: Sequence[str]) -> list[bytes]:
     return keys
 
 
-def _as_json(points: NDArray[Any], seconds: Floats | None, ids: Sequence[str | None]) -> list[bytes]:
+def _as_json(
+    points: NDArray[Any], seconds: Floats | None, ids: Sequence[str | None], fields: Fields | None
+) -> list[bytes]:
     times = [None] * len(points) if seconds is None else seconds.tolist()
-    return list(map(msgspec.json.encode, map(_Point, points.tolist(), times, ids)))
+    values = map(_Point, points.tolist(), times, ids)
+    if fields is None:
+        return list(map(msgspec.json.encode, values))
+    return [
+        msgspec.json.encode({**kept, **msgspec.to_builtins(value)}) for kept, value in zip(fields, values, strict=True)
+    ]
 
 
 def _lengths(items: list[bytes]) -> Ints:

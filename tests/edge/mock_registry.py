@@ -3,7 +3,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 
 class MockRegistry(ThreadingHTTPServer):
@@ -22,7 +22,7 @@ class MockRegistry(ThreadingHTTPServer):
 
     def register(self, schema, subject="points-value", **extra):
         """The five bytes that start a record with this schema."""
-        number = len(self.schemas) + 1
+        number = sum(_context(entry["subject"]) == _context(subject) for entry in self.schemas) + 1
         self.schemas.append({"id": number, "subject": subject, "version": 1, "schema": json.dumps(schema), **extra})
         return b"\0" + number.to_bytes(4)
 
@@ -34,9 +34,21 @@ class MockRegistry(ThreadingHTTPServer):
             return 401, {"error_code": 401, "message": "Unauthorized"}, {}
         kind, *names = map(unquote, urlsplit(path).path.split("/")[1:])
         for entry in self.schemas:
-            if names == {"schemas": ["ids", str(entry["id"])], "subjects": [entry["subject"], "versions", "1"]}[kind]:
+            if kind == "subjects" and names == [entry["subject"], "versions", "1"]:
                 return 200, entry, {}
+        [subject] = parse_qs(urlsplit(path).query).get("subject", [None])
+        # Without a subject only the default context is searched; with one, that first and then the others.
+        for entry in sorted(self.schemas, key=lambda entry: _context(entry["subject"])):
+            context = _context(entry["subject"])
+            if names[:2] == ["ids", str(entry["id"])] and (
+                entry["subject"] == context + subject if subject else not context
+            ):
+                return 200, [entry["subject"]] if names[2:] == ["subjects"] else entry, {}
         return 404, {"error_code": 40403, "message": "Schema not found"}, {}
+
+
+def _context(subject):
+    return subject[: subject.rindex(":") + 1] if subject.startswith(":.") else ""
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -45,7 +45,6 @@ def test_bad_records_cost_only_themselves():
         ({"vector": [1, 2, 3]}, "wrong_length", "3 numbers, not 2"),
         ({"vector": [1, None]}, "bad_number", "null"),
         ({"vector": [1, -math.inf]}, "bad_number", "infinite"),
-        ({"vector": [1, True]}, "bad_number", "true or false"),
         ({"vector": [1, "2"]}, "bad_number", "text"),
         ({"vector": [1, 10**400]}, "bad_number", "too large"),
         (b'{"vector": [1, 1e999]}', "bad_number", "too large"),

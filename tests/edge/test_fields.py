@@ -36,6 +36,19 @@ def test_features_by_name(features, value):
     assert points(decode([value, {}, GOOD], features=features)) == [("k0", [1, 2]), ("k2", [1, 2])]
 
 
+def test_true_and_false_are_one_and_zero():
+    values = [{"x": True, "y": False}, {"x": [True], "y": 0.0}, {"vector": [True, False]}]
+    assert decode(values, features=("x", "y")).batch.vectors.tolist() == [[1, 0]] * 3
+
+
+def test_the_standard_form_may_carry_kept_fields():
+    values = [{**GOOD, "mag": 9, "site": "a"}, {**GOOD, "lat": 9}, {**GOOD, "site": "a", "other": 1}]
+    decoded = decode(values, features=("lat", "mag"), id=("site", "sensor"), keep=("mag", "site"))
+    assert points(decoded) == [("k0", [1, 2])]
+    assert json.loads(decoded.batch.kept.to_bytes()[0]) == {"mag": 9, "site": "a"}
+    assert codes(decoded) == {1: "missing_field", 2: "missing_field"}
+
+
 def test_a_missing_feature_is_named():
     decoded = decode([{"x": 1, "at": "nowhere"}, {"x": "nan", "at": {"y": 1}}], features=("x", "at.y"))
     assert codes(decoded) == {0: "missing_field", 1: "bad_number"}

@@ -25,6 +25,7 @@ LAYOUTS = [
     Layout(2, id=("offset",), keep=("a", "b.c")),
     Layout(2, ("a", "b.c"), ("id",), "c"),
     Layout(2, ("b",), ("a", "c.0"), keep=("vector",)),
+    Layout(2, ("after.a", "b.c"), ("a",), key_format="json"),
 ]
 
 
@@ -39,7 +40,11 @@ def anything(dice, depth=0):
 def document(dice):
     pair = [dice.uniform(-9, 9), dice.randrange(9)]
     good = dice.choice([{"vector": pair}, {"a": 1, "b": {"c": 2}, "id": "x"}, {"a": "n", "b": pair, "c": [1]}])
-    return good | {dice.choice(KEYS): anything(dice) for _ in range(dice.choice([0, 0, 1, 2]))}
+    row = good | {dice.choice(KEYS): anything(dice) for _ in range(dice.choice([0, 0, 1, 2]))}
+    if dice.random() < 0.2:
+        before = dice.choice([anything(dice), {"id": "y", "a": 2}])
+        row = {"op": dice.choice([*"cuudt", anything(dice)]), "before": before, "after": row, "source": {}}
+    return {"schema": None, "payload": row} if dice.random() < 0.1 else row
 
 
 def record(dice):
@@ -72,7 +77,7 @@ def test_a_record_fares_the_same_alone_and_in_any_company(layout):
     dice, settings = random.Random(layout.id_rule), Settings(window=60)
     decoder = Decoder(layout, settings)
     values = [damaged(dice, record(dice)) for _ in range(2500)]
-    keys = [damaged(dice, dice.choice([b"key", b"key", None])) for _ in values]
+    keys = [damaged(dice, dice.choice([b"7", b'{"a":1}', None])) for _ in values]
     together = decoder.decode(fetch_of(values, keys))
     alone = [outcome(decoder.decode(fetch_of([values[n]], [keys[n]], first=FIRST_OFFSET + n))) for n in range(2500)]
     assert outcome(together) == tuple([item for part in side for item in part] for side in zip(*alone, strict=True))
@@ -95,7 +100,7 @@ def is_empty_pack(value):
 def plain_vector(value):
     try:
         vector = json.loads(value.decode())["vector"]
-        good = type(vector) is list and all(type(x) in (int, float) and abs(x) <= 1e100 for x in vector)
+        good = type(vector) is list and all(type(x) in (int, float, bool) and abs(x) <= 1e100 for x in vector)
     except (ValueError, TypeError, KeyError):
         return None
     return [float(x) for x in vector] if good and len(vector) == 2 else None

@@ -51,6 +51,18 @@ def test_every_form_arrives_exactly_and_in_order(connection, app, form, dtype):
         assert history[name] == sent
 
 
+@pytest.mark.parametrize("form", ["json", "packed"])
+def test_fields_and_the_key_format_reach_the_worker(connection, app, form):
+    with PointProducer(connection, app, form=form, key_format="long") as producer:
+        producer.upsert(["12345678"], [[1, 2]], [5], [{"at.depth": 3}])
+        producer.delete(["12345678"])
+    [records] = filter(None, partitions(connection, producer.topic))
+    layout = Layout(2, id=("serial",), keep=("at.depth",), key_format="long")
+    decoded = Decoder(layout, Settings()).decode(Fetch.from_messages(records, 0))
+    assert points(decoded) == [("12345678", [1, 2]), ("12345678", None)]
+    assert (decoded.batch.times[0], decoded.batch.kept.to_bytes()[0]) == (5, b'{"at.depth":3}')
+
+
 def test_a_record_that_kafka_refuses_is_an_error(connection, app):
     create_missing(AdminClient(connection.confluent()), {app: TopicLayout(1, {"max.message.bytes": 500})})
     with pytest.raises(DeliveryError, match="too large"), PointProducer(connection, topic=app) as producer:

@@ -34,7 +34,7 @@ def avro(schema, value):
 
 
 def client(server, **settings):
-    return open_registry(Connection(settings={"schema.registry.url": server.url, **settings}))
+    return open_registry(Connection(settings={"schema.registry.url": server.url, **settings}), "points")
 
 
 VECTOR = record("Point", vector={"type": "array", "items": "float"})
@@ -51,7 +51,7 @@ def test_records_from_confluents_serializers(server):
     price = {"type": "bytes", "logicalType": "decimal", "precision": 6, "scale": 2}
     seen = {"type": "long", "logicalType": "timestamp-millis"}
     schema = record("Sale", at=record("At", x=["null", "double"]), price=price, seen=seen, shop="string")
-    writing, context = SchemaRegistryClient({"url": server.url}), SerializationContext("sales", MessageField.VALUE)
+    writing, context = SchemaRegistryClient({"url": server.url}), SerializationContext("points", MessageField.VALUE)
     naming = {"subject.name.strategy": lambda context, _: f"{context.topic}-value"}
     as_avro = AvroSerializer(writing, json.dumps(schema), conf=naming)
     as_json = JSONSerializer('{"title": "Sale", "type": "object"}', writing, conf=naming)
@@ -78,6 +78,35 @@ def test_keys_with_a_schema(server):
     ]
     decoded = decode([server.register(VECTOR) + PAYLOAD, None], keys, registry=client(server))
     assert points(decoded) == [("p1", [1, 2]), ("a:7", None)]
+
+
+def test_ids_and_references_are_those_of_the_topics_schema_context(server):
+    references = [{"name": "At", "subject": "at", "version": 1}]
+    server.register(record("At", y="double", x="double"), subject="at")
+    server.register(record("Other", text="string"), subject="other-value")
+    server.register("long", subject="other-key")
+    server.register(record("At", x="double", y="double"), subject=":.eu:at")
+    value = server.register(record("Trip", at="At"), subject=":.eu:points-value", references=references)
+    key = server.register("string", subject=":.eu:points-key") + avro("string", "p")
+    decoded = decode(
+        [value + avro("double", 1) + avro("double", 2)], [key], registry=client(server), features=("at.x", "at.y")
+    )
+    assert points(decoded) == [("p", [1, 2])]
+
+
+def test_debezium_in_avro(server):
+    envelope = record("Envelope", before=["null", record("Row", id="int", x="int")], after=["null", "Row"], op="string")
+    frame, row = server.register(envelope, subject="db.Envelope"), {"id": 7, "x": 1}
+    events = [{"before": None, "after": row, "op": "c"}, {"before": row, "after": None, "op": "d"}]
+    values = [frame + avro(envelope, event) for event in events]
+    decoded = decode(values, registry=client(server), dimensions=1, features=("x",), id=("id",))
+    assert points(decoded) == [("7", [1]), ("7", None)]
+
+
+def test_a_long_key_is_not_taken_for_a_schema_id(server):
+    values, keys = [server.register(VECTOR) + PAYLOAD], [(7).to_bytes(8)]
+    assert points(decode(values, keys, registry=client(server), key_format="long")) == [("7", [1, 2])]
+    assert "--key-format" in decode(values, keys, registry=client(server)).rejects[0].reason
 
 
 @pytest.mark.parametrize(
@@ -137,7 +166,7 @@ def test_unusable_schemas_are_rejects(server):
         server.register(record("R", a=record("Void"), b={"type": "array", "items": "Void"})) + countless,
     ]
     assert codes(decode(values * 20, registry=client(server))) == dict.fromkeys(range(120), "schema")
-    assert len(server.requests) <= 2 * len(values)
+    assert len(server.requests) <= 2 * (len(values) + 1)  # the unknown id is asked for with a subject and without
 
 
 def test_damaged_avro_is_a_reject_or_a_point(server):

@@ -88,4 +88,4 @@ def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], fau
     if "lengths" in fields:
         text = b"".join([value[size:] for value in where(values, whole)])
         names = Texts.from_lengths(text, records["lengths"].astype(np.int64).ravel()).to_bytes()
-    return Rows(items, vectors, times, names, Texts.blank(len(items)))
+    return Rows(items, vectors, times, names, Texts.blank(len(items)), np.zeros(len(items), np.bool_))

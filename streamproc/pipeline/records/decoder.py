@@ -14,11 +14,13 @@ from streamproc.methods.arrays import Bools, Bytes, Ints
 from streamproc.pipeline.records import survey
 from streamproc.pipeline.records.absent import AbsentFields
 from streamproc.pipeline.records.binary import read_binary
-from streamproc.pipeline.records.documents import Parser
+from streamproc.pipeline.records.documents import Documents, Layers, Parser
+from streamproc.pipeline.records.envelopes import reach_into_envelopes, read_change
 from streamproc.pipeline.records.fetch import Decoded, Fetch, Reject, RejectCode
-from streamproc.pipeline.records.ids import checked_ids, position_name, read_names
+from streamproc.pipeline.records.ids import check_ids, name_in, position_name, read_names
 from streamproc.pipeline.records.kept import read_kept
-from streamproc.pipeline.records.layout import BY_KEY, BY_OFFSET, MAX_NESTING, MAX_RECORD_BYTES, Layout
+from streamproc.pipeline.records.keys import KeyReader
+from streamproc.pipeline.records.layout import BY_OFFSET, MAX_NESTING, MAX_RECORD_BYTES, Layout
 from streamproc.pipeline.records.registry import Registry
 from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Faults, Rows, pick, where
 from streamproc.pipeline.records.times import read_times
@@ -45,6 +47,8 @@ class Decoder:
         self._space = Space(settings, layout.dimensions)
         self._parser = Parser(layout)
         self._vectors = VectorReader(layout)
+        self._keys = KeyReader(layout, self._registry)
+        self._expects_envelopes = reach_into_envelopes(layout.paths)
         self._absent = AbsentFields(layout)
         # Unless something depends on it, a `time` field in some other spelling is no reason to lose a point.
         self._needs_times = bool(layout.time or settings.window or settings.max_points)
@@ -57,17 +61,17 @@ class Decoder:
         """Bad input becomes rejects. Only a registry can make this block, or raise RegistryUnavailable."""
         faults = Faults()
         if self._registry:
-            fetch = self._registry.unframe(fetch, self._layout.id == BY_KEY, faults)
+            fetch = self._registry.unframe(fetch, faults)
         values = [value or b"" for value in fetch.values]
         kinds = survey.survey(values)
         tombstones = kinds == survey.EMPTY
         tombstones[tombstones] = [fetch.values[index] is None for index in np.flatnonzero(tombstones).tolist()]
         parts = [part for part in self._read(values, kinds, tombstones, faults) if len(part.places)]
-        rows = Rows.in_log_order(parts or [self._blank_rows(np.empty(0, np.int64))])
+        rows = Rows.in_log_order(parts or [self._deletes(np.empty(0, np.int64), [])])
 
         records = rows.places >> ITEM_BITS
-        deleted, stamps = tombstones[records], fetch.stamps[records]
-        ids = checked_ids(self._names(fetch, rows, deleted, faults), rows.places, faults)
+        deleted, stamps = rows.deleted, fetch.stamps[records]
+        ids = self._ids(fetch, rows, faults)
         for row, reason in self._space.faults(rows.vectors).items():
             if not deleted[row]:
                 faults.add([rows.places[row]], "bad_number", reason)
@@ -86,19 +90,54 @@ class Decoder:
         for kind, (code, reason) in _UNREADABLE.items():
             faults.add(places[(kinds == kind) & ~tombstones], code, reason)
         if tombstones.any():
-            yield self._blank_rows(places[tombstones])
+            yield self._deletes(places[tombstones], [None] * int(tombstones.sum()))
         if (chosen := kinds == survey.JSON).any():
-            yield self._read_json(where(values, chosen), places[chosen], faults)
+            yield from self._read_json(where(values, chosen), places[chosen], faults)
         if (chosen := kinds == survey.BINARY).any():
             yield from read_binary(where(values, chosen), places[chosen], self._layout.dimensions, faults)
 
-    def _read_json(self, texts: list[bytes], places: Ints, faults: Faults) -> Rows:
-        layout = self._layout
+    def _read_json(self, texts: list[bytes], places: Ints, faults: Faults) -> Iterator[Rows]:
         documents = self._parser.parse(texts, places, faults)
-        places = documents.places
-        vectors = self._vectors.read(documents, faults)
+        vectors: Sequence[list[float] | None] | None = None
+        # Envelopes are looked for only where the features are not at hand, so plain records pay nothing for them.
+        if self._expects_envelopes or (vectors := self._vectors.read_if_all_good(documents)) is None:
+            documents, deletes = self._open_envelopes(documents, faults)
+            yield deletes
+            vectors = self._vectors.read(documents, faults)
+        yield self._upserts(documents, vectors, faults)
+
+    def _open_envelopes(self, documents: Documents, faults: Faults) -> tuple[Documents, Rows]:
+        """The documents that hold a point, and the deletes that change events ask for."""
+        places, fields = documents.places, self._layout.id_fields
+        rows = (
+            np.arange(len(places)) if self._expects_envelopes else np.array(self._vectors.lacking(documents), np.int64)
+        )
+        rows = rows[places[rows] & ITEM_MASK == 0]
+        changes = faults.attempt(read_change, pick(documents.texts, rows), places[rows])
+        unwrapped: dict[int, Layers] = {}
+        deletes: dict[int, bytes | None] = {}
+        wanted = faults.clear_of(places)
+        for row, change in zip(rows.tolist(), changes, strict=True):
+            if change is None:
+                continue
+            former = name_in(change.old, fields)
+            if change.new is None:
+                deletes[row], wanted[row] = former, False
+            else:
+                unwrapped[row] = change.new
+                if former is not None and former != name_in(change.new, fields):
+                    deletes[row] = former
+        deleting = places[list(deletes)]
+        if self._layout.id == BY_OFFSET:
+            faults.add(
+                deleting, "bad_id", "a delete event names no point under --id offset; use --id key or --id FIELD"
+            )
+        return documents.with_changes(unwrapped, wanted), self._deletes(deleting, list(deletes.values()))
+
+    def _upserts(self, documents: Documents, vectors: Sequence[list[float] | None], faults: Faults) -> Rows:
+        layout, places = self._layout, documents.places
         times = read_times(documents, layout.time, faults if self._needs_times else Faults())
-        names = [None] * len(places) if layout.id == BY_OFFSET else read_names(documents, layout.id_fields, faults)
+        names = [None] * len(places) if layout.id == BY_OFFSET else read_names(documents, layout, faults)
         kept = Texts.from_bytes(read_kept(documents, layout.keep)) if layout.keep else Texts.blank(len(places))
         if self._absent:
             self._absent.look(documents, times, faults.clear_of(places))
@@ -106,28 +145,43 @@ class Decoder:
             good = faults.clear_of(places)
             places, times, kept = places[good], times[good], kept.take(good)
             vectors, names = where(vectors, good), where(names, good)
-        return Rows(places, self._vectors.to_array(vectors), times, names, kept)
+        return Rows(places, self._vectors.to_array(vectors), times, names, kept, np.zeros(len(places), np.bool_))
 
-    def _blank_rows(self, places: Ints) -> Rows:
-        return Rows.unnamed(places, np.zeros((len(places), self._layout.dimensions)))
+    def _deletes(self, places: Ints, names: Sequence[bytes | None]) -> Rows:
+        return Rows.deletes(places, names, self._layout.dimensions)
 
-    def _names(self, fetch: Fetch, rows: Rows, deleted: Bools, faults: Faults) -> Sequence[bytes]:
-        """A tombstone is named by its key. A point is named by its value, else its key, else its position."""
-        by_offset = self._layout.id == BY_OFFSET
+    def _ids(self, fetch: Fetch, rows: Rows, faults: Faults) -> Texts:
+        names, keyed = self._names(fetch, rows, faults)
+        ids = Texts.from_bytes(names)
+        if keyed.any() and len(odd := np.flatnonzero(keyed & self._keys.needs_reading(ids))):
+            names, read = list(names), faults.attempt(self._keys.read, pick(names, odd), rows.places[odd])
+            for row, name in zip(odd.tolist(), read, strict=True):
+                names[row] = name or b""
+            ids = Texts.from_bytes(names)
+        check_ids(ids, names, rows.places, faults)
+        return ids
+
+    def _names(self, fetch: Fetch, rows: Rows, faults: Faults) -> tuple[Sequence[bytes], Bools]:
+        """A row is named by its value, else its key, else its position. Also returns which names are keys."""
+        by_offset, deleted = self._layout.id == BY_OFFSET, rows.deleted
         names = [None] * len(deleted) if by_offset else rows.names
         if None not in names:
-            return cast(Sequence[bytes], names)
+            return cast(Sequence[bytes], names), np.zeros(len(names), np.bool_)
         keyed = deleted if by_offset else rows.places & ITEM_MASK == 0
-        all_keyed = keyed.all()
-        keys = fetch.keys if all_keyed and len(keyed) == len(fetch.keys) else pick(fetch.keys, rows.places >> ITEM_BITS)
-        if all_keyed and all(keys) and names.count(None) == len(names):
-            return cast(Sequence[bytes], keys)
-        keyless = [rows.places[row] for row in np.flatnonzero(deleted).tolist() if not keys[row]]
-        faults.add(keyless, "bad_id", "a tombstone needs the id of the point to delete as its key")
+        if keyed.all() and names.count(None) == len(names):
+            keys = fetch.keys if len(names) == len(fetch.keys) else pick(fetch.keys, rows.places >> ITEM_BITS)
+            if all(keys):
+                return cast(Sequence[bytes], keys), keyed
+        keys = pick(fetch.keys, rows.places >> ITEM_BITS)
+        keyless = [rows.places[row] for row in np.flatnonzero(deleted).tolist() if not (keys[row] or names[row])]
+        faults.add(keyless, "bad_id", "a delete needs the id of its point as its key")
+        keyed = keyed & np.fromiter(map(bool, keys), np.bool_, len(keys))
+        if names.count(None) < len(names):
+            keyed &= np.array([name is None for name in names])
         return [
             name if name is not None else key if key and wanted else position_name(fetch, place)
             for name, key, wanted, place in zip(names, keys, keyed.tolist(), rows.places.tolist(), strict=True)
-        ]
+        ], keyed
 
 
 def _rejects(fetch: Fetch, faults: Faults) -> list[Reject]:

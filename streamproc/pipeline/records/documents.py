@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate
 from operator import attrgetter
 from typing import Any
@@ -9,24 +10,20 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamproc.methods.arrays import Ints
+from streamproc.methods.arrays import Bools, Ints
 from streamproc.pipeline.records.layout import MAX_PACKED_POINTS, Layout
 from streamproc.pipeline.records.rows import ITEM_MASK, Faults, where
 
 Text = bytes | msgspec.Raw
+Layers = tuple[dict[str, Any], ...]  # a row, and then the objects around it
 
-_UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
+UNREADABLE = (msgspec.DecodeError, ValueError, RecursionError)
 # The closing quote is optional, or each quote in an unclosed string would start another scan to the end.
 _STRING_OR_NON_FINITE = re.compile(rb'("(?:[^"\\]++|\\.)*+"?)|NaN|-?Infinity', re.DOTALL)
 
 
-class _Standard(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    vector: msgspec.Raw
-    id: Any = None
-    time: Any = None
-
-
-_decode_standard = msgspec.json.Decoder(_Standard).decode
+_STANDARD_FIELDS = ("vector", "id", "time")
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 class Documents(msgspec.Struct, frozen=True, eq=False):
@@ -34,6 +31,7 @@ class Documents(msgspec.Struct, frozen=True, eq=False):
     texts: Sequence[Text]
     objects: list[Any]
     attributes: dict[str, str]  # top-level key -> the objects' attribute
+    unwrapped: dict[int, Layers] = {}  # by row, for documents that came in an envelope
 
     def column(self, path: str) -> list[Any]:
         """Each document's value at `path`; None if it is null or missing. A key with dots in it wins over nesting."""
@@ -46,22 +44,30 @@ class Documents(msgspec.Struct, frozen=True, eq=False):
             for step in path[len(key) :].split(".")[1:]:
                 values = [value.get(step) if type(value) is dict else _element(value, step) for value in values]
             found = or_else(found, values)
+        for row, layers in self.unwrapped.items():
+            found[row] = look_up(layers, path)
         return found
 
-    def is_standard(self, row: int) -> bool:
-        """Whether a document has a vector, and no field of the user's own."""
+    def is_standard(self, row: int, keep: tuple[str, ...]) -> bool:
+        """Whether a document has a vector, and of the user's own fields only kept ones."""
         try:
-            _decode_standard(self.texts[row])
-        except _UNREADABLE:
+            fields = _split(self.texts[row]).keys()
+        except UNREADABLE:
             return False
-        return True
+        return "vector" in fields and fields <= {*_STANDARD_FIELDS, *keep}
+
+    def with_changes(self, unwrapped: dict[int, Layers], wanted: Bools) -> "Documents":
+        rows = np.cumsum(wanted) - 1
+        moved = {int(rows[row]): layers for row, layers in unwrapped.items()}
+        texts, objects = where(self.texts, wanted), where(self.objects, wanted)
+        return Documents(self.places[wanted], texts, objects, self.attributes, moved)
 
 
 class Parser:
     """Parses each record alone, since two broken records can join into a valid one. Skips fields that nobody reads."""
 
     def __init__(self, layout: Layout) -> None:
-        keys = {key for path in (*_Standard.__struct_fields__, *layout.paths) for key in _prefixes(path)}
+        keys = {key for path in (*_STANDARD_FIELDS, *layout.paths) for key in _prefixes(path)}
         self._attributes = {key: f"field{number}" for number, key in enumerate(sorted(keys))}
         fields = [(name, Any, msgspec.field(default=None, name=key)) for key, name in self._attributes.items()]
         self._point: Any = msgspec.defstruct("Point", fields, gc=False)
@@ -90,6 +96,25 @@ class Parser:
         return where(texts, ~stubs), places[~stubs]
 
 
+def look_up(layers: Layers, path: str) -> Any:
+    """As `Documents.column`, in the first layer that has a value there."""
+    for layer in layers:
+        for key in reversed(_prefixes(path)):
+            value = layer.get(key)
+            for step in path[len(key) :].split(".")[1:]:
+                value = value.get(step) if type(value) is dict else _element(value, step)
+            if value is not None:
+                return value
+    return None
+
+
+def without_non_finite(text: bytes) -> bytes:
+    """Python and others write NaN and Infinity, which JSON lacks. Read as null, they spoil only their own field."""
+    if b"NaN" in text or b"Infinity" in text:
+        return _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", text)
+    return text
+
+
 def is_blank(column: list[Any]) -> bool:
     return not column or (column[0] is None and column.count(None) == len(column))
 
@@ -107,23 +132,20 @@ def _decode_each(decode: Callable[[Text], Any], texts: Sequence[Text], places: I
     while len(objects) < len(texts):
         try:
             objects.extend(pending)
-        except _UNREADABLE:
+        except UNREADABLE:
             objects.append(_decode_again(decode, bytes(texts[len(objects)]), places[len(objects)], faults))
     return objects
 
 
 def _decode_again(decode: Callable[[Text], Any], text: bytes, place: int, faults: Faults) -> Any:
-    """Python and others write NaN and Infinity, which JSON lacks. Read as null, they spoil only their own field."""
-    if b"NaN" in text or b"Infinity" in text:
-        text = _STRING_OR_NON_FINITE.sub(lambda match: match[1] or b"null", text)
     try:
-        return decode(text)
+        return decode(without_non_finite(text))
     except msgspec.ValidationError as error:
         if "out of range" in str(error):
             faults.add([place], "bad_number", "a number is too large to be finite")
         else:
             faults.add([place], "malformed", 'a point must be a JSON object, such as {"vector": [1.5, 2.0]}')
-    except _UNREADABLE as error:
+    except UNREADABLE as error:
         faults.add(
             [place], "malformed", f"the value is not valid JSON: {str(error).removeprefix('JSON is malformed: ')}"
         )
@@ -146,6 +168,7 @@ def _unpack(objects: list[Any], texts: Sequence[Text], places: Ints, faults: Fau
     return point_texts, np.array(point_places, np.int64)
 
 
+@cache
 def _prefixes(path: str) -> list[str]:
     return list(accumulate(path.split("."), "{}.{}".format))
 

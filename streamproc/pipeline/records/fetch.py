@@ -12,7 +12,16 @@ from streamproc.engine.messages import Batch
 from streamproc.methods.arrays import Ints
 
 RejectCode = Literal[
-    "too_large", "too_deep", "malformed", "missing_field", "wrong_length", "bad_number", "bad_id", "bad_time", "schema"
+    "too_large",
+    "too_deep",
+    "malformed",
+    "missing_field",
+    "wrong_length",
+    "bad_number",
+    "bad_id",
+    "bad_time",
+    "schema",
+    "unsupported",
 ]
 REJECT_CODES: tuple[str, ...] = get_args(RejectCode)
 

@@ -1,6 +1,7 @@
 """What names a point: fields of its value, its record's key, or its position in the topic."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -8,14 +9,15 @@ import msgspec
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Ints
-from streamproc.pipeline.records.documents import Documents
+from streamproc.pipeline.records.documents import Documents, Layers, look_up
 from streamproc.pipeline.records.fetch import Fetch
-from streamproc.pipeline.records.layout import join_id
+from streamproc.pipeline.records.layout import Layout, join_id
 from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Fault, Faults
 
 
-def read_names(documents: Documents, fields: tuple[str, ...], faults: Faults) -> Sequence[bytes | None]:
+def read_names(documents: Documents, layout: Layout, faults: Faults) -> Sequence[bytes | None]:
     """The id that each document gives itself; None where that is left to its record."""
+    fields = layout.id_fields
     columns = [documents.column(path) for path in fields]
     if len(columns) == 1 and set(map(type, columns[0])) <= {str, int}:
         return list(map(str.encode, map(str, columns[0])))
@@ -28,11 +30,19 @@ def read_names(documents: Documents, fields: tuple[str, ...], faults: Faults) ->
 
     def name(row: int) -> bytes | None:
         values = [column[row] for column in columns]
-        if fields and (values.count(None) < len(values) or not documents.is_standard(row)):
+        if fields and (None not in values or not documents.is_standard(row, layout.keep)):
             return join_id(list(map(spell_id, fields, values))).encode()
         return spell_id("id", own[row]).encode() if packed[row] and own[row] is not None else None
 
     return faults.attempt(name, range(len(own)), documents.places)
+
+
+def name_in(layers: Layers | None, fields: tuple[str, ...]) -> bytes | None:
+    """The id of a change event's row; None unless it has all of the fields."""
+    if layers and fields:
+        with suppress(Fault):
+            return join_id([spell_id(path, look_up(layers, path)) for path in fields]).encode() or None
+    return None
 
 
 def position_name(fetch: Fetch, place: int) -> bytes:
@@ -43,21 +53,19 @@ def position_name(fetch: Fetch, place: int) -> bytes:
     return b"%b:%d" % (name, fetch.generation) if fetch.generation else name
 
 
-def checked_ids(names: Sequence[bytes], places: Ints, faults: Faults) -> Texts:
-    ids = Texts.from_bytes(names)
+def check_ids(ids: Texts, names: Sequence[bytes], places: Ints, faults: Faults) -> None:
     lengths = ids.lengths()
     faults.add(places[lengths == 0], "bad_id", "the id is empty")
     faults.add(places[lengths > MAX_ID_BYTES], "bad_id", f"the id is longer than {MAX_ID_BYTES} bytes")
     if ids.data.max(initial=0) > 127:
         faults.attempt(_require_text, names, places)
-    return ids
 
 
 def _require_text(name: bytes) -> None:
     try:
         name.decode()
     except UnicodeDecodeError:
-        raise Fault("bad_id", "the id is not UTF-8 text; for such keys use --id FIELD or --id offset") from None
+        raise Fault("bad_id", "the id is not UTF-8 text") from None
 
 
 def spell_id(path: str, value: Any) -> str:

@@ -59,10 +59,19 @@ class Rows(msgspec.Struct, frozen=True, eq=False):
     times: Floats  # NaN where the point has no time of its own
     names: Sequence[bytes | None]  # None where the value does not name its point
     kept: Texts
+    deleted: Bools
 
     @classmethod
-    def unnamed(cls, places: Ints, vectors: Floats) -> "Rows":
-        return cls(places, vectors, np.full(len(places), np.nan), [None] * len(places), Texts.blank(len(places)))
+    def deletes(cls, places: Ints, names: Sequence[bytes | None], dimensions: int) -> "Rows":
+        count = len(places)
+        return cls(
+            places,
+            np.zeros((count, dimensions)),
+            np.full(count, np.nan),
+            names,
+            Texts.blank(count),
+            np.ones(count, np.bool_),
+        )
 
     @classmethod
     def in_log_order(cls, parts: Sequence["Rows"]) -> "Rows":
@@ -78,6 +87,7 @@ class Rows(msgspec.Struct, frozen=True, eq=False):
             np.concatenate([part.times for part in parts])[order],
             pick(names, order),
             Texts.concatenate([part.kept for part in parts]).take(order),
+            np.concatenate([part.deleted for part in parts])[order],
         )
 
 

@@ -39,7 +39,7 @@ class Process:
 
     def run(self, server: WebServer) -> None:
         """Work until SIGTERM or SIGINT. Threads may be left waiting for Kafka, so end the process afterwards."""
-        connection, registry = self._connection, open_registry(self._connection)
+        connection, registry = self._connection, open_registry(self._connection, self._config.topics.points)
         connection.check(await_start=_BROKER_START_SECONDS)
         config = prepare_topics(connection, self._config)
         server.connect(

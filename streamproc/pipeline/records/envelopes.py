@@ -1,0 +1,67 @@
+"""Kafka Connect's `schema`/`payload` wrapper and Debezium's change events, which hold the row further in."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from streamproc.pipeline.records.documents import UNREADABLE, Layers, Text, without_non_finite
+from streamproc.pipeline.records.rows import Fault
+
+_WRAPPER = {"schema", "payload"}
+_NOT_ROWS = {
+    "t": "a truncate event does not name its rows, so their points stay; delete them, or use `streamproc reset`",
+    "m": "a message event holds no row",
+}
+_split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class Change(NamedTuple):
+    new: Layers | None  # None for a delete
+    old: Layers | None  # as `new`, with the former row in its place; None if the record does not have that
+
+
+def read_change(text: Text) -> Change | None:
+    """None for any other JSON. Raises Fault for an event that is not about one row."""
+    try:
+        fields = _split(without_non_finite(bytes(text)))
+        wrapped = fields.keys() == _WRAPPER
+        if not (wrapped or "op" in fields):
+            return None
+        body = msgspec.json.decode(fields["payload"]) if wrapped else _decoded(fields)
+    except UNREADABLE:
+        return None
+    if body is None:  # a tombstone, as some converters write it
+        return Change(None, None)
+    if type(body) is not dict:
+        return None
+
+    def layers(*inner: dict[str, Any]) -> Layers:
+        return (*inner, {"payload": inner[-1]}) if wrapped else inner
+
+    op, before, after = body.get("op"), body.get("before"), body.get("after")
+    if op in ("t", "m") and type(body.get("source")) is dict:
+        raise Fault("unsupported", _NOT_ROWS[op])
+    old = layers(before, body | {"after": before}) if type(before) is dict else None
+    if op == "d" and ("before" in body or "after" in body):
+        return Change(None, old)
+    if op in ("c", "r", "u") and type(after) is dict:
+        return Change(layers(after, body), old)
+    return Change(layers(body), None) if wrapped else None
+
+
+def is_wrapper(value: Any) -> bool:
+    return type(value) is dict and value.keys() == _WRAPPER
+
+
+def column_name(path: str) -> str:
+    """What the row itself calls the field at this path."""
+    return path.removeprefix("payload.").removeprefix("after.")
+
+
+def reach_into_envelopes(paths: Iterable[str]) -> bool:
+    return any(path.split(".")[0] in ("payload", "after", "before") for path in paths)
+
+
+def _decoded(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
+    return {name: msgspec.json.decode(raw) for name, raw in fields.items()}
