@@ -6,6 +6,7 @@ An entry is 0, or 31 bits of hash above `slot + 1`. The hash's top bits choose t
 import numpy as np
 
 from streamproc.engine.messages import NO_LABEL, UNSTAMPED
+from streamproc.engine.pages import moved, release, reserve
 from streamproc.engine.points import (
     DEAD,
     FIRST_FREE,
@@ -19,35 +20,41 @@ from streamproc.engine.points import (
     USED,
     Points,
     mark_rewritten,
+    slot_bytes,
     with_slots,
 )
-from streamproc.engine.texts import Texts, murmur2
-from streamproc.methods.arrays import Bytes, Ints, as_int, inlined, step
+from streamproc.engine.texts import Texts, copy_bytes, murmur2
+from streamproc.methods.arrays import Bools, Bytes, Ints, as_int, inlined, step
 
 LOOKAHEAD = 256  # ids
+STALE_SHARE = 1 / 6  # of a shard's bytes, which text that was replaced or deleted may add
 _SLOT_BITS = 0xFFFFFFFF
 
 
 def with_room(points: Points, count: int, text_bytes: int) -> Points:
-    """The same points, able to take `count` new ids with this much text."""
+    """The same points, able to take `count` new ids with this much text. Those given must not be used again."""
     points = with_text_room(with_slots(points, int(points.tally[NAMED]) + count), text_bytes)
     size = len(points.table)
     while 0.7 * size < points.tally[NAMED] + count:
         size *= 2
     if size == len(points.table):
         return points
-    grown = points._replace(table=np.zeros(size, np.int64))
+    grown = points._replace(table=reserve((size,), np.int64, 8 * size))
     _copy_entries(points.table, grown.table)
     return grown
 
 
 def with_text_room(points: Points, text_bytes: int) -> Points:
-    if points.tally[TEXT_USED] + text_bytes <= len(points.text):
+    tally = points.tally
+    # In proportion to the slots too, which keeps sorting them rare, even when few of them are in use.
+    allowed = int(STALE_SHARE * (tally[TEXT_LIVE] + tally[NAMED] * slot_bytes(points)) + tally[USED])
+    if tally[TEXT_USED] - tally[TEXT_LIVE] > allowed:
+        _compact_text(points, np.argsort(points.records["text"][: tally[USED]]))
+        release(points.text, int(tally[TEXT_USED]) + allowed + text_bytes, len(points.text))
+    needed = int(tally[TEXT_USED]) + text_bytes
+    if needed <= len(points.text):
         return points
-    # Room in proportion to the slots keeps the scan below rare, even when few of them are in use.
-    text = np.zeros(2 * (points.tally[TEXT_LIVE] + text_bytes) + points.tally[USED], np.uint8)
-    _compact_text(points, text)
-    return points._replace(text=text)
+    return points._replace(text=moved(points.text, 2 * needed, tally[TEXT_USED]))
 
 
 def find_slots(points: Points, ids: Texts) -> Ints:
@@ -56,10 +63,11 @@ def find_slots(points: Points, ids: Texts) -> Ints:
     return slots
 
 
-def texts_of(points: Points, slots: Ints) -> tuple[Texts, Texts]:
-    """The slots' ids and kept bytes."""
+def texts_of(points: Points, slots: Ints, with_kept: Bools | bool = True) -> tuple[Texts, Texts]:
+    """The slots' ids, and the kept bytes of those that `with_kept` marks."""
     starts, id_lengths, kept_lengths = np.empty((3, len(slots)), np.int64)
     _locate_texts(points, slots, starts, id_lengths, kept_lengths)
+    kept_lengths *= with_kept
     return Texts.gather(points.text, starts, id_lengths), Texts.gather(points.text, starts + id_lengths, kept_lengths)
 
 
@@ -124,13 +132,14 @@ def claim_slot(points: Points, hashed: int) -> int:
 def write_text(
     points: Points, slot: int, ids: Bytes, id_bounds: Ints, kept: Bytes, kept_bounds: Ints, row: int
 ) -> None:
-    point, start = points.records[slot], points.tally[TEXT_USED]
+    point = points.records[slot]
     id_length, kept_length = id_bounds[row + 1] - id_bounds[row], kept_bounds[row + 1] - kept_bounds[row]
-    for at in range(id_length):
-        points.text[start + at] = ids[id_bounds[row] + at]
-    for at in range(kept_length):
-        points.text[start + id_length + at] = kept[kept_bounds[row] + at]
-    points.tally[TEXT_USED] += id_length + kept_length
+    start = point["text"]
+    if id_length + kept_length > _text_length(points, slot):
+        start = points.tally[TEXT_USED]
+        points.tally[TEXT_USED] += id_length + kept_length
+    copy_bytes(ids, id_bounds[row], points.text, start, id_length)
+    copy_bytes(kept, kept_bounds[row], points.text, start + id_length, kept_length)
     points.tally[TEXT_LIVE] += id_length + kept_length - _text_length(points, slot)
     point["text"], point["id_length"], point["kept_length"] = start, id_length, kept_length
 
@@ -204,12 +213,12 @@ def _copy_entries(index: Ints, grown: Ints) -> None:
 
 
 @step
-def _compact_text(points: Points, text: Bytes) -> None:
+def _compact_text(points: Points, slots: Ints) -> None:
+    """Close the gaps in place. The slots come in the order of their text."""
     used = 0
-    for slot in range(points.tally[USED]):
+    for slot in slots:
         point, length = points.records[slot], _text_length(points, slot)
-        for at in range(length):
-            text[used + at] = points.text[point["text"] + at]
+        copy_bytes(points.text, point["text"], points.text, used, length)
         point["text"] = used
         used += length
     points.tally[TEXT_USED] = used

@@ -16,12 +16,14 @@ from streamproc.engine.id_index import index_all, texts_of, with_text_room, writ
 from streamproc.engine.landmarks import mark_cells
 from streamproc.engine.leaf_classes import classify_afresh
 from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.pages import reserve
 from streamproc.engine.points import (
     DEAD,
     FREE,
     GRAVES,
     LIVE,
     LIVE_COUNT,
+    NAMED,
     NONE,
     REWRITTEN,
     UNPUBLISHED,
@@ -38,6 +40,7 @@ from streamproc.methods.tree import regrow
 
 POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
 CELL_COLUMNS = ("uid", "origin", "membership", "halo", "label", "nearest", "kind")
+ROW_BYTES = 51  # stored for a slot, apart from its vector and text
 PART_OVERHEAD = 16384  # bytes that a part counts for at least, so that many tiny parts are swept too
 
 
@@ -88,8 +91,11 @@ class Journal:
             progress.sweep_start, progress.sweep_slot, progress.sweep_bytes = progress.number, 0, 0
             differs[:] = True
         if progress.sweep_start != NONE:
-            slot_bytes = 64 + 8 * points.vectors.shape[1]
-            length = 2 * len(whole) + (32 * len(touched) + 8 * PART_OVERHEAD) // slot_bytes + 1
+            # By bytes, as a deleted point's row is far smaller than those that the sweep passes.
+            row_bytes = state_bytes // max(1, int(points.tally[NAMED])) + 1
+            live = int(np.count_nonzero(points.records["state"][whole] == LIVE))
+            others = ROW_BYTES * (len(whole) - live) + 16 * len(touched) + 4 * PART_OVERHEAD
+            length = 2 * (live + others // max(ROW_BYTES, row_bytes)) + 1
             start, progress.sweep_slot = progress.sweep_slot, min(progress.sweep_slot + length, int(points.tally[USED]))
             whole = np.union1d(whole, np.arange(start, progress.sweep_slot))
         return gather_rows(points, cells, whole, touched, np.flatnonzero(differs))
@@ -98,7 +104,7 @@ class Journal:
         """Count a part in. Returns its number."""
         progress = self.progress
         size = PART_OVERHEAD + rows.vectors.nbytes + rows.touched.nbytes + len(rows.ids.data) + len(rows.kept.data)
-        size += 51 * len(rows.slots) + CELL.itemsize * len(rows.cells)
+        size += ROW_BYTES * len(rows.slots) + CELL.itemsize * len(rows.cells)
         progress.needed_bytes += size
         progress.sweep_bytes += size
         if progress.sweep_start != NONE and progress.sweep_slot == points.tally[USED]:
@@ -111,11 +117,12 @@ class Journal:
 def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, changed_cells: Ints) -> Rows:
     records = points.records
     columns = {name: records[name][whole] for name in POINT_COLUMNS}
-    vectors = points.vectors.take(whole[columns["state"] == LIVE], axis=0)
+    live = columns["state"] == LIVE
+    vectors = points.vectors.take(whole[live], axis=0)
     return Rows(
         whole.astype(np.int32),
         columns,
-        *texts_of(points, whole),
+        *texts_of(points, whole, with_kept=live),
         narrowed(vectors),
         np.array([touched, records["cell"][touched], records["label"][touched]], np.int32),
         changed_cells,
@@ -141,7 +148,8 @@ def scatter_rows(points: Points, cells: Cells, rows: Rows) -> Points:
 
 def rebuild(points: Points, cells: Cells) -> Points:
     named = int(np.count_nonzero(points.records["state"][: points.tally[USED]] != FREE))
-    points = points._replace(table=np.zeros(max(16, 1 << int(named / 0.7).bit_length()), np.int64))
+    size = max(16, 1 << int(named / 0.7).bit_length())
+    points = points._replace(table=reserve((size,), np.int64, 8 * size))
     index_all(points)
     cells.records["head"] = NONE
     _gather_members(points, cells)

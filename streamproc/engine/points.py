@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamproc.engine.pages import moved, reserve
 from streamproc.methods.arrays import Bytes, Floats, Int32s, Ints, Records, inlined
 
 NONE = -1
@@ -54,17 +55,15 @@ def new_points(dimensions: int) -> Points:
 
 
 def with_slots(points: Points, count: int) -> Points:
-    """The same points with room for `count` slots. Unused room is never touched, so it takes no memory."""
+    """The same points with room for `count` slots. The points given must not be used again."""
     if count <= len(points.records):
         return points
     growth = 8 if points.vectors.nbytes + points.records.nbytes < CHEAP_ADDRESS_SPACE else 2
     size, used = max(count, growth * len(points.records)), points.tally[USED]
-    records, vectors = np.zeros(size, POINT), np.zeros((size, points.vectors.shape[1]))
-    queues = np.zeros((3, size), np.int32)
-    records[:used].view(np.uint8)[:] = points.records[:used].view(np.uint8)
-    vectors[:used] = points.vectors[:used]
+    records, vectors = moved(points.records, size, used), moved(points.vectors, size, used)
+    queues = reserve((3, size), np.int32)
     for queue in (UNPUBLISHED, UNSAVED, GRAVES):
-        queues[queue, : points.tally[queue]] = queued(points, queue)
+        queues[queue, : points.tally[queue]] = points.queues[queue, : points.tally[queue]]
     return points._replace(records=records, vectors=vectors, queues=queues)
 
 
@@ -76,10 +75,13 @@ def slots_in(points: Points, state: int) -> Ints:
     return np.flatnonzero(points.records["state"][: points.tally[USED]] == state)
 
 
+def slot_bytes(points: Points) -> int:
+    return int(POINT.itemsize + 8 * points.vectors.shape[1] + 8 + 16)  # with two queues and the id table
+
+
 def bytes_in_use(points: Points) -> int:
     """Freed slots are left out, since new points take them first."""
-    slot = POINT.itemsize + 8 * points.vectors.shape[1] + 8 + 16  # the record, the vector, two queues, and the id table
-    return int(points.tally[NAMED] * slot + points.tally[TEXT_LIVE])
+    return int(points.tally[NAMED] * slot_bytes(points) + points.tally[TEXT_LIVE])
 
 
 @inlined

@@ -80,6 +80,14 @@ class Texts(msgspec.Struct, frozen=True, eq=False):
 
 
 @inlined
+def copy_bytes(source: Bytes, start: int, target: Bytes, place: int, length: int) -> None:
+    """First byte first, so that within one array the target may overlap the source from below."""
+    for at in range(length):
+        # An index that cannot be negative lets the loop vectorise.
+        target[np.uint64(place + at)] = source[np.uint64(start + at)]
+
+
+@inlined
 def murmur2(data: Bytes, start: int, stop: int) -> int:
     """Kafka's 32-bit hash of `data[start:stop]`, unsigned."""
     multiplier, low = 0x5BD1E995, 0xFFFFFFFF
@@ -123,5 +131,4 @@ def _drop_separators(data: Bytes, bounds: Ints) -> None:
 @step
 def _gather(data: Bytes, starts: Ints, bounds: Ints, gathered: Bytes) -> None:
     for row in range(len(starts)):
-        for at in range(bounds[row + 1] - bounds[row]):
-            gathered[bounds[row] + at] = data[starts[row] + at]
+        copy_bytes(data, starts[row], gathered, bounds[row], bounds[row + 1] - bounds[row])
