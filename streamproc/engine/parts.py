@@ -139,7 +139,8 @@ def scatter_rows(points: Points, cells: Cells, rows: Rows) -> Points:
     points.records["cell"][touched], points.records["label"][touched] = touched_cells, touched_labels
     for name in POINT_COLUMNS:
         points.records[name][slots] = rows.columns[name]
-    points.vectors[slots[rows.columns["state"] == LIVE]] = rows.vectors
+    if len(rows.vectors):  # an app that never stored a point may have had other dimensions
+        points.vectors[slots[rows.columns["state"] == LIVE]] = rows.vectors
     _write_texts(points, slots, rows.ids.data, rows.ids.bounds, rows.kept.data, rows.kept.bounds)
     for name in CELL_COLUMNS:
         cells.records[name][rows.cells] = rows.cell_columns[name]
