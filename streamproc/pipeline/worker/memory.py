@@ -1,38 +1,43 @@
 """The memory budget. A worker that reaches it pauses its input, and never evicts a point unasked."""
 
-import logging
+import ctypes
+import platform
 from pathlib import Path
 
 import psutil
 
-_WARNING_SHARE = 0.8
+FIXED_BYTES = 400_000_000  # the interpreter, the kernels and the clients' queues
+PEAK_FACTOR = 1.5  # on the state, for replaced text, checkpoints and merges
+_LEAST_DEFAULT = 16_000_000
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_REMEDY = "Expire points with --window or --max-points, raise --max-memory, or add workers"
-
-log = logging.getLogger(__name__)
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
 
 
-def default_budget() -> int:
-    """Half of the machine or container, which leaves room for arrays to grow and for a restore."""
+def default_budget(available: int) -> int:
+    """Half of what is available, or less where the worker's peak would not fit beside that."""
+    return max(_LEAST_DEFAULT, min(available // 2, int((available - FIXED_BYTES) / PEAK_FACTOR)))
+
+
+def available_memory() -> int:
+    """Of the machine, or of the container if that has less."""
     limits = [Path(name).read_text().strip() for name in _CONTAINER_LIMITS if Path(name).exists()]
-    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())]) // 2
+    return min([psutil.virtual_memory().total, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def limit_allocator() -> None:
+    """glibc would keep up to 64 MB of freed memory for each thread. Call this before threads start."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in (_M_ARENA_MAX, 1), (_M_MMAP_THRESHOLD, 4 << 20), (_M_TRIM_THRESHOLD, 16 << 20):
+            ctypes.CDLL(None).mallopt(option, value)
 
 
 class MemoryBudget:
     def __init__(self, limit: int | None) -> None:
-        self.limit, self.used = limit or default_budget(), 0
+        self.limit, self.used = limit or default_budget(available_memory()), 0
 
     @property
     def full(self) -> bool:
         return self.used >= self.limit
 
     def measure(self, used: int) -> None:
-        """Logs each threshold as it is crossed."""
-        before, self.used = self.used, used
-        share = f"{used / 1e6:,.1f} MB of --max-memory {self.limit / 1e6:,.1f} MB"
-        if before < _WARNING_SHARE * self.limit <= used:
-            log.warning("State has passed 80%% of its budget, at %s. %s", share, _REMEDY)
-        if before < self.limit <= used:
-            log.error("Input is paused, as state takes %s. %s", share, _REMEDY)
-        elif used < self.limit <= before:
-            log.info("Input goes on, as state takes %s", share)
+        self.used = used
