@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamproc.engine import codec
+from streamproc.engine.clock import stream_times
 from streamproc.engine.inputs import checked_ids, checked_times, checked_vectors
 from streamproc.engine.merger import Merger
-from streamproc.engine.messages import NO_LABEL, OUTLIER, Batch, Cluster, Event, LabelChanges, deletes, upserts
+from streamproc.engine.messages import NO_LABEL, OUTLIER, Batch, Cluster, Event, Intake, LabelChanges, deletes, upserts
 from streamproc.engine.predictor import Predictor
 from streamproc.engine.settings import FIXED, Settings
 from streamproc.engine.shard import Shard
@@ -94,6 +95,17 @@ class StreamClusterer(Estimator):
     def advice(self) -> list[str]:
         """The last refresh's warnings, each naming a setting to change."""
         return list(self._merger.statistics.advice) if self._merger else []
+
+    @property
+    def intake(self) -> Intake:
+        """How many upserts and deletes have come, and how many had no effect, by cause."""
+        return sum((shard.intake for shard in self._shards), Intake())
+
+    @property
+    def clock(self) -> float | None:
+        """The event time, in seconds, that the window is measured from."""
+        now = max((shard.clock for shard in self._shards), default=-np.inf)
+        return now if now > -np.inf else None
 
     @property
     def n_points(self) -> int:
@@ -211,6 +223,7 @@ class StreamClusterer(Estimator):
             model._shards = [Shard.restore(settings, dimensions, at, [data]) for at, data in enumerate(saved.shards)]
             model._merger = Merger.restore(settings, dimensions, saved.merger)
             model._merger.predictor = saved.predictor
+            model._share_clock(settings)
         model.set_params(**changed)._follow_settings()
         return model
 
@@ -235,6 +248,7 @@ class StreamClusterer(Estimator):
             self._merger.settings = settings
             for shard in self._shards:
                 shard.set_limits(settings)
+            self._share_clock(settings)
         self._settings = settings
 
     def _owners(self, ids: Texts) -> Iterator[tuple[Shard, Ints]]:
@@ -244,6 +258,10 @@ class StreamClusterer(Estimator):
     def _apply(self, batch: Batch) -> None:
         for shard, rows in self._owners(batch.ids):
             shard.apply(batch if len(rows) == len(batch) else batch.take(rows))
-        clock = max(shard.clock for shard in self._shards)
-        for shard in self._shards:
-            shard.advance_clock(clock)
+        self._share_clock(self._settings)
+
+    def _share_clock(self, settings: Settings) -> None:
+        if settings.window is not None and len(self._shards) > 1:
+            times = stream_times([shard.witnesses for shard in self._shards], settings.window)
+            for shard, time in zip(self._shards, times, strict=True):
+                shard.advance_clock(time)

@@ -3,9 +3,10 @@
 import numpy as np
 
 from streamproc.engine.cells import Cells
-from streamproc.engine.clock import YEAR, Clock
+from streamproc.engine.clock import Clock
+from streamproc.engine.id_index import texts_of
 from streamproc.engine.intake import kill
-from streamproc.engine.messages import UNSTAMPED
+from streamproc.engine.messages import UNSTAMPED, Batch, Intake, StreamTime
 from streamproc.engine.points import ARRIVALS, LIVE, LIVE_COUNT, NONE, Points, slots_in
 from streamproc.engine.settings import Settings
 from streamproc.methods.arrays import Ints, Records, as_int, inlined, step
@@ -18,9 +19,8 @@ class Expiry:
 
     def __init__(self, shard: int) -> None:
         self.shard = shard
-        self.window: float | None = None
         self.capacity: int | None = None
-        self.clock = Clock()
+        self.clock: Clock | None = None  # only with a window
         self._heap, self._size = np.zeros(0, _ENTRY), 0
 
     @property
@@ -28,46 +28,79 @@ class Expiry:
         return self._size * _ENTRY.itemsize
 
     @property
-    def _is_off(self) -> bool:
-        return self.window is None and self.capacity is None
+    def now(self) -> float:
+        return max(self.clock.own, self.clock.told) if self.clock else -np.inf
 
-    def admit(self, points: Points, slots: Ints) -> None:
-        """Note the upserts that went to these slots."""
+    @property
+    def _cutoff(self) -> float:
+        return self.clock.own - self.clock.window if self.clock else -np.inf
+
+    @property
+    def _is_off(self) -> bool:
+        return self.clock is None and self.capacity is None
+
+    def admit(self, points: Points, cells: Cells, batch: Batch, start: int, slots: Ints) -> Intake:
+        """Note the rows from `start` on, whose upserts went to these slots, and expire. Counts the late."""
         if self._is_off:
-            return
-        self._watch(points, slots)
+            return Intake()
         if self._size + len(slots) > len(self._heap):
             self._rebuild(points, len(slots))
         else:
             self._size = _push_all(self._heap, self._size, points, slots)
+        rows, old_cutoff = np.flatnonzero(slots != NONE), self._cutoff
+        self.watch(batch, start + rows)
+        states = points.records["state"]
+        rows = rows[states[slots[rows]] == LIVE]
+        self.expire(points, cells)
+
+        # A batch may span many windows. A row that merely had its turn in it is not late; one outlived by an earlier is.
+        stays, times = states[slots[rows]] == LIVE, batch.times[start + rows]
+        if self.clock:
+            self.clock.suspects += int(np.count_nonzero(stays & (times < self.clock.told - self.clock.window)))
+        if stays.all():
+            return Intake()
+        earlier_stays = np.maximum.accumulate(stays) | (points.tally[LIVE_COUNT] > np.count_nonzero(stays))
+        late = ~stays & (earlier_stays | (times < old_cutoff))
+        expired = int(np.count_nonzero(late & (times < self._cutoff)))
+        return Intake(expired=expired, displaced=int(np.count_nonzero(late)) - expired)
+
+    def watch(self, batch: Batch, rows: Ints) -> None:
+        if self.clock:
+            self.clock.watch(batch.ids, rows, batch.times, batch.stamps)
+
+    def follow(self, points: Points, cells: Cells, time: StreamTime) -> Intake:
+        """Expire by the whole stream's time. Counts the rows that turn out to have come late."""
+        if self.clock is None:
+            return Intake()
+        self.clock.follow(time)
+        gone = self._expire_before(points, cells, self.now - self.clock.window)
+        late, self.clock.suspects = min(gone, self.clock.suspects), 0
+        return Intake(expired=late)
 
     def set_limits(self, settings: Settings, points: Points) -> None:
         """A window that is new to the points starts from their own times."""
         total, shards = settings.max_points, settings.shards
         self.capacity = None if total is None else total // shards + (self.shard < total % shards)
-        self.window = settings.window
+        if settings.window is None:
+            self.clock = None
+        elif self.clock:
+            self.clock.resize(float(settings.window))
+        else:
+            self.clock, slots = Clock.start(float(settings.window), shards), slots_in(points, LIVE)
+            times, stamps = points.records["time"][slots], points.records["stamp"][slots]
+            self.clock.watch(texts_of(points, slots)[0], np.argsort(_recency(points, slots)), times, stamps)
         if not self._is_off:
             self._rebuild(points, 0)
-        if self.window is None:
-            self.clock = Clock()
-        else:
-            slots, self.clock = slots_in(points, LIVE), Clock(self.clock.now)
-            self._watch(points, slots[np.argsort(_recency(points, slots))])
 
-    def expire(self, points: Points, cells: Cells) -> bool:
-        """Delete the points that are too old or too many. Says whether there were any."""
-        if self._is_off:
-            return False
-        before = points.tally[LIVE_COUNT]
-        cutoff = -np.inf if self.window is None else self.clock.now - self.window
-        self._size = _expire(self._heap, self._size, points, cells, cutoff, self.capacity or int(before))
-        return bool(points.tally[LIVE_COUNT] < before)
+    def expire(self, points: Points, cells: Cells) -> None:
+        """Delete the points that are too old or too many."""
+        if not self._is_off:
+            self._expire_before(points, cells, self._cutoff)
 
-    def _watch(self, points: Points, slots: Ints) -> None:
-        if self.window is not None:
-            slots = slots[slots != NONE]
-            times, stamps = points.records["time"][slots], points.records["stamp"][slots]
-            self.clock.watch(times[(stamps <= 0) | (times < stamps / 1000 + YEAR)], self.window, points)
+    def _expire_before(self, points: Points, cells: Cells, cutoff: float) -> int:
+        before = int(points.tally[LIVE_COUNT])
+        self._size = _expire(self._heap, self._size, points, cells, cutoff, self.capacity or before)
+        return before - int(points.tally[LIVE_COUNT])
 
     def _rebuild(self, points: Points, room: int) -> None:
         slots = slots_in(points, LIVE)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
@@ -61,4 +62,4 @@ def checked_times(timestamps: ArrayLike | None, count: int, settings: Settings, 
         raise ValueError("timestamps must be finite numbers of seconds, or datetimes")
     if given.shape not in ((), (count,)):
         raise ValueError(f"there are {count} points, but timestamps has the shape {given.shape}")
-    return np.broadcast_to(given, count).astype(np.float64)
+    return epoch_seconds(np.broadcast_to(given, count).astype(np.float64))

@@ -2,6 +2,7 @@
 
 from streamproc.engine.cells import Cells, remove_member
 from streamproc.engine.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
+from streamproc.engine.messages import NO_LABEL
 from streamproc.engine.points import (
     ARRIVALS,
     DEAD,
@@ -17,6 +18,8 @@ from streamproc.engine.points import (
 )
 from streamproc.methods.arrays import Bools, Bytes, Floats, Int32s, Ints, as_int, inlined, step
 from streamproc.methods.neighbours import squared_distance
+
+RESTATED = 1 << 4  # a point's flag: its kept bytes are not those of its published label
 
 
 @inlined
@@ -58,8 +61,12 @@ def apply_revisions(
     stamps: Ints,
     sources: Int32s,
     slots: Ints,
-) -> None:
-    """Leaves in `slots` where each upsert went, and NONE for other rows."""
+) -> tuple[int, int, int]:
+    """Leaves in `slots` where each upsert went, and NONE for other rows.
+
+    Returns how many rows were overtaken, deleted an unknown id, and changed published kept bytes.
+    """
+    overtaken = unknown = restated = 0
     for row in range(len(slots)):
         if row % LOOKAHEAD == 0:
             hash_ahead(points, ids, id_bounds[row:], slots[row : row + LOOKAHEAD])
@@ -67,13 +74,19 @@ def apply_revisions(
         slot = find(points, hashed, ids, id_bounds[row], id_bounds[row + 1])
         if slot == NONE:
             slot = claim_slot(points, hashed)
+            unknown += int(deleted[row])
         elif _is_overtaken(points, slot, stamps[row], deleted[row], sources[row]):
+            overtaken += 1
             continue
         point, length = points.records[slot], kept_bounds[row + 1] - kept_bounds[row]
         kept_start = point["text"] + as_int(point["id_length"])
         same_length = point["id_length"] > 0 and point["kept_length"] == length
         if not (same_length and same_bytes(points.text, kept_start, kept, kept_bounds[row], length)):
             write_text(points, slot, ids, id_bounds, kept, kept_bounds, row)
+            if point["label"] != NO_LABEL:
+                point["flags"] |= RESTATED
+                enqueue(points, UNPUBLISHED, slot)
+                restated += 1
         point["stamp"], point["source"] = stamps[row], sources[row]
         if deleted[row]:
             kill(points, cells, slot)
@@ -88,3 +101,4 @@ def apply_revisions(
         point["state"], point["time"], point["arrival"] = LIVE, times[row], points.tally[ARRIVALS]
         mark_rewritten(points, slot)
         slots[row] = slot
+    return overtaken, unknown, restated

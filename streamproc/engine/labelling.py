@@ -5,10 +5,11 @@ import numpy as np
 
 from streamproc.engine.cells import UNUSED, Cells, republish
 from streamproc.engine.id_index import find_slots, texts_of
+from streamproc.engine.intake import RESTATED
 from streamproc.engine.landmarks import label_by_landmarks, mark_cells, mark_model
 from streamproc.engine.leaf_classes import classify_afresh
 from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
-from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue
+from streamproc.engine.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue, queued
 from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Floats, Int32s, Ints, as_int, step
 
@@ -42,11 +43,14 @@ def apply_model(points: Points, cells: Cells, model: Model) -> None:
 
 
 def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelChanges:
-    """Up to `limit` changes, now marked as published. The newest come first, so a relabelling does not delay input."""
+    """Up to `limit` changes, now marked as published.
+
+    Half are the oldest, so that none starves, and half the newest, so that a relabelling does not hold up new points.
+    """
     room = min(limit, int(points.tally[UNPUBLISHED]))
     slots, previous = np.empty(room, np.int64), np.empty(room, np.int32)
-    first = _publish(points, cells, slots, previous)
-    slots, previous = slots[first:], previous[first:]
+    count = _publish(points, cells, slots, previous)
+    slots, previous = slots[:count], previous[:count]
     cluster, nearest = np.empty((2, len(slots)), np.int32)
     membership = np.empty(len(slots))
     _read_labels(points, cells, slots, True, cluster, nearest, membership)
@@ -54,10 +58,24 @@ def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelC
     return LabelChanges(ids, cluster, previous, nearest, membership, kept, model)
 
 
+def restated_slots(points: Points) -> Ints:
+    """The points whose label waits to be published again, with other kept bytes."""
+    slots = queued(points, UNPUBLISHED)
+    restated: Ints = slots[points.records["flags"][slots] & RESTATED != 0]
+    return restated
+
+
 def look_up(points: Points, cells: Cells, ids: Texts, published: bool, model: int) -> LabelChanges:
     found, slots = LabelChanges.unknown(ids, model), find_slots(points, ids)
     _read_labels(points, cells, slots, published, found.cluster, found.nearest, found.membership)
     return msgspec.structs.replace(found, kept=texts_of(points, slots)[1]) if published else found
+
+
+@step
+def restate(points: Points, slots: Ints) -> None:
+    for slot in slots:
+        points.records[slot]["flags"] |= RESTATED
+        enqueue(points, UNPUBLISHED, slot)
 
 
 @step
@@ -76,18 +94,24 @@ def _republish_by_scan(points: Points, cells: Cells) -> None:
 
 @step
 def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int:
-    """Fills the outputs from the back, and returns the first row filled."""
-    row = len(slots)
-    while row > 0 and points.tally[UNPUBLISHED] > 0:
-        points.tally[UNPUBLISHED] -= 1
-        slot = as_int(points.queues[UNPUBLISHED, points.tally[UNPUBLISHED]])
+    """Returns how many rows of the outputs it filled."""
+    queue, front, back, row = points.queues[UNPUBLISHED], 0, points.tally[UNPUBLISHED], 0
+    takes_all = back <= len(slots)
+    while row < len(slots) and front < back:
+        if takes_all or 2 * row < len(slots):
+            slot, front = as_int(queue[front]), front + 1
+        else:
+            slot, back = as_int(queue[back - 1]), back - 1
         point = points.records[slot]
-        point["flags"] &= ~(1 << UNPUBLISHED)
         label = cells.records[point["cell"]]["label"] if point["state"] == LIVE else NO_LABEL
-        if label != point["label"]:
-            row -= 1
+        if label != point["label"] or (label != NO_LABEL and point["flags"] & RESTATED):
             slots[row], previous[row], point["label"] = slot, point["label"], label
+            row += 1
             enqueue(points, UNSAVED, slot)
+        point["flags"] &= ~(RESTATED | 1 << UNPUBLISHED)
+    for place in range(front, back):
+        queue[place - front] = queue[place]
+    points.tally[UNPUBLISHED] = back - front
     return row
 
 

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine import codec
+from streamproc.engine.clock import stream_times
 from streamproc.engine.describing import advise, cluster_quality, exemplar_rows, moments
 from streamproc.engine.grouping import Grouping, group_items
 from streamproc.engine.identity import match
@@ -18,6 +19,7 @@ from streamproc.engine.messages import (
     Cluster,
     Event,
     Exemplar,
+    Intake,
     Model,
     Round,
     Statistics,
@@ -105,17 +107,18 @@ class Merger:
 
         ids = np.array([*matching.ids, OUTLIER], np.int32)
         clusters, nearest = ids[grouping.groups], ids[grouping.nearest]
-        clock, start = max(summary.clock for summary in summaries), 0
+        times, start = stream_times([summary.witnesses for summary in summaries], self.settings.window), 0
         memory.models = {}
-        for summary in summaries:
+        for summary, time in zip(summaries, times, strict=True):
             rows = slice(start, start := start + len(summary.uids))
             columns = clusters[rows], nearest[rows], grouping.membership[rows], grouping.halos[rows]
             unplaced = summary.means[:0].copy()
             memory.models[summary.shard] = Model(
-                memory.version, clock, summary.uids, *columns, unplaced, matching.successors
+                memory.version, summary.uids, *columns, unplaced, matching.successors, time
             )
 
         memory.clusters, quality = self._describe(summaries, items, grouping, matching.ids)
+        intake = sum((summary.intake for summary in summaries), Intake())
         memory.statistics = Statistics(
             model=memory.version,
             points=int(items.weights.sum()),
@@ -124,7 +127,8 @@ class Merger:
             leaves=sum(summary.leaves for summary in summaries),
             label_changes=int(items.weights[clusters != items.clusters].sum()),
             cq=quality,
-            advice=advise(items, grouping.groups, self.settings),
+            advice=advise(items, grouping.groups, self.settings) + intake.advice(),
+            intake=intake,
         )
         events = []
         for kind, cluster, parents in matching.changes:

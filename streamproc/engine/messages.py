@@ -1,5 +1,6 @@
 """What goes into and comes out of a shard and the merger. `codec` encodes all of it."""
 
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -25,7 +26,7 @@ class Batch(msgspec.Struct, frozen=True, eq=False):
     vectors: Floats  # (n, dimensions), in the user's units, with no `Space.faults`
     deleted: Bools
     times: Floats  # event time in seconds, finite; governs expiry only
-    stamps: Ints  # Kafka timestamp; orders revisions that come from different sources
+    stamps: Ints  # when received, in ms; orders revisions from different sources, and caps the clock if above 0
     sources: Int32s  # input partition
     kept: Texts  # opaque bytes that come back with labels and exemplars, at most MAX_KEPT_BYTES each
 
@@ -53,7 +54,7 @@ class LabelChange(NamedTuple):
 
 
 class LabelChanges(msgspec.Struct, frozen=True, eq=False):
-    """One row for each point whose label differs from the one last published. Iterating gives `LabelChange`s."""
+    """One row for each point whose label or kept bytes differ from those last published. Yields `LabelChange`s."""
 
     ids: Texts
     cluster: Int32s  # OUTLIER, or NO_LABEL for a tombstone
@@ -91,13 +92,62 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
             yield LabelChange(point, now, before, membership, nearest if cluster == OUTLIER != nearest else None)
 
 
+class Intake(msgspec.Struct, frozen=True):
+    """How many revisions have come, and how many of them had no effect, by cause."""
+
+    upserts: int = 0
+    tombstones: int = 0
+    expired: int = 0  # upserts that were older than the window on arrival
+    displaced: int = 0  # upserts that were older than all that `max_points` has room for
+    overtaken: int = 0  # by a newer revision from another source
+    unknown_tombstones: int = 0
+
+    def __add__(self, other: "Intake") -> "Intake":
+        return Intake(*map(operator.add, msgspec.structs.astuple(self), msgspec.structs.astuple(other)))
+
+    def __sub__(self, other: "Intake") -> "Intake":
+        return Intake(*map(operator.sub, msgspec.structs.astuple(self), msgspec.structs.astuple(other)))
+
+    def advice(self) -> list[str]:
+        """A warning for each cause that accounts for most of the input."""
+        warnings = []
+        if 2 * self.expired > self.upserts:
+            warnings.append("Most points were older than the window on arrival: check their times, or widen it.")
+        if 2 * self.displaced > self.upserts:
+            warnings.append("Most points were too old for max_points on arrival: check their times, or raise it.")
+        if 2 * self.overtaken > self.upserts + self.tombstones:
+            warnings.append("Most records lost to a newer one on another partition: key the records by id.")
+        if 2 * self.unknown_tombstones > self.tombstones:
+            warnings.append("Most deletes named no known id: check that they spell ids as the points do.")
+        return warnings
+
+
+class Witnesses(msgspec.Struct, frozen=True, eq=False):
+    """The ids that a shard was last given, one a seat, for `clock`. An empty seat has -inf."""
+
+    times: Floats
+    received: Floats  # in seconds; inf if unknown
+    certain: float = -np.inf  # what the shard has settled on so far
+
+    @property
+    def seated(self) -> int:
+        return int(np.count_nonzero(self.times > -np.inf))
+
+
+class StreamTime(msgspec.Struct, frozen=True):
+    """The window is measured from the later of these."""
+
+    certain: float = -np.inf  # never goes back
+    likely: float = -np.inf  # may rest on few ids, and go back when more have come
+    seated: int = 0  # how many witnesses of the shard that is told had been heard
+
+
 class Summary(msgspec.Struct, frozen=True, eq=False):
     """All that the merge knows of a shard. Its items are the leaves, and the buffered points with weight 1."""
 
     shard: int
     revision: int  # rises whenever a point changes
     model: int  # the last model applied; 0 before the first
-    clock: float  # the event time that the window is measured from
     uids: Ints  # ascending; never reused within the shard
     weights: Floats
     means: Floats  # in the inner space
@@ -108,6 +158,8 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     member_kept: Texts
     published: dict[int, int]  # label -> number of points whose last published label it is
     leaves: int  # how many of the items are leaves
+    witnesses: Witnesses | None = None  # only with a window
+    intake: Intake = Intake()
 
     @property
     def settled(self) -> bool:
@@ -120,7 +172,6 @@ class Model(msgspec.Struct, frozen=True, eq=False):
     """One merge's answer to one shard."""
 
     version: int
-    clock: float
     uids: Ints  # ascending
     clusters: Int32s
     nearest: Int32s
@@ -128,6 +179,7 @@ class Model(msgspec.Struct, frozen=True, eq=False):
     halos: Floats  # squared distance within which a new point shares the item's label
     means: Floats  # where the items were, since their points may all have moved on; no rows above LANDMARKS_UP_TO
     successors: dict[int, int]  # each live cluster -> itself; each one that was just merged away -> the survivor
+    time: StreamTime = StreamTime()
 
     def rows_of(self, uids: Ints) -> Ints:
         """Each uid's row, or -1."""
@@ -170,6 +222,7 @@ class Statistics(msgspec.Struct, frozen=True):
     label_changes: int  # points that this model relabels
     cq: float  # distance within clusters over distance between them; lower is better, 0 with under two clusters
     advice: list[str]  # warnings that name a setting to change
+    intake: Intake = Intake()  # of all shards, since they began
 
 
 class Round(msgspec.Struct, frozen=True, eq=False):

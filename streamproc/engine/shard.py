@@ -8,11 +8,23 @@ import numpy as np
 
 from streamproc.engine import codec, labelling, parts
 from streamproc.engine.cells import BUDGET, LEAF, NEXT_UID, leaf_budget, new_cells
+from streamproc.engine.clock import Clock
+from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.expiry import Expiry
-from streamproc.engine.id_index import release_graves, texts_of, with_room
+from streamproc.engine.id_index import find_slots, release_graves, texts_of, with_room
 from streamproc.engine.intake import apply_revisions
 from streamproc.engine.learner import Learner
-from streamproc.engine.messages import NO_LABEL, UNSTAMPED, Batch, LabelChanges, Model, Summary
+from streamproc.engine.messages import (
+    NO_LABEL,
+    UNSTAMPED,
+    Batch,
+    Intake,
+    LabelChanges,
+    Model,
+    StreamTime,
+    Summary,
+    Witnesses,
+)
 from streamproc.engine.parts import Journal, Part, Progress, Rows
 from streamproc.engine.points import (
     ARRIVALS,
@@ -21,6 +33,7 @@ from streamproc.engine.points import (
     LIVE,
     LIVE_COUNT,
     NAMED,
+    NONE,
     OVERWRITES,
     UNPUBLISHED,
     UNSAVED,
@@ -42,6 +55,7 @@ class Counters(msgspec.Struct):
     revision: int = 0
     model: int = 0
     published_changes: int = 0
+    intake: Intake = Intake()
 
 
 class Stored(msgspec.Struct, eq=False):
@@ -51,12 +65,13 @@ class Stored(msgspec.Struct, eq=False):
     next_uid: int
     arrivals: int
     price: float
-    clock: float
     rows: Rows
+    window_clock: Clock | None = None  # format 1's `clock`, a bare number that a stray could drag, is passed over
+    restated: Ints | None = None  # None in format 1
 
 
 class Shard:
-    """Not thread-safe. Only `apply`, `adopt`, `drain`, `advance_clock` and `forget_deletes` change what it holds."""
+    """Not thread-safe. Properties, `lookup` and `sample` change nothing."""
 
     def __init__(self, settings: Settings, dimensions: int, index: int, budget: int | None = None) -> None:
         self.index = index
@@ -71,6 +86,7 @@ class Shard:
         self._counters, self._saved_counters = Counters(), Counters()
         self._published: Counter[int] = Counter()
         self._graves_kept = 0
+        self._may_be_restated = False  # saves each checkpoint a pass over the backlog
 
     @property
     def points(self) -> int:
@@ -91,7 +107,15 @@ class Shard:
     @property
     def clock(self) -> float:
         """The event time that the window is measured from; -inf without one."""
-        return self._expiry.clock.now
+        return self._expiry.now
+
+    @property
+    def witnesses(self) -> Witnesses | None:
+        return self._expiry.clock.testimony() if self._expiry.clock else None
+
+    @property
+    def intake(self) -> Intake:
+        return self._counters.intake
 
     @property
     def news(self) -> tuple[int, int, int]:
@@ -99,9 +123,14 @@ class Shard:
         return self._counters.revision, self._counters.model, self._counters.published_changes
 
     @property
+    def unpublished(self) -> int:
+        """At least as many as the points whose label is not published yet."""
+        return int(self._points.tally[UNPUBLISHED])
+
+    @property
     def backlog(self) -> int:
-        """At least as many as the label changes that wait for `drain`."""
-        return int(self._points.tally[UNPUBLISHED]) if self._counters.model else 0
+        """`unpublished`, once there is a model to label them by. `drain(n)` takes n or more off it."""
+        return self.unpublished if self._counters.model else 0
 
     @property
     def dirty(self) -> bool:
@@ -115,25 +144,38 @@ class Shard:
         """Returns how many upserts overwrote a live point."""
         overwritten = self._points.tally[OVERWRITES]
         for start in range(0, len(batch), SLICE):
-            slots = self._store(batch, start, min(start + SLICE, len(batch)))
-            self._expiry.admit(self._points, slots)
-            self._expiry.expire(self._points, self._cells)
+            slots, intake = self._store(batch, start, min(start + SLICE, len(batch)))
+            self._counters.intake += intake + self._expiry.admit(self._points, self._cells, batch, start, slots)
             self._learner.learn(self._points, slots, self._counters.model > 0)
             self._counters.revision += 1
             if self._points.tally[GRAVES] > 2 * self._graves_kept + SLICE:
                 self._release_graves()
         return int(self._points.tally[OVERWRITES] - overwritten)
 
+    def preview(self, batch: Batch) -> None:
+        """Free what rows that still wait for `apply` will free, by their deletes and times. Stores none of them."""
+        if self._expiry.clock is None and not batch.deleted.any():
+            return
+        self._expiry.watch(batch, np.flatnonzero(~batch.deleted))
+        deletes = batch.take(batch.deleted)
+        deletes = deletes.take(find_slots(self._points, deletes.ids) != NONE)
+        self._store(deletes, 0, len(deletes))
+        self._expiry.expire(self._points, self._cells)
+        self._counters.revision += 1
+        self._learner.reshape(self._points)
+
     def set_limits(self, settings: Settings) -> None:
         """Take up another window or `max_points`."""
+        before = self.points
         self._expiry.set_limits(settings, self._points)
-        self._expire()
+        self._expiry.expire(self._points, self._cells)
+        self._note_expiry(before)
 
-    def advance_clock(self, clock: float) -> None:
-        """Catch up with another shard's clock, so that a shard which gets no records still expires its points."""
-        if self._expiry.window is not None and clock > self.clock:
-            self._expiry.clock.now = clock
-            self._expire()
+    def advance_clock(self, time: StreamTime) -> None:
+        """Follow the whole stream's time, so that a shard which gets few records still expires its points."""
+        before = self.points
+        self._counters.intake += self._expiry.follow(self._points, self._cells, time)
+        self._note_expiry(before)
 
     def forget_deletes(self, stamp: int) -> None:
         """Forget the deletes held now that are stamped up to `stamp`: no record that they overtook is still to come."""
@@ -146,7 +188,14 @@ class Shard:
         self._learner.summarised = int(self._cells.tally[NEXT_UID])
         counters, published = self._counters, dict(+self._published)
         return summarise(
-            self._points, self._cells, self.index, counters.revision, counters.model, self.clock, published
+            self._points,
+            self._cells,
+            self.index,
+            counters.revision,
+            counters.model,
+            published,
+            self.witnesses,
+            self.intake,
         )
 
     def adopt(self, model: Model) -> None:
@@ -154,7 +203,7 @@ class Shard:
         if model.version > self._counters.model:
             self._counters.model = model.version
             labelling.apply_model(self._points, self._cells, model)
-            self.advance_clock(model.clock)
+            self.advance_clock(model.time)
 
     def drain(self, limit: int) -> LabelChanges:
         """Up to `limit` label changes, which now count as published. There are none before the first model."""
@@ -218,7 +267,12 @@ class Shard:
         self._points.tally[ARRIVALS], self._learner.reshaper.price = stored.arrivals, stored.price
         records = self._points.records[: self._points.tally[USED]]
         self._published = Counter(_count_labels(records["label"]))
-        self._expiry.clock.now = stored.clock
+        self._expiry.clock = stored.window_clock
+        if stored.restated is None:
+            records["time"] = epoch_seconds(records["time"])  # Python stored them in the caller's unit
+        else:
+            labelling.restate(self._points, stored.restated)
+            self._may_be_restated = len(stored.restated) > 0
 
     def _encode(self, progress: Progress, rows: Rows) -> bytes:
         tally = self._cells.tally
@@ -228,20 +282,26 @@ class Shard:
             int(self._points.tally[ARRIVALS]),
             self._learner.reshaper.price,
         )
-        return codec.encode(Stored(self._counters, progress, *numbers, self.clock, rows))
+        restated = labelling.restated_slots(self._points) if self._may_be_restated else np.zeros(0, np.int64)
+        self._may_be_restated = len(restated) > 0
+        return codec.encode(Stored(self._counters, progress, *numbers, rows, self._expiry.clock, restated))
 
-    def _store(self, batch: Batch, start: int, stop: int) -> Ints:
+    def _store(self, batch: Batch, start: int, stop: int) -> tuple[Ints, Intake]:
         id_bounds, kept_bounds = batch.ids.bounds[start : stop + 1], batch.kept.bounds[start : stop + 1]
         text_bytes = int(id_bounds[-1] - id_bounds[0] + kept_bounds[-1] - kept_bounds[0])
         self._points = with_room(self._points, stop - start, text_bytes)
         rows, slots = slice(start, stop), np.empty(stop - start, np.int64)
         texts = batch.ids.data, id_bounds, batch.kept.data, kept_bounds
         columns = batch.deleted[rows], batch.times[rows], batch.stamps[rows], batch.sources[rows]
-        apply_revisions(self._points, self._cells, *texts, self.space.embed(batch.vectors[rows]), *columns, slots)
-        return slots
+        overtaken, unknown, restated = apply_revisions(
+            self._points, self._cells, *texts, self.space.embed(batch.vectors[rows]), *columns, slots
+        )
+        self._may_be_restated |= restated > 0
+        tombstones = int(np.count_nonzero(batch.deleted[rows]))
+        return slots, Intake(len(slots) - tombstones, tombstones, overtaken=overtaken, unknown_tombstones=unknown)
 
-    def _expire(self) -> None:
-        if self._expiry.expire(self._points, self._cells):
+    def _note_expiry(self, points_before: int) -> None:
+        if self.points < points_before:
             self._counters.revision += 1
             self._learner.reshape(self._points)
 

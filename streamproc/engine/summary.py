@@ -4,7 +4,7 @@ import numpy as np
 
 from streamproc.engine.cells import LEAF, UNUSED, Cells
 from streamproc.engine.id_index import texts_of
-from streamproc.engine.messages import Summary
+from streamproc.engine.messages import Intake, Summary, Witnesses
 from streamproc.engine.points import NONE, Points
 from streamproc.methods.arrays import Ints, as_int, step
 from streamproc.methods.fuzzy_classes import NO_CLASS
@@ -16,7 +16,14 @@ CANDIDATES = 8  # newest members from which a cell's typical one is picked
 
 
 def summarise(
-    points: Points, cells: Cells, shard: int, revision: int, model: int, clock: float, published: dict[int, int]
+    points: Points,
+    cells: Cells,
+    shard: int,
+    revision: int,
+    model: int,
+    published: dict[int, int],
+    witnesses: Witnesses | None,
+    intake: Intake,
 ) -> Summary:
     used = np.flatnonzero(cells.records["kind"] != UNUSED)
     used = used[np.argsort(cells.records["uid"][used])]
@@ -33,7 +40,6 @@ def summarise(
         shard,
         revision,
         model,
-        clock,
         cells.records["uid"][used],
         items.weight,
         items.mean,
@@ -43,6 +49,8 @@ def summarise(
         *texts_of(points, members),
         published,
         int(cells.tally[LEAF]),
+        witnesses,
+        intake,
     )
 
 
