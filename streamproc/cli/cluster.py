@@ -39,12 +39,13 @@ def cluster(
     from streamproc.cli import clustering
     from streamproc.cli.reading import read_file, say
     from streamproc.files.review import standard_scale
+    from streamproc.files.table import listed
 
     if standardize and (settings.scale or settings.metric == "haversine"):
         raise UserError("--standardize works out a --scale, so it goes with neither --scale nor --metric haversine")
     output = None if output == Path("-") else output
-    _check_targets(Path(request.file), [path for path in (output, plot) if path])
-    request = replace(request, likely_time=bool(settings.window or settings.max_points))
+    _check_targets(list(map(Path, request.files)), [path for path in (output, plot) if path])
+    request = replace(request, likely_times=("time",) if settings.window or settings.max_points else ())
     with read_file(request, settings, "cluster", standardize) as points:
         if settings.window and points.columns.time is None:
             raise UserError("--window needs each row's time: name its column with --time")
@@ -58,14 +59,18 @@ def cluster(
         finally:  # also when a reader such as `head` stops early
             clustering.summarize(points, model, tally)
             if plot:
-                clustering.plot(points, model, tally, settings, Path(request.file).name, plot)
+                clustering.plot(
+                    points, model, tally, settings, listed([Path(file).name for file in request.files], 2), plot
+                )
 
 
-def _check_targets(source: Path, targets: list[Path]) -> None:
+def _check_targets(sources: list[Path], targets: list[Path]) -> None:
     """Fail before the work, not after it."""
     for target in targets:
-        if target.is_file() and source.is_file() and target.samefile(source):
+        if target.is_file() and any(source.is_file() and target.samefile(source) for source in sources):
             raise UserError(f"{target} is the input, and would be overwritten")
+        if any(source.resolve() in target.resolve().parents for source in sources):
+            raise UserError(f"{target} is in the input folder, where it would replace a part or be read as one")
         if target.is_dir() or not os.access(target if target.exists() else target.parent, os.W_OK):
             raise UserError(f"cannot write {target}: it is a folder, or its folder is missing or read-only")
     if len({target.resolve() for target in targets}) < len(targets):

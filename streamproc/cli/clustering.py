@@ -31,7 +31,7 @@ def fit(points: Points, settings: Settings) -> StreamClusterer:
     model = StreamClusterer(**asdict(settings))
     with progress_bar("Clustering") as progress:
         for rows in points.spool.batches(progress=progress):
-            ids, vectors, times, _ = rows.only_usable()
+            ids, vectors, times, *_ = rows.only_usable()
             try:
                 model.upsert(ids, vectors, None if points.columns.time is None else times)
             except ValueError as error:  # standardizing can push a coordinate out of range

@@ -9,9 +9,13 @@ from streamproc.files.request import DecimalMark, Request, TimeFormat
 
 
 def file_options(
-    file: Annotated[
-        str,
-        Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or .npy, plain or gzipped; - is standard input."),
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILE...",
+            help="CSV, TSV, JSON Lines, Parquet or .npy, plain or gzipped; - is standard input. "
+            "Several files, or a folder of them, make one table.",
+        ),
     ],
     ids: Annotated[
         str | None, Option("--id", metavar="COLUMNS", help="What names a point. A repeated id moves the point.")
@@ -23,4 +27,5 @@ def file_options(
     decimal: Annotated[DecimalMark | None, Option(help="The decimal mark, if the file leaves it open.")] = None,
     time_format: Annotated[TimeFormat | None, Option(help="How times are written, if the file leaves it open.")] = None,
 ) -> Request:
-    return Request(file, parse_names(ids, "--id"), parse_names(features, "--features"), time, decimal, time_format)
+    columns = parse_names(ids, "--id"), parse_names(features, "--features"), time
+    return Request(tuple(files), *columns, decimal, time_format)

@@ -40,7 +40,7 @@ def read_file(request: Request, settings: Settings, command: str, standardize: b
         # So that the spool is removed on SIGTERM too.
         before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         stack.callback(signal.signal, signal.SIGTERM, before)
-        if request.file == "-":
+        if "-" in request.files:
             say("Reading standard input to its end.")
         with progress_bar("Reading") as progress:
             points = stack.enter_context(read_points(request, settings, join_id, progress))

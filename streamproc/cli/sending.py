@@ -1,18 +1,25 @@
 """The steps of `streamproc send`."""
 
+import json
+import math
+import shlex
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Self
+from datetime import UTC, datetime
+from typing import Any, Self
 
 from streamproc.cli.reading import progress_bar, say
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
 from streamproc.files.points import Points
 from streamproc.files.request import Request
-from streamproc.files.table import loose
+from streamproc.files.spool import Rows
+from streamproc.files.table import listed, loose
 from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.identity import Identity, stored_identity
 from streamproc.pipeline.producer import PointProducer
+from streamproc.pipeline.records.keys import as_key
+from streamproc.pipeline.stored_settings import Start, stored_settings
 from streamproc.pipeline.topics import Topics
 from streamproc.pipeline.wording import counted
 
@@ -25,39 +32,79 @@ class Target:
 
     connection: Connection
     topics: Topics
-    identity: Identity | None
+    workers: Start | None
 
     @classmethod
     def find(cls, connection: Connection, app: str, input_topic: str | None) -> Self:
         connection.check()
         topics = Topics(app, input_topic)
-        identity = stored_identity(connection, topics)
+        stored = stored_settings(connection, topics)
         # Other programs may read a topic of the user's own, so it is never written to unasked.
-        if identity and (read := Topics(app, identity.input_topic).points) != topics.points:
+        if stored and (read := Topics(app, stored.start.identity.input_topic).points) != topics.points:
             raise UserError(
                 f"the workers of {app} read {read}, not {topics.points}. To send there: --input-topic {read}"
             )
-        return cls(connection, topics, identity)
+        return cls(connection, topics, stored.start if stored else None)
 
     @property
     def settings(self) -> Settings:
-        return Settings(self.identity.metric, self.identity.scale) if self.identity else Settings()
+        return Settings(self.workers.identity.metric, self.workers.identity.scale) if self.workers else Settings()
 
-    def adapt(self, request: Request) -> Request:
-        """A vector has no names, so its order must be that of the workers' --features."""
-        theirs = self.identity.features if self.identity else ()
-        if request.features and sorted(map(loose, request.features)) == sorted(map(loose, theirs)):
-            order = [loose(name) for name in theirs]
-            return replace(request, features=tuple(sorted(request.features, key=lambda name: order.index(loose(name)))))
-        return replace(request, likely_features=theirs)
+    @property
+    def key_format(self) -> str:
+        return self.workers.key_format if self.workers else "auto"
 
-    def check(self, points: Points) -> None:
-        dimensions = points.columns.dimensions
-        if self.identity and dimensions not in (0, self.identity.dimensions):
+    @property
+    def time_field(self) -> str:
+        return (self.workers and self.workers.time) or "time"
+
+    @property
+    def expires_points(self) -> bool:
+        return bool(self.workers and (self.workers.settings.window or self.workers.settings.max_points))
+
+    def adapt(self, request: Request, by_time: bool) -> Request:
+        """Ask for the columns that the workers use, by their names and in their order."""
+        features, keep = (self.workers.identity.features, self.workers.keep) if self.workers else ((), ())
+        order, spelled = list(map(loose, features)), {loose(name): name for name in keep}
+        if sorted(map(loose, request.features)) == sorted(order):  # a vector has no names, only an order
+            request = replace(request, features=tuple(sorted(request.features, key=lambda n: order.index(loose(n)))))
+        return replace(
+            request,
+            likely_features=features,
+            keep=tuple(spelled.get(loose(name), name) for name in request.keep),
+            likely_keep=() if request.keep else keep,
+            # Even if nothing needs the times now: a worker with a window may start later.
+            likely_times=(self.time_field, "time") if by_time or not request.ids_only else (),
+            time_optional=not (request.time or by_time or self.expires_points),
+        )
+
+    def check(self, points: Points, request: Request) -> None:
+        """Raise UserError if the workers cannot take these points, and say what they will miss."""
+        columns, workers = points.columns, self.workers
+        for rows in points.spool.batches() if self.key_format not in ("auto", "string") else ():
+            for name in rows.only_usable().ids:
+                as_key(name.encode(), self.key_format)  # raises now, and not with half of the file sent
+        if request.ids_only:
+            return
+        if workers and columns.dimensions not in (0, workers.identity.dimensions):
             raise UserError(
-                f"the workers of {self.topics.app} take {counted(self.identity.dimensions, 'number')} a point, and "
-                f"these features have {dimensions}. Nothing was sent. Choose others with --features"
+                f"the workers of {self.topics.app} take {counted(workers.identity.dimensions, 'number')} a point, "
+                f"and these features have {columns.dimensions}. Nothing was sent. Choose others with --features"
             )
+        if columns.time is not None:
+            undated = f"; {counted(points.undated, 'row')} with none will get the time of sending" * bool(
+                points.undated
+            )
+            say(f"Event time: {points.table.name(columns.time)}{undated}")
+        elif self.expires_points:
+            say(f"The file has no column {self.time_field}, so points expire by the time of sending; see --time.")
+        if columns.kept:
+            say(f"Kept: {listed(list(columns.kept))}")
+        if workers and (lacking := [name for name in workers.keep if name not in columns.kept]):
+            why = "--keep leaves out" if request.keep else "the file lacks"
+            say(f"The workers keep {listed(lacking)}, which {why}. These points' labels go without.")
+        if workers and (unused := [name for name in columns.kept if name not in workers.keep]):
+            say(f"The workers do not keep {listed(unused)}; their own --keep chooses what labels show.")
 
 
 def transmit(points: Points, request: Request, target: Target, by_time: bool, rate: float | None) -> None:
@@ -68,21 +115,41 @@ def transmit(points: Points, request: Request, target: Target, by_time: bool, ra
         )
     size = None if rate is None else max(1, int(rate / _PACED_BATCHES_A_SECOND))
     topics, sent = target.topics, 0
-    with PointProducer(target.connection, topics.app, topics.input_topic) as producer, progress_bar("Sending") as bar:
+    kept_times = points.columns.kept.keys() & {"time", target.time_field}
+    producer = PointProducer(target.connection, topics.app, topics.input_topic, key_format=target.key_format)
+    with producer, progress_bar("Sending") as bar:
         start = time.monotonic()
-        for rows in points.spool.batches(size, by_time, bar):
-            ids, vectors, times, _ = rows.only_usable()
+        for rows in map(Rows.only_usable, points.spool.batches(size, by_time, bar)):
             if rate:
                 time.sleep(max(0, start + sent / rate - time.monotonic()))
             if request.ids_only:
-                producer.delete(ids)
+                producer.delete(rows.ids)
             else:
-                producer.upsert(ids, vectors, None if points.columns.time is None else times)
-            sent += len(ids)
+                times = None if points.columns.time is None or "time" in kept_times else rows.times
+                producer.upsert(rows.ids, rows.vectors, times, _fields(rows, kept_times) or None)
+            sent += len(rows.ids)
     noun = "delete" if request.ids_only else "point"
     say(f"Sent {counted(sent, noun)} to {topics.points} in {time.monotonic() - start:.1f} s.")
-    if target.identity is None and sent and not request.ids_only:
+    if target.workers is None and sent and not request.ids_only:
         source = f" --input-topic {topics.input_topic} --id key" if topics.input_topic else ""
         options = f"--broker {target.connection.broker} --app {topics.app}{source}"
         say("No worker has run yet. The points wait for one:")
-        say(f"  streamproc worker {options} --dimensions {points.columns.dimensions}")
+        keep = f" --keep {shlex.quote(','.join(points.columns.kept))}" if points.columns.kept else ""
+        say(f"  streamproc worker {options} --dimensions {points.columns.dimensions}{keep}")
+
+
+def _fields(rows: Rows, kept_times: set[str]) -> list[dict[str, Any]]:
+    """The kept values. Workers read the event time from a kept time field, so it must hold just that."""
+    records = list(map(json.loads, rows.kept))
+    for fields, seconds in zip(records, rows.times.tolist(), strict=False):
+        for name in kept_times:
+            if not _spells(fields.get(name), seconds):
+                fields[name] = None if math.isnan(seconds) else seconds
+    return records
+
+
+def _spells(value: Any, seconds: float) -> bool:
+    with suppress(TypeError, ValueError):
+        moment = datetime.fromisoformat(value)
+        return not value.isdecimal() and moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() == seconds
+    return False

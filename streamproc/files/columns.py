@@ -29,6 +29,7 @@ class Feature(NamedTuple):
 class Columns:
     ids: list[int]
     time: int | None
+    kept: dict[str, int]  # by the name that was asked for
     features: list[Feature]
     guessed: bool = False  # whether the features are simply all the numeric columns
     not_numeric: Sequence[int] = ()  # the columns that the guess left out for that reason
@@ -45,14 +46,15 @@ class Columns:
 
 def choose_columns(table: Table, numbers: NumberReader, request: Request) -> Columns:
     ids = [table.find(name) for name in request.ids]
-    time_name = request.time or ("time" if request.likely_time and table.matches("time") else None)
+    time_name = request.time or next(filter(table.matches, request.likely_times), None)
     time = table.find(time_name) if time_name else None
     if request.ids_only:
-        return Columns(ids, time, [])
+        return Columns(ids, time, {}, [])
+    kept = {name: table.find(name) for name in (*request.keep, *filter(table.matches, request.likely_keep))}
     if names := request.features or (all(map(table.matches, request.likely_features)) and request.likely_features):
-        return Columns(ids, time, _named_features(table, numbers, names))
+        return Columns(ids, time, kept, _named_features(table, numbers, names))
     features, not_numeric = _numeric_features(table, numbers, [*ids, time])
-    return Columns(ids, time, features, guessed=True, not_numeric=not_numeric)
+    return Columns(ids, time, kept, features, guessed=True, not_numeric=not_numeric)
 
 
 def _named_features(table: Table, numbers: NumberReader, names: Sequence[str]) -> list[Feature]:
@@ -82,7 +84,7 @@ def _survey(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict
     for chunk in table.chunks(columns) if columns else ():
         cells = dict(zip(columns, chunk.columns, strict=True))
         undecided = {column: cells[column] for column in columns if votes[column].total() < _ENOUGH_CELLS}
-        numbers.learn(undecided)
+        numbers.learn(undecided, chunk.file)
         for column in undecided:
             votes[column] += _vote(column, cells[column])
         if all(counts.total() >= _ENOUGH_CELLS for counts in votes.values()):

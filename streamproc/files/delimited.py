@@ -13,8 +13,6 @@ _TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 class Delimited(Table):
-    unit = "line"
-
     def __init__(self, source: Source, expected: Collection[str]) -> None:
         self.source = source
         self.layout = find_layout(_head(source), expected)
@@ -23,9 +21,16 @@ class Delimited(Table):
         self.separator = self.layout.separator
         header = self.layout.header
         self.names = header.cells if header else numbered_names(self.layout.width)
-        self.notes = [] if header else ["The file has no header, so its columns are named column1, column2 and so on."]
-        if header and header.line > 1:
-            self.notes.append(f"The header is on line {header.line}; the lines above it were passed over.")
+        self.footer = ""
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if not (header := self.layout.header):
+            notes.append("The file has no header, so its columns are named column1, column2 and so on.")
+        elif header.line > 1:
+            notes.append(f"The header is on line {header.line}; the lines above it were passed over.")
+        return [*notes, self.footer] if self.footer else notes
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         lines: list[int] = []
@@ -52,11 +57,9 @@ class Delimited(Table):
     def _is_footer(self, line: int, cells: list[str]) -> bool:
         """A spreadsheet's last row may hold totals, which would make a far outlier."""
         label = next(cell.strip() for cell in cells if cell.strip())
-        note = f"The last line ({line:,}) starts with {label!r} and was passed over."
-        is_footer = label == "```" or (len(self.names) > 1 and bool(_TOTAL.fullmatch(label)))
-        if is_footer and note not in self.notes:
-            self.notes.append(note)
-        return is_footer
+        if label == "```" or (len(self.names) > 1 and _TOTAL.fullmatch(label)):
+            self.footer = f"The last line ({line:,}) starts with {label!r} and was passed over."
+        return bool(self.footer)
 
     def _chunk(self, lines: list[int], rows: list[list[str]], columns: Sequence[int]) -> Chunk:
         width = len(self.names)
@@ -67,7 +70,7 @@ class Delimited(Table):
                     damaged[row] = "more cells than the header"
                 cells += [""] * (width - len(cells))
         taken: list[Cells] = [[cells[column].strip() for cells in rows] for column in columns]
-        return Chunk(lines, taken, damaged)
+        return Chunk(lines, taken, damaged, "line", typed=False)
 
 
 def _head(source: Source) -> list[str]:

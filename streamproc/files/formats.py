@@ -1,13 +1,17 @@
 """Tells formats apart by their content, since standard input has no name and file names can be wrong."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 from itertools import islice
+from pathlib import Path
+from tempfile import mkdtemp
 
 from streamproc.files.delimited import Delimited
 from streamproc.files.jsonlines import JsonLines, is_filler
 from streamproc.files.npy import Npy
-from streamproc.files.source import FileError, Source
+from streamproc.files.parts import Joined, find_parts, naming
+from streamproc.files.source import FileError, Progress, Source
 from streamproc.files.table import Table
 
 _FOREIGN = {
@@ -22,8 +26,24 @@ _FOREIGN = {
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{]|$)|\[(true|false|[^\[\]A-DF-Za-df-z])*\]\s*$)')
 
 
-def open_table(source: Source, expected: Collection[str]) -> Table:
+def open_files(names: Sequence[str], expected: Collection[str], scratch: Path, progress: Progress) -> Table:
     """`expected` are column names that help to find the header of a delimited file."""
+    parts = [part for name in names for part in find_parts(name)]
+    if [part.file for part in parts] == [names[0]]:
+        return _open_table(Source(names[0], scratch, progress), expected)
+
+    def advance(done: int, share: float) -> None:
+        progress((done + share) / len(parts))
+
+    tables = []
+    for number, part in enumerate(parts):
+        with naming(part.file):
+            source = Source(part.file, Path(mkdtemp(dir=scratch)), partial(advance, number))
+            tables.append(_open_table(source, expected))
+    return Joined(parts, tables)
+
+
+def _open_table(source: Source, expected: Collection[str]) -> Table:
     if source.magic.startswith(b"PAR1"):
         from streamproc.files.parquet import Parquet  # DuckDB is slow to import
 

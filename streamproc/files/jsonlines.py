@@ -15,11 +15,8 @@ Record = dict[str, Any]
 
 
 class JsonLines(Table):
-    unit = "line"
-
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.notes = []
         head = islice(self._groups(), _NAMING_CHUNKS)
         self.names = list({name: None for group in head for record in group.values() for name in record or ()})
         if not self.names:
@@ -36,7 +33,7 @@ class JsonLines(Table):
             records = list(group.values())
             damaged = {row: "broken JSON" for row, record in enumerate(records) if record is None}
             cells: list[Cells] = [[record and record.get(name) for record in records] for name in names]
-            yield Chunk(list(group), cells, damaged)
+            yield Chunk(list(group), cells, damaged, "line")
 
     def _groups(self) -> Iterator[dict[int, Record | None]]:
         """Records by line number; None for a broken one."""

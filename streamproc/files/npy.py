@@ -14,7 +14,6 @@ class Npy(Table):
     def __init__(self, source: Source) -> None:
         self.progress = source.progress
         self.path = source.plain_path()
-        self.notes = []
         array = self._map()
         fields = array.dtype.names
         if array.ndim not in ((1,) if fields else (1, 2)):

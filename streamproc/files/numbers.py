@@ -66,12 +66,13 @@ class NumberReader:
         self.table = table
         self.decimal = decimal and ("," if decimal == DecimalMark.COMMA else ".")
         self.marks: dict[int, str] = {}
+        self.shown_in: dict[int, str] = {}
 
-    def learn(self, columns: Mapping[int, Cells]) -> None:
-        """Look for decimal marks. Call it with each chunk before reading from it."""
+    def learn(self, columns: Mapping[int, Cells], file: str) -> None:
+        """Look for decimal marks, which each file may choose anew. Call it with each chunk before reading from it."""
         for column, cells in columns.items():
-            if column not in self.marks and (mark := _mark_shown(cells)):
-                self.marks[column] = mark
+            if self.shown_in.get(column) != file and (mark := _mark_shown(cells)):
+                self.marks[column], self.shown_in[column] = mark, file
 
     def read(self, column: int, cells: Cells) -> Floats:
         if isinstance(cells, np.ndarray):

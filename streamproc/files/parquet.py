@@ -9,14 +9,13 @@ import duckdb
 from streamproc.files.source import FileError, Source
 from streamproc.files.table import CHUNK_CELLS, Cells, Chunk, Table
 
-_NUMBERS = ("tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double")
+_NUMBERS = ("boolean", "tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double", "decimal")
 _FROM = "FROM read_parquet($path, hive_partitioning = false)"
 
 
 class Parquet(Table):
     def __init__(self, source: Source) -> None:
         self.progress = source.progress
-        self.notes = []
         # DuckDB would take * or [ in the real name for a pattern.
         self.link = source.scratch / "input.parquet"
         self.link.symlink_to(source.plain_path().resolve())
@@ -60,11 +59,13 @@ def _leaves(name: str, expression: str, kind: Any) -> Iterator[tuple[str, str]]:
         for at, (field, inner) in enumerate(kind.children, 1):
             yield from _leaves(f"{name}.{field}", f"struct_extract_at({expression}, {at})", inner)
     elif kind.id in ("list", "array"):
-        yield name, f"TRY_CAST({expression} AS DOUBLE[])"
-    elif kind.id == "decimal" or kind.id.removeprefix("u") in _NUMBERS:
-        yield name, expression
+        yield name, expression if _is_number(kind.children[0][1]) else f"{expression}::VARCHAR[]"
     else:
-        yield name, f"{expression}::VARCHAR"
+        yield name, expression if _is_number(kind) else f"{expression}::VARCHAR"
+
+
+def _is_number(kind: Any) -> bool:
+    return bool(kind.id.removeprefix("u") in _NUMBERS)
 
 
 def _width(cell: Any) -> int:

@@ -9,11 +9,11 @@ from tempfile import TemporaryDirectory
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.files.columns import Columns, choose_columns
-from streamproc.files.formats import open_table
+from streamproc.files.formats import open_files
 from streamproc.files.numbers import NumberReader
 from streamproc.files.request import Request
 from streamproc.files.rows import JoinId, RowReader, Skipped
-from streamproc.files.source import FileError, Progress, Source
+from streamproc.files.source import FileError, Progress
 from streamproc.files.spool import Spool
 from streamproc.files.table import Table, listed
 
@@ -24,6 +24,7 @@ class Points:
     columns: Columns
     spool: Spool
     skipped: Skipped
+    undated: int
 
     @property
     def usable(self) -> int:
@@ -49,15 +50,15 @@ def read_points(
 ) -> Iterator[Points]:
     """The spool lasts as long as the context. Raises FileError, or OSError if the file cannot be opened."""
     with TemporaryDirectory(prefix="streamproc-") as scratch:
-        source = Source(request.file, Path(scratch), progress)
-        table = open_table(source, {"id", request.time or "time", *request.ids, *request.features})
+        expected = {"id", request.time or "time", *request.ids, *request.features}
+        table = open_files(request.files, expected, Path(scratch), progress)
         numbers = NumberReader(table, request.decimal)
         columns = choose_columns(table, numbers, request)
         reader = RowReader(table, columns, numbers, request, _space(table, columns, settings), join_id)
         spool = Spool(Path(scratch), columns.dimensions)
         for rows in reader:
             spool.append(rows)
-        yield Points(table, columns, spool, reader.skipped)
+        yield Points(table, columns, spool, reader.skipped, reader.undated)
 
 
 def _space(table: Table, columns: Columns, settings: Settings) -> Space | None:

@@ -19,7 +19,7 @@ class TimeFormat(StrEnum):
 
 @dataclass(frozen=True)
 class Request:
-    file: str  # a path, or - for standard input
+    files: tuple[str, ...]  # paths of files or folders, or - for standard input
     ids: tuple[str, ...] = ()
     features: tuple[str, ...] = ()
     time: str | None = None
@@ -28,4 +28,7 @@ class Request:
     id_prefix: str = ""  # without `ids`, a row's id is this and its number, from 1
     ids_only: bool = False
     likely_features: tuple[str, ...] = ()  # stand in for `features` if the file has them all
-    likely_time: bool = False  # whether a column named time stands in for `time`
+    likely_times: tuple[str, ...] = ()  # the first that the file has stands in for `time`
+    time_optional: bool = False  # whether a row with no time still makes a point
+    keep: tuple[str, ...] = ()
+    likely_keep: tuple[str, ...] = ()  # kept too, if the file has them

@@ -29,7 +29,7 @@ class Proposal(NamedTuple):
 
 def standard_scale(points: Points) -> tuple[float, ...]:
     """Each feature's standard deviation, rounded so that the printed flag gives the very same result."""
-    deviations = _deviations(points.spool.sample().only_usable().vectors)
+    deviations = _deviations(points.spool.sample(only_usable=True))
     return tuple(float(f"{deviation:.3g}") or 1.0 for deviation in deviations)
 
 
@@ -43,7 +43,7 @@ def objection(points: Points, settings: Settings, standardize: bool) -> str | No
         )
     if standardize or settings.metric == "haversine" or not points.spool.count:
         return None
-    vectors = points.spool.sample().only_usable().vectors / (settings.scale or 1)
+    vectors = points.spool.sample(only_usable=True) / (settings.scale or 1)
     if dominant := _dominant(vectors, points.columns.spans()):
         name = points.table.name(dominant.column)
         return f"column {name} holds over {MAX_VARIANCE_SHARE:.0%} of the variance, so the others would hardly count."
@@ -52,7 +52,7 @@ def objection(points: Points, settings: Settings, standardize: bool) -> str | No
 
 def proposals(points: Points) -> list[Proposal]:
     """What the user probably wants instead, likeliest first."""
-    spans, vectors = points.columns.spans(), points.spool.sample().vectors
+    spans, vectors = points.columns.spans(), points.spool.sample(only_usable=False)
     names = {feature: points.table.handle(feature.column) for feature in spans}
     found = []
     position = [next((f for f in spans if pattern.fullmatch(loose(names[f]))), None) for pattern in _POSITION_NAMES]

@@ -9,6 +9,7 @@ import numpy as np
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.space import Space
 from streamproc.files.columns import Columns
+from streamproc.files.kept import KeptReader, encode_kept
 from streamproc.files.numbers import NumberReader
 from streamproc.files.request import Request
 from streamproc.files.source import FileError
@@ -47,36 +48,47 @@ class RowReader:
         self.table, self.columns, self.numbers = table, columns, numbers
         self.space, self.join_id, self.prefix = space, join_id, request.id_prefix
         self.times = None if columns.time is None else TimeReader(table, columns.time, numbers, request.time_format)
+        self.time_optional = request.time_optional
+        self.kept = [
+            KeptReader(column, NumberReader(table, request.decimal), is_id=column in columns.ids)
+            for column in columns.kept.values()
+        ]
         self.skipped = Skipped()
+        self.undated = 0  # rows that make a point with no time
         self.count = 0
 
     def __iter__(self) -> Iterator[Rows]:
         numeric = [feature.column for feature in self.columns.features] + ([self.times.column] if self.times else [])
-        wanted = [*self.columns.ids, *numeric]
+        wanted = [*self.columns.ids, *numeric, *self.columns.kept.values()]
         for chunk in self.table.chunks(wanted) if wanted else ():
             cells = dict(zip(wanted, chunk.columns, strict=True))
-            self.numbers.learn({column: cells[column] for column in numeric})
+            self.numbers.learn({column: cells[column] for column in numeric}, chunk.file)
             yield self._read(chunk, cells)
 
     def _read(self, chunk: Chunk, cells: dict[int, Cells]) -> Rows:
-        self._places = chunk.places
+        self._chunk = chunk
         self._usable = np.ones(len(chunk.places), np.bool_)
         self._skip_each(chunk.damaged)
         ids = self._ids(cells)
         vectors = self._vectors(cells)
-        times = np.zeros(len(ids))
+        times = np.full(len(ids), np.nan)
         if self.times:
             column = self.times.column
             times = self.times.read(cells[column])
-            self._skip(~np.isfinite(times), f"no date or time in {self.table.name(column)}", cells[column])
+            times[np.isinf(times)] = np.nan
+            if not self.time_optional:
+                self._skip(np.isnan(times), f"no date or time in {self.table.name(column)}", cells[column])
         if self.space:
             self._skip_each(self.space.faults(vectors))
         self.count += len(ids)
-        return Rows(ids, vectors, times, self._usable)
+        self.undated += int(np.isnan(times[self._usable]).sum())
+        values = zip(*(reader.read(cells[reader.column], chunk) for reader in self.kept), strict=True)
+        kept = [encode_kept(zip(self.columns.kept, row, strict=True)) for row in values]
+        return Rows(ids, vectors, times, self._usable, kept)
 
     def _ids(self, cells: dict[int, Cells]) -> list[str]:
         if not self.columns.ids:
-            return [f"{self.prefix}{self.count + row + 1}" for row in range(len(self._places))]
+            return [f"{self.prefix}{self.count + row + 1}" for row in range(len(self._usable))]
         parts = [list(map(_id_text, cells[column])) for column in self.columns.ids]
         for column, texts in zip(self.columns.ids, parts, strict=True):
             self._skip(np.array([not text for text in texts]), f"no id in {self.table.name(column)}")
@@ -89,10 +101,10 @@ class RowReader:
         try:
             return len(name.encode())
         except UnicodeEncodeError as error:
-            raise FileError(f"the id at {self._place(row)} is not UTF-8 text. Save the file as UTF-8") from error
+            raise FileError(f"the id at {self._chunk.place(row)} is not valid Unicode text") from error
 
     def _vectors(self, cells: dict[int, Cells]) -> Floats:
-        vectors = np.empty((len(self._places), self.columns.dimensions))
+        vectors = np.empty((len(self._usable), self.columns.dimensions))
         for (column, length), span in self.columns.spans().items():
             if length:
                 vectors[:, span] = self.numbers.read_lists(column, cells[column], length)
@@ -115,10 +127,7 @@ class RowReader:
             self.skipped.counts[reason] += len(rows)
             cell = None if cells is None else cells[rows[0]]
             shown = "" if cell is None or not str(cell) else f": {str(cell)[:40]!r}"
-            self.skipped.examples.setdefault(reason, self._place(rows[0]) + shown)
-
-    def _place(self, row: int) -> str:
-        return f"{self.table.unit} {self._places[row]:,}"
+            self.skipped.examples.setdefault(reason, self._chunk.place(rows[0]) + shown)
 
 
 def _id_text(cell: Any) -> str:

@@ -1,6 +1,7 @@
 """A file's rows once they have been read, kept on disk: to check them all before any is used, and to sort them."""
 
 from collections.abc import Callable, Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,13 +21,14 @@ _SAMPLE_NUMBERS = 2_000_000
 class Rows(NamedTuple):
     ids: list[str]
     vectors: Floats  # NaN where a cell holds no number
-    times: Floats  # seconds; 0 without a time column
+    times: Floats  # seconds; NaN where there is none
     usable: Bools
+    kept: list[str]  # a JSON object a row; empty without kept columns
 
     def only_usable(self) -> "Rows":
         keep = self.usable
-        ids = [name for name, usable in zip(self.ids, keep.tolist(), strict=True) if usable]
-        return Rows(ids, self.vectors[keep], self.times[keep], keep[keep])
+        ids, kept = (list(compress(texts, keep.tolist())) for texts in (self.ids, self.kept))
+        return Rows(ids, self.vectors[keep], self.times[keep], keep[keep], kept)
 
 
 class Spool:
@@ -34,20 +36,22 @@ class Spool:
         self.count = 0
         self.batch_rows = min(_BATCH_ROWS, _BATCH_NUMBERS // max(dimensions, 1))
         self.sample_rows = min(_SAMPLE_ROWS, _SAMPLE_NUMBERS // max(dimensions, 1))
-        self._ids, self._records = folder / "ids", folder / "records"
-        self._id_bytes = 0
-        self._record = np.dtype([("id", "i8", (2,)), ("vector", "f8", (dimensions,)), ("time", "f8"), ("usable", "?")])
+        self._texts, self._records = folder / "texts", folder / "records"
+        self._text_bytes = 0
+        span = ("i8", (2,))  # in the file of texts
+        self._record = np.dtype(
+            [("id", span), ("kept", span), ("vector", "f8", (dimensions,)), ("time", "f8"), ("usable", "?")]
+        )
 
     def append(self, rows: Rows) -> None:
-        ids = Texts.from_strings(rows.ids)
-        records = np.empty(len(ids), self._record)
-        records["id"] = self._id_bytes + np.stack([ids.bounds[:-1], ids.bounds[1:]], axis=1)
+        records = np.zeros(len(rows.ids), self._record)
         records["vector"], records["time"], records["usable"] = rows.vectors, rows.times, rows.usable
-        for path, array in ((self._ids, ids.data), (self._records, records)):
-            with path.open("ab") as file:
-                file.write(array.tobytes())
-        self._id_bytes += len(ids.data)
-        self.count += len(ids)
+        records["id"] = self._append_texts(rows.ids)
+        if rows.kept:
+            records["kept"] = self._append_texts(rows.kept)
+        with self._records.open("ab") as file:
+            file.write(records.tobytes())
+        self.count += len(records)
 
     def batches(
         self, size: int | None = None, by_time: bool = False, progress: Progress = lambda share: None
@@ -60,19 +64,18 @@ class Spool:
             yield self._take(np.arange(start, stop) if order is None else order[start:stop])
             progress(stop / self.count)
 
-    def sample(self) -> Rows:
-        """All rows of a small file, and the same random ones each time of a large one."""
+    def sample(self, only_usable: bool) -> Floats:
+        """The vectors of all rows of a small file, and the same random ones each time of a large one."""
         size = min(self.count, self.sample_rows)
         rows = np.sort(np.random.default_rng(0).choice(self.count, size, replace=False))
         parts = [self._take(part) for part in np.array_split(rows, min(size, 64))]
-        ids, *arrays = zip(*parts, strict=True)
-        return Rows([name for part in ids for name in part], *map(np.concatenate, arrays))
+        return np.concatenate([part.vectors[part.usable | (not only_usable)] for part in parts])
 
     def latest(self, is_live: Callable[[list[str]], Bools], live: int) -> tuple[list[str], Floats]:
         """A sample of the `live` points, each where its last row put it."""
         last = {}
         for rows in self.batches():
-            ids, vectors, _, _ = rows.only_usable()
+            ids, vectors, *_ = rows.only_usable()
             # Chosen by id, so that every row of a chosen point is seen.
             chosen = Texts.from_strings(ids).partitions(max(live, 1)) < self.sample_rows
             last.update({ids[row]: vectors[row].copy() for row in np.flatnonzero(chosen & is_live(ids)).tolist()})
@@ -83,11 +86,22 @@ class Spool:
         times = [self._map()["time"][start : start + self.batch_rows].copy() for start in starts]
         return np.argsort(np.concatenate(times), kind="stable")
 
+    def _append_texts(self, strings: list[str]) -> Ints:
+        texts = Texts.from_strings(strings)
+        with self._texts.open("ab") as file:
+            file.write(texts.data.tobytes())
+        bounds = self._text_bytes + texts.bounds.astype(np.int64)
+        self._text_bytes += len(texts.data)
+        return np.stack([bounds[:-1], bounds[1:]], axis=1)
+
     def _take(self, rows: Ints) -> Rows:
         records = np.asarray(self._map()[rows])
-        data = np.memmap(self._ids, np.uint8, "r").data if self._id_bytes else memoryview(b"")
-        ids = [str(data[start:stop], "utf-8") for start, stop in records["id"].tolist()]
-        return Rows(ids, records["vector"].copy(), records["time"].copy(), records["usable"].copy())
+        data = np.memmap(self._texts, np.uint8, "r").data if self._text_bytes else memoryview(b"")
+        ids, kept = (
+            [str(data[start:stop], "utf-8") for start, stop in spans.tolist()]
+            for spans in (records["id"], records["kept"] if records["kept"].any() else np.empty(0))
+        )
+        return Rows(ids, records["vector"].copy(), records["time"].copy(), records["usable"].copy(), kept)
 
     def _map(self) -> NDArray[Any]:
         """Mapped anew for each batch, so that pages already read do not pile up in memory."""

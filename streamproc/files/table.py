@@ -19,13 +19,22 @@ class Chunk(NamedTuple):
     places: Sequence[int]  # the line or row number of each row, for messages
     columns: list[Cells]
     damaged: dict[int, str]  # rows that could not be split into cells, each with the reason
+    unit: str = "row"  # what `places` counts
+    typed: bool = True  # false if the format has only text, so that a text may stand for a number
+    file: str = ""  # if there are several
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.places[row]:,}" + (self.file and f" of {self.file}")
 
 
 class Table:
     names: list[str]  # "" for a column that the header leaves unnamed
-    notes: list[str]  # what was assumed or passed over, for the user; complete after one pass
-    unit = "row"  # what `Chunk.places` counts
     separator = ""
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed or passed over, for the user. Complete after one pass."""
+        return []
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         """One pass over these columns. Wholly empty rows are left out. Passes may overlap."""

@@ -56,6 +56,15 @@ def test_a_row_with_a_gap_keeps_its_number_and_an_outlier_names_its_nearest(shel
     assert "1 with no number in y, first at line 402" in result.err
 
 
+def test_several_files_and_a_folder_give_the_labels_of_one_file(shell):
+    Path("parts").mkdir()
+    write("x,y", TWO)
+    write("x,y", TWO[:150], "parts/1.csv")
+    write("y,x", TWO[150:, ::-1], "parts/2.csv")
+    whole = shell("streamproc cluster in.csv").out
+    assert shell("streamproc cluster parts").out == shell("streamproc cluster parts/1.csv parts/2.csv").out == whole
+
+
 def test_a_repeated_id_moves_the_point(shell):
     write("id,x,y", [*named(TWO), ("000", 20, 20), ("001", "", 20)])
     result = shell("streamproc cluster in.csv --id id")
@@ -143,6 +152,8 @@ def test_too_few_points_make_no_cluster(shell, rows, expected):
     [
         ("gone.csv -o out.csv", "gone.csv: No such file"),
         ("in.csv -o ./in.csv", "would be overwritten"),
+        ("out.csv in.csv -o in.csv", "would be overwritten"),
+        (". -o labels.csv", "is in the input folder"),
         ("in.csv --plot no/folder.png", "cannot write no/folder.png"),
         ("in.csv --standardize --scale 1,2", "--standardize works out a --scale"),
         ("in.csv --window 1h -o out.csv", "name its column with --time"),

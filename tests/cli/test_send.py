@@ -43,7 +43,7 @@ def topic(connection, app):
 
 
 def test_rows_become_keyed_vectors_in_the_files_order(send, topic):
-    result = send(READINGS, "--id id")
+    result = send(READINGS.replace("time", "seen"), "--id id")
     assert topic() == [("007", {"vector": [1, 2]}), ("008", {"vector": [3, 5]}), ("007", {"vector": [4, 1]})]
     assert result.out == ""
     assert "Features: x, y" in result.err and "Sent 3 points" in result.err
@@ -60,6 +60,40 @@ def test_event_time_is_sorted_and_stays_out_of_the_kafka_timestamp(send, topic):
     send(READINGS, "--id id --time time --sort-by-time")
     assert [value["time"] - NEW_YEAR for _, value in topic()] == [0, 86400, 172800]
     assert min(topic.stamps) > began
+
+
+def test_a_time_column_is_carried_before_any_worker_asks_for_it(send, topic):
+    result = send("id,time,x\na,2020-01-01,1\nb,soon,2\n", "--id id")
+    assert topic() == [("a", {"vector": [1], "time": NEW_YEAR}), ("b", {"vector": [2], "time": None})]
+    assert "1 row with none will get the time of sending" in result.err
+
+
+def test_a_windowed_worker_gets_the_rows_times_and_fields_that_the_file_implies(send, topic, connection, app):
+    layout = Layout(2, ("x", "mag"), time="seen", keep=("place", "mag", "depth", "seen"))
+    prepare_topics(connection, WorkerConfig(app, layout, Settings(window=3600)))
+    result = send("id,Seen,x,Mag,Place\na,01.01.2020,1,1.7,Oslo\nb,,2,2,Rome\nc,2020-01-01,3,2,\n", "--id id")
+    assert topic() == [
+        ("a", {"vector": [1, 1.7], "time": NEW_YEAR, "place": "Oslo", "mag": 1.7, "seen": NEW_YEAR}),
+        ("c", {"vector": [3, 2], "time": NEW_YEAR, "mag": 2, "seen": "2020-01-01"}),
+    ]
+    assert "1 with no date or time in Seen" in result.err
+    assert "The workers keep depth, which the file lacks" in result.err
+    result = send("id,x,mag,Place,net\nd,1,2,Bern,ch\n", "--id id --keep Place,net")
+    assert topic()[2] == ("d", {"vector": [1, 2], "place": "Bern", "net": "ch"})
+    assert "do not keep net" in result.err and "points expire by the time of sending" in result.err
+
+
+def test_several_files_with_kept_columns_before_any_worker(send, topic):
+    Path("more.jsonl").write_text('{"id": "b", "x": 2, "place": "Rome"}\n')
+    result = send("id,x,place\na,1,Oslo\n", "more.jsonl --id id --keep place")
+    assert topic() == [("a", {"vector": [1], "place": "Oslo"}), ("b", {"vector": [2], "place": "Rome"})]
+    assert result.offers[0].endswith("--dimensions 1 --keep place")
+
+
+def test_an_id_that_the_workers_keys_cannot_hold_means_that_nothing_is_sent(send, topic, connection, app):
+    prepare_topics(connection, WorkerConfig(app, Layout(1, key_format="long"), Settings()))
+    assert "seven" in send("id,x\n" + "1,1\n" * 10_001 + "seven,1\n", "--id id", code=1).err
+    assert topic() == []
 
 
 def test_a_second_run_never_overwrites_the_first(send, topic):

@@ -1,3 +1,4 @@
+import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,8 @@ from streamproc.files.request import Request
 
 def read(path, settings=None, by_time=False, **options):
     """All that the reader makes of a file, in memory."""
-    with read_points(Request(str(path), **options), settings or Settings(), ":".join) as points:
+    files = tuple(map(str, path if isinstance(path, list) else [path]))
+    with read_points(Request(files, **options), settings or Settings(), ":".join) as points:
         batches = list(points.spool.batches(by_time=by_time))
         usable = [rows.only_usable() for rows in batches]
         return SimpleNamespace(
@@ -17,6 +19,7 @@ def read(path, settings=None, by_time=False, **options):
             ids=[name for rows in usable for name in rows.ids],
             vectors=[vector for rows in usable for vector in rows.vectors.tolist()],
             times=np.concatenate([[], *(rows.times for rows in usable)]).tolist(),
+            kept=[json.loads(text) for rows in usable for text in rows.kept],
             features=points.feature_names,
             skipped=points.skipped.describe(),
             notes=points.table.notes,
