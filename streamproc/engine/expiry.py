@@ -40,7 +40,7 @@ class Expiry:
         return self.clock is None and self.capacity is None
 
     def admit(self, points: Points, cells: Cells, batch: Batch, start: int, slots: Ints) -> Intake:
-        """Note the rows from `start` on, whose upserts went to these slots, and expire. Counts the late."""
+        """Expire, after the rows from `start` on went to these slots. Counts those that came late."""
         if self._is_off:
             return Intake()
         if self._size + len(slots) > len(self._heap):
