@@ -53,7 +53,7 @@ class Expiry:
         rows = rows[states[slots[rows]] == LIVE]
         self.expire(points, cells)
 
-        # A batch may span many windows. A row that merely had its turn in it is not late; one outlived by an earlier is.
+        # A batch may span many windows. A row that had its turn in it is not late; one outlived by an earlier is.
         stays, times = states[slots[rows]] == LIVE, batch.times[start + rows]
         if self.clock:
             self.clock.suspects += int(np.count_nonzero(stays & (times < self.clock.told - self.clock.window)))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -248,16 +249,7 @@ class Shard:
     @classmethod
     def restore(cls, settings: Settings, dimensions: int, index: int, data: Iterable[bytes]) -> "Shard":
         """From the parts `first_needed` to the last, in order. Raises FormatError."""
-        shard, stored = None, None
-        for part in data:
-            stored = codec.decode(part, Stored)
-            shard = shard or cls(settings, dimensions, index, stored.budget)
-            shard._points = parts.scatter_rows(shard._points, shard._cells, stored.rows)
-        if shard is None or stored is None:
-            return cls(settings, dimensions, index)
-        shard._resume(stored)
-        shard.set_limits(settings)
-        return shard
+        return Restorer(settings, dimensions, index).finish(data)
 
     def _resume(self, stored: Stored) -> None:
         self._points = parts.rebuild(self._points, self._cells)
@@ -308,6 +300,30 @@ class Shard:
     def _release_graves(self) -> None:
         release_graves(self._points)
         self._graves_kept = int(self._points.tally[GRAVES])
+
+
+class Restorer:
+    """Takes a shard's parts one at a time, oldest first. Parts before `first_needed` do no harm. Raises FormatError."""
+
+    def __init__(self, settings: Settings, dimensions: int, index: int) -> None:
+        self._settings, self._new_shard = settings, partial(Shard, settings, dimensions, index)
+        self._shard: Shard | None = None
+        self._last: Stored | None = None
+
+    def add(self, part: bytes) -> None:
+        stored = codec.decode(part, Stored)
+        shard = self._shard = self._shard or self._new_shard(stored.budget)
+        shard._points = parts.scatter_rows(shard._points, shard._cells, stored.rows)
+        self._last = stored
+
+    def finish(self, remaining: Iterable[bytes]) -> Shard:
+        for part in remaining:
+            self.add(part)
+        if self._shard is None or self._last is None:
+            return self._new_shard()
+        self._shard._resume(self._last)
+        self._shard.set_limits(self._settings)
+        return self._shard
 
 
 def _count_labels(labels: Int32s) -> dict[int, int]:
