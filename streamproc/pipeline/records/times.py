@@ -9,13 +9,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamproc.engine.epochs import epoch_seconds
 from streamproc.methods.arrays import Floats
 from streamproc.pipeline.records.documents import Documents, is_blank, or_else
 from streamproc.pipeline.records.rows import Fault, Faults
-
-# As seconds, 1e11 is in the year 5138; as milliseconds, in 1973. So its size tells a number's unit.
-_UNIT_LIMITS = np.array([1e11, 1e14, 1e17])
-_PER_SECOND = np.array([1.0, 1e3, 1e6, 1e9])
 
 
 def read_times(documents: Documents, path: str | None, faults: Faults) -> Floats:
@@ -30,9 +27,7 @@ def read_times(documents: Documents, path: str | None, faults: Faults) -> Floats
         numbers = msgspec.convert(column, list[float | None])
     except msgspec.ValidationError:
         numbers = faults.attempt(partial(_read_one, path or "time"), column, documents.places)
-    times = np.array(numbers, np.float64)
-    seconds: Floats = times / _PER_SECOND[np.searchsorted(_UNIT_LIMITS, np.abs(times), side="right")]
-    return seconds
+    return epoch_seconds(np.array(numbers, np.float64))
 
 
 def _read_one(path: str, value: Any) -> float | None:

@@ -19,7 +19,7 @@ from streamproc.pipeline.web.protocol import Health, ShardSample
 from streamproc.pipeline.web.server import WebServer
 from streamproc.pipeline.worker.app_settings import AppDecoder, AppSettings
 from streamproc.pipeline.worker.clients import Clients
-from streamproc.pipeline.worker.memory import MemoryBudget
+from streamproc.pipeline.worker.memory import MemoryBudget, limit_allocator
 from streamproc.pipeline.worker.service import Service
 
 _ALIVE_SECONDS = 60.0
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 class Process:
     def __init__(self, connection: Connection, config: WorkerConfig, max_memory: int | None) -> None:
+        limit_allocator()
         self._connection, self._config = connection, config
         self._memory = MemoryBudget(max_memory)
         self.metrics = Metrics(config.app, config.settings.shards)
@@ -60,6 +61,7 @@ class Process:
         clients = Clients(self._connection, config, self.metrics)
         settings = AppSettings(clients)
         service = Service(clients, AppDecoder(clients, settings, registry), self._memory)
+        service.ownership.refresh_config = settings.refresh
         following = asyncio.create_task(settings.follow())
         following.add_done_callback(lambda task: service.end(task.exception()))
         for number in (signal.SIGTERM, signal.SIGINT):
