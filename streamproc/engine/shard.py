@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine import codec, labelling, parts
-from streamproc.engine.cells import BUDGET, LEAF, NEXT_UID, leaf_budget, new_cells
+from streamproc.engine.cells import BUDGET, LEAF, NEXT_UID, UNUSED, leaf_budget, new_cells
 from streamproc.engine.clock import Clock
 from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.expiry import Expiry
@@ -50,6 +50,7 @@ from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Floats, Int32s, Ints
 
 SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
+CELL_COPIES = 8  # vectors that a cell counts for: its moments, and its mean in landmarks, summaries and the merge
 
 
 class Counters(msgspec.Struct):
@@ -99,8 +100,8 @@ class Shard:
 
     @property
     def nbytes(self) -> int:
-        nodes = self._cells.tree.nodes
-        cell_bytes: int = len(self._cells.records) * (nodes.mean[0].nbytes + nodes.scatter[0].nbytes)
+        cells = len(self._cells.records) - int(self._cells.tally[UNUSED])
+        cell_bytes = cells * CELL_COPIES * 8 * self.space.inner_dimensions
         # Dead points are left out: a worker that is paused for memory could not forget them, and so would stay paused.
         live_share = self.points / max(1, int(self._points.tally[NAMED]))
         return int(bytes_in_use(self._points) * live_share) + self._expiry.nbytes + cell_bytes
