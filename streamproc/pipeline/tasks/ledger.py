@@ -1,12 +1,14 @@
 """A task's state as table entries: numbered parts in chunks, under a manifest that says which ones count."""
 
-from collections.abc import Iterator, MutableMapping
+import contextlib
+from collections.abc import Callable, Iterator, MutableMapping
 from itertools import count
 from typing import Generic, TypeVar
 
 import msgspec
 
 from streamproc.engine import codec
+from streamproc.engine.shard import Restorer
 from streamproc.pipeline.tasks import chunks
 from streamproc.pipeline.tasks.writes import Write
 
@@ -39,8 +41,10 @@ class Ledger:
         return None if stored is None else codec.decode(stored, kind)
 
     def parts(self, entries: Entries, manifest: Manifest[Progress]) -> Iterator[bytes]:
-        """Yield the stored parts, and free each one's entries. Raises FormatError."""
-        self.stop = manifest.stop
+        """Yield the stored parts that no `Replay` has applied, and free each one's entries. Raises FormatError."""
+        self.stop, yielded = manifest.stop, False
+        if manifest.stop and self._part_key(manifest.stop, 0) in entries:
+            raise codec.FormatError(f"part {manifest.stop} is newer than the manifest")
         for number in range(manifest.first, manifest.stop):
             assembler = chunks.Assembler()
             for index in count():
@@ -49,8 +53,12 @@ class Ledger:
                     raise codec.FormatError(f"part {number} is missing or incomplete")
                 if (part := assembler.add(chunk)) is not None:
                     self._chunk_counts[number] = index + 1
-                    yield part
                     break
+            if part:
+                yielded = True
+                yield part
+            elif yielded:
+                raise codec.FormatError(f"part {number} came out of order")
 
     def add(self, number: int, data: bytes, first_needed: int) -> Write:
         """The records that store a part, and the tombstones of those that it makes needless."""
@@ -74,3 +82,45 @@ class Ledger:
 
     def _key(self, name: str) -> bytes:
         return f"{self.partition}/{name}".encode()
+
+
+class Replay:
+    """Applies a shard's parts while its partition is still being read, as together they can be several times its size.
+
+    An applied part leaves only its chunks' headers among the entries, where `Ledger.parts` checks that none is missing.
+    """
+
+    def __init__(self, partition: int, new_restorer: Callable[[], Restorer]) -> None:
+        self._prefix, self._new_restorer = b"%d/part/" % partition, new_restorer
+        self._restorer = new_restorer()
+        self._last = -1
+
+    def note(self, entries: Entries, key: bytes) -> None:
+        """Call it for each record, in log order, once the record is among the entries."""
+        if not key.startswith(self._prefix) or key not in entries:
+            return
+        number, index = map(int, key.removeprefix(self._prefix).split(b"/"))
+        # A damaged part stays as it is. It may be out of date, and otherwise raises again at the end.
+        with contextlib.suppress(codec.FormatError):
+            if chunks.is_last(entries[key]):
+                self._apply(entries, number, [b"%b%d/%d" % (self._prefix, number, at) for at in range(index + 1)])
+
+    def restorer(self, entries: Entries) -> Restorer | None:
+        """What was applied; None if all of it has been deleted since."""
+        return self._restorer if self._applied(entries) else None
+
+    def _apply(self, entries: Entries, number: int, keys: list[bytes]) -> None:
+        assembler = chunks.Assembler()
+        *_, part = [None, *(assembler.add(entries[key]) for key in keys if key in entries)]
+        if not part:
+            return
+        if number <= self._last:  # the state was begun anew
+            self._restorer = self._new_restorer()
+            for key in self._applied(entries):
+                del entries[key]
+        self._last = number
+        self._restorer.add(part)
+        entries.update({key: entries[key][: chunks.HEADER_BYTES] for key in keys})
+
+    def _applied(self, entries: Entries) -> list[bytes]:
+        return [key for key in entries if key.startswith(self._prefix) and len(entries[key]) == chunks.HEADER_BYTES]

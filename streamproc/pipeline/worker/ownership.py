@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException, Producer
@@ -11,12 +11,12 @@ from faust.types import TP
 
 from streamproc.engine.codec import FormatError
 from streamproc.errors import UserError
-from streamproc.pipeline.tasks.ledger import Entries, Ledger
+from streamproc.pipeline.tasks.ledger import Ledger
 from streamproc.pipeline.tasks.writes import take_over
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.driver import App
 from streamproc.pipeline.worker.runners import MergeRunner, Runner, ShardRunner
-from streamproc.pipeline.worker.table import StateTable
+from streamproc.pipeline.worker.table import Recovered, StateTable
 
 Spawn = Callable[[Coroutine[None, None, None]], "asyncio.Task[None]"]
 
@@ -51,7 +51,9 @@ class Ownership:
         self._term: Term | None = None
         self._loops: list[asyncio.Task[None]] = []
         self._changing = asyncio.Lock()
-        self._claimed_at = 0.0
+        self._claimed_at, self._claimed_with = 0.0, clients.config
+        # Brings `clients.config` up to date with the app's stored options. Raises KafkaException.
+        self.refresh_config: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0)
 
     @property
     def shards(self) -> dict[int, ShardRunner]:
@@ -72,12 +74,13 @@ class Ownership:
                 async with term.routing:
                     await asyncio.gather(*self._loops)
                     await asyncio.gather(*(runner.checkpoint() for runner in term.shards))
+                    term.shards.clear()  # the route agent holds on to the term, and must not keep a shard that leaves
 
     async def claim(self, changelogs: Iterable[TP]) -> Mapping[TP, int]:
         assigned = set(changelogs)
         async with self._changing:
             self.waiting_for, self._claimed_at = "stored state", time.monotonic()
-            self._claims = {}
+            self._claims, self._claimed_with = {}, self._clients.config
             self.runners = {tp: runner for tp, runner in self.runners.items() if tp in assigned}
             for table in self.tables.values():
                 table.abandon()
@@ -123,12 +126,16 @@ class Ownership:
     async def _restore_claims(self) -> bool:
         claims, self._claims = self._claims, {}
         taken = {tp: self.tables[tp.topic].take(tp.partition, claim.barrier) for tp, claim in claims.items()}
-        whole = {tp: entries for tp, entries in taken.items() if entries is not None}
-        restored_bytes = sum(len(value) for entries in whole.values() for value in entries.values())
+        whole = {tp: recovered for tp, recovered in taken.items() if recovered is not None}
+        restored_bytes = sum(recovered.bytes_read for recovered in whole.values())
         try:
+            if await self._options_changed() and claims:
+                return False
             # Side by side, as most of the work is in kernels, which release the GIL.
             restores = (asyncio.to_thread(self._restore, tp, claims[tp].writer, whole[tp]) for tp in whole)
             runners = await asyncio.gather(*restores)
+            if await self._options_changed() and claims:
+                return False
         except KafkaException:
             return False
         # Never changed in place, as the HTTP threads read it.
@@ -136,14 +143,19 @@ class Ownership:
         self._clients.metrics.recovered(time.monotonic() - self._claimed_at, restored_bytes)
         return len(whole) == len(claims)
 
-    def _restore(self, tp: TP, writer: Producer, entries: Entries) -> Runner:
+    async def _options_changed(self) -> bool:
+        """If so, a restore must begin again: it could expire points under a window that is no longer the app's."""
+        await self.refresh_config()
+        return self._clients.config is not self._claimed_with
+
+    def _restore(self, tp: TP, writer: Producer, recovered: Recovered) -> Runner:
         try:
             if tp.topic == self._topics.state:
-                runner = ShardRunner(self._clients, writer, tp.partition, entries)
+                runner = ShardRunner(self._clients, writer, tp.partition, recovered.entries)
                 log.info("Restored %s with %d points", runner.name, runner.task.shard.points)
                 return runner
             [summaries_end] = self._clients.offsets.end([(self._topics.summaries, 0)]).values()
-            return MergeRunner(self._clients, writer, entries, summaries_end)
+            return MergeRunner(self._clients, writer, recovered.entries, summaries_end)
         except FormatError as error:
             raise UserError(
                 f"cannot restore {tp.topic} partition {tp.partition}, and left it as it is: {error}"
