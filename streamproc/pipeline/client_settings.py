@@ -7,6 +7,9 @@ from pathlib import Path
 
 from streamproc.errors import UserError
 
+MAX_RECORD_BYTES = 512 * 1024  # of any record or batch that is written, and so the least max.message.bytes
+BATCH_BYTES = MAX_RECORD_BYTES - 4096  # a broker that compresses can make a batch a little larger
+
 _CHOICES = {
     "security.protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
     "sasl.mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),

@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from streamproc.errors import UserError
-from streamproc.pipeline.client_settings import REGISTRY_SETTINGS, checked, read_environment, read_properties
+from streamproc.pipeline.client_settings import (
+    BATCH_BYTES,
+    REGISTRY_SETTINGS,
+    checked,
+    read_environment,
+    read_properties,
+)
 
 if TYPE_CHECKING:
     from confluent_kafka import KafkaError
@@ -47,7 +53,12 @@ class Connection:
 
     def confluent(self, extra: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Settings for a confluent-kafka client, which is quiet unless `extra` raises `log_level`. Do not log them."""
-        common = {"bootstrap.servers": self.broker, "client.id": "streamproc", "log_level": 2}
+        common = {
+            "bootstrap.servers": self.broker,
+            "client.id": "streamproc",
+            "log_level": 2,
+            "batch.size": BATCH_BYTES,
+        }
         return {**common, **self._settings, **(extra or {})}
 
     def faust(self) -> dict[str, Any]:

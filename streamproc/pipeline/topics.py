@@ -1,7 +1,8 @@
 """The names and settings of an app's topics, and their creation and verification."""
 
+import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # t
 from confluent_kafka.cimpl import NewTopic
 
 from streamproc.errors import UserError
+from streamproc.pipeline.client_settings import BATCH_BYTES, MAX_RECORD_BYTES
 
 REQUEST_SECONDS = 20.0
 DEFAULT_SHARDS = 4
@@ -28,12 +30,20 @@ _LABELS = {
     "segment.bytes": 128 << 20,
     "segment.ms": _DAY,
 }
+_SETTING_REFUSED = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST)
+
+log = logging.getLogger(__name__)
 
 
 class Layout(NamedTuple):
     partitions: int
     config: Mapping[str, object]
     vital: bool = True  # results would be wrong without its records, or with other partitions or another policy
+
+    def untuned(self) -> "Layout":
+        """With only the settings that decide whether records are kept."""
+        needed = _FOREVER if self.vital else {"cleanup.policy"}
+        return self._replace(config={key: value for key, value in self.config.items() if key in needed})
 
 
 @dataclass(frozen=True)
@@ -142,19 +152,22 @@ def create_points_topic(admin: AdminClient, topics: Topics, partitions: int = DE
 def create_missing(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
     """Create with the broker's default replication, and return once the topics can be seen."""
     existing = partition_counts(admin)
-    missing = [
-        NewTopic(name, layout.partitions, config={key: str(value) for key, value in layout.config.items()})
-        for name, layout in layouts.items()
-        if name not in existing
-    ]
+    missing = {name: layout for name, layout in layouts.items() if name not in existing}
     if not missing:
         return
-    for name, created in admin.create_topics(missing, request_timeout=REQUEST_SECONDS).items():
-        try:
-            created.result()
-        except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise UserError(f"cannot create the topic {name}: {error.args[0].str()}") from error
+    errors = _create(admin, missing)
+    # Managed clusters limit the settings that a topic may have.
+    if refused := {name: error for name, error in errors.items() if error.code() in _SETTING_REFUSED}:
+        errors = {name: error for name, error in errors.items() if name not in refused}
+        errors |= _create(admin, {name: missing[name].untuned() for name in refused})
+    if errors:
+        raise UserError(f"cannot create the topic {min(errors)}: {errors[min(errors)].str()}")
+    if refused:
+        log.warning(
+            "Made %s with the broker's own segment and compaction settings, as it refused others: %s",
+            ", ".join(sorted(refused)),
+            refused[min(refused)].str(),
+        )
     deadline = time.monotonic() + REQUEST_SECONDS
     while unseen := layouts.keys() - partition_counts(admin).keys():
         if time.monotonic() > deadline:
@@ -162,21 +175,58 @@ def create_missing(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
         time.sleep(0.05)
 
 
+def read_settings(
+    admin: AdminClient, names: Iterable[str], timeout: float = REQUEST_SECONDS
+) -> dict[str, dict[str, str]]:
+    """By topic. A managed cluster may leave some out. Raises KafkaException."""
+    resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
+    return {
+        resource.name: {key: entry.value for key, entry in described.result().items() if entry.value is not None}
+        for resource, described in admin.describe_configs(resources, request_timeout=timeout).items()
+    }
+
+
+def batch_bytes(admin: AdminClient, name: str) -> int:
+    """The largest batch to send to a topic, as far as this user may read its limit."""
+    try:
+        limit = int(read_settings(admin, [name])[name].get("max.message.bytes", MAX_RECORD_BYTES))
+    except KafkaException:
+        return BATCH_BYTES
+    return max(1, min(limit, MAX_RECORD_BYTES) * BATCH_BYTES // MAX_RECORD_BYTES)
+
+
 def verify(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
-    """Raise UserError if a topic, made by someone else or altered since, would lose or misplace records."""
-    vital = {name: layout for name, layout in layouts.items() if layout.vital}
+    """Raise UserError if a topic, made by someone else or altered since, would refuse, lose or misplace records."""
     counts = partition_counts(admin)
-    resources = [ConfigResource(ResourceType.TOPIC, name) for name in vital]
-    for resource, described in admin.describe_configs(resources, request_timeout=REQUEST_SECONDS).items():
-        name, layout, actual = resource.name, vital[resource.name], described.result()
+    for name, actual in read_settings(admin, layouts).items():
+        if (limit := int(actual.get("max.message.bytes", MAX_RECORD_BYTES))) < MAX_RECORD_BYTES:
+            raise UserError(
+                f"the topic {name} has max.message.bytes={limit}, which is too small: set it to {MAX_RECORD_BYTES} or "
+                "more on every topic that the app writes, or raise the broker's message.max.bytes"
+            )
+        if not (layout := layouts[name]).vital:
+            continue
         if counts[name] != layout.partitions:
             raise UserError(
                 f"the topic {name} has {counts[name]} partitions and needs {layout.partitions}: "
                 "use another --app, or start over with `streamproc reset`"
             )
-        for key in _FOREVER.keys() & layout.config.keys():
-            if actual[key].value != str(layout.config[key]):
-                raise UserError(
-                    f"the topic {name} has {key}={actual[key].value}, which can lose data: "
-                    f"set it to {layout.config[key]}"
-                )
+        for key, needed in layout.untuned().config.items():
+            if key in actual and actual[key] != str(needed):
+                raise UserError(f"the topic {name} has {key}={actual[key]}, which can lose data: set it to {needed}")
+
+
+def _create(admin: AdminClient, layouts: Mapping[str, Layout]) -> dict[str, KafkaError]:
+    """Returns why, for each topic that does not exist afterwards."""
+    wanted = [
+        NewTopic(name, layout.partitions, config={key: str(value) for key, value in layout.config.items()})
+        for name, layout in layouts.items()
+    ]
+    errors = {}
+    for name, created in admin.create_topics(wanted, request_timeout=REQUEST_SECONDS).items():
+        try:
+            created.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                errors[name] = error.args[0]
+    return errors

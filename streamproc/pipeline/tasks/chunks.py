@@ -1,11 +1,11 @@
-"""Messages of any size as records that a broker with default limits accepts."""
+"""Messages of any size as records within `MAX_RECORD_BYTES`."""
 
 import struct
 import zlib
 
 from streamproc.engine.codec import FormatError
+from streamproc.pipeline.client_settings import MAX_RECORD_BYTES
 
-MAX_RECORD_BYTES = 512 * 1024
 PAYLOAD_BYTES = MAX_RECORD_BYTES - 4096  # the rest is for the key, headers and framing
 
 _HEADER = struct.Struct("<III")  # a tag of the message, this chunk's index, the number of chunks
