@@ -11,19 +11,18 @@ from confluent_kafka import KafkaError, KafkaException
 BY_KEY = -1  # as a partition
 
 _PATIENCE_SECONDS = 10.0
-# Another owner took over, or the broker was away for longer than a transaction may last.
-_LOST = {
-    KafkaError._FENCED,
-    KafkaError._FATAL,
-    KafkaError._STATE,
-    KafkaError._TIMED_OUT,
-    KafkaError._MSG_TIMED_OUT,
-    KafkaError._INCONSISTENT,
-    KafkaError.PRODUCER_FENCED,
-    KafkaError.INVALID_PRODUCER_EPOCH,
-    KafkaError.INVALID_PRODUCER_ID_MAPPING,
-    KafkaError.INVALID_TXN_STATE,
-    KafkaError.UNKNOWN_PRODUCER_ID,
+# `produce` sets no flags on its errors. These say that the transaction or the producer had failed before.
+_FAILED_BEFORE = {KafkaError._STATE, KafkaError._FATAL, KafkaError._FENCED}
+# These abort a transaction too, but would meet the next owner just the same.
+_REFUSALS = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_TIMESTAMP,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.POLICY_VIOLATION,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
 
 
@@ -62,12 +61,15 @@ def commit(writer: Producer, writes: Iterable[Write]) -> None:
     """Write all or nothing. Blocks while the broker is away. Raises OwnershipLost, or KafkaException if refused."""
     try:
         writer.begin_transaction()
-        for write in writes:
-            _produce(writer, write)
+        _fill(writer, writes)
         _patiently(writer.commit_transaction)
     except KafkaException as error:
-        if error.args[0].code() in _LOST:
-            raise OwnershipLost(error.args[0].str()) from error
+        cause = error.args[0]
+        # There is no need to abort: whoever takes the task next does that by fencing.
+        if cause.code() not in _REFUSALS and (
+            cause.txn_requires_abort() or cause.fatal() or cause.code() in _FAILED_BEFORE
+        ):
+            raise OwnershipLost(cause.str()) from error
         raise
 
 
@@ -87,6 +89,18 @@ def deliver(plain: Producer, writes: Iterable[Write]) -> list[int]:
         if error:
             raise KafkaException(error)
     return [reports[place][1] for place in sorted(reports)]
+
+
+def _fill(writer: Producer, writes: Iterable[Write]) -> None:
+    try:
+        for write in writes:
+            _produce(writer, write)
+    except KafkaException as error:
+        if error.args[0].code() == KafkaError._STATE:
+            writer.commit_transaction(
+                _PATIENCE_SECONDS
+            )  # a failed transaction cannot commit, but this raises its cause
+        raise
 
 
 def _produce(writer: Producer, write: Write) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol, cast
 
 import faust
+from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.errors import IllegalStateError, InvalidSessionTimeoutError, KafkaError
 from faust.app import base
 from faust.transport.drivers import aiokafka as driver
@@ -50,6 +51,12 @@ def is_next(message: Message, wanted: int) -> bool:
 
 class _Thread(driver.AIOKafkaConsumerThread):
     _fetch: asyncio.Task[Any] | None = None
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        # Setting an attribute that was renamed raises nothing, so ask the part that reads.
+        if getattr(self._ensure_consumer()._fetcher, "_isolation_level", None) != READ_COMMITTED:
+            raise UserError("this aiokafka would restore aborted state: install the version that streamproc pins")
 
     async def on_partitions_revoked(self, revoked: set[TP]) -> None:
         await super().on_partitions_revoked(revoked)
@@ -166,6 +173,9 @@ class App(faust.App):
     def on_rebalance_end(self) -> None:
         super().on_rebalance_end()
         self.listener.settle()
+
+    def _create_directories(self) -> None:
+        """Faust would make folders in the working directory, though its tables are in memory."""
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker_consumer, self)

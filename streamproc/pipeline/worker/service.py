@@ -53,13 +53,16 @@ class Service:
         for chore in (self._app.start, self._tick, self._watch_faust, self.upkeep.keep_up, self.upkeep.forget_deletes):
             self._spawn(chore())
         error = await self._ended
-        # After an error, memory may hold half a batch, and must not be committed.
-        await self._leave(commit=error is None)
-        if error is not None:
-            raise error
+        if error is None:
+            return await self._leave(commit=True)
+        # Memory may hold half a batch, and must not be committed. What broke may fail again, and must not hide why.
+        with contextlib.suppress(Exception):
+            await self._leave(commit=False)
+        raise error
 
     def end(self, error: BaseException | None = None) -> None:
         if error is not None:
+            error = self._app.crash_reason or error  # once Faust has crashed, whatever calls it fails too
             for runner in self.ownership.runners.values():
                 runner.lost = True
         if not self._ended.done():
