@@ -8,13 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicCollection, TopicPartition
+from msgspec.structs import astuple
 
 from streamproc.pipeline.records.fetch import Fetch
-from streamproc.pipeline.tasks.positions import InputLog, Position
+from streamproc.pipeline.tasks.positions import InputLog, Position, Trail
 from streamproc.pipeline.worker.clients import Clients
+from streamproc.pipeline.worker.compaction import CompactionWatch, now_ms
 
 _IDLE_SECONDS = 0.5
 _GATHER_SECONDS = 0.05
+_ASSIGN_SECONDS = 30
 _READ_BYTES = 8 << 20
 _RECORDS_A_SHARD = 3000  # enough to spread a block's fixed cost; a much larger read outgrows the processor's cache
 _READING = {
@@ -28,21 +31,30 @@ _READING = {
     "receive.message.max.bytes": 2**31 - 1,  # whatever the broker took, so that it can be rejected
     "reconnect.backoff.max.ms": 1000,
 }
+# The client gives every reason for not going on at an offset the same code, and adds this text for a truncation.
+_TRUNCATION = KafkaError(KafkaError._LOG_TRUNCATION).str()
 
 
 class InputChanged(Exception):
-    """The topic is no longer the one that was opened, or has more partitions."""
+    """The topic is no longer the one that was opened, has more partitions, or has lost records. `describe` tells."""
 
 
 class Reading(NamedTuple):
     fetches: list[Fetch]
     ends: dict[int, int]  # of the partitions that were read to their end
+    trails: dict[int, Trail]  # those that changed; to be stored together with the offsets of this reading
 
 
 class InputReader:
-    """Every method blocks, and raises KafkaException if the broker fails it. After any error, `open` again."""
+    """Every method blocks, and raises KafkaException if the broker fails it. After any error, `open` again.
 
-    def __init__(self, clients: Clients) -> None:
+    One that is not `watchful` does not look for deletes that compaction removed.
+    """
+
+    def __init__(self, clients: Clients, watchful: bool = True) -> None:
+        self._watch = CompactionWatch(clients) if watchful else None
+        self._trails: dict[int, Trail] = {}
+        self._diverged = self._cleaned = frozenset[int]()
         self._admin, self._offsets, self._topic = clients.admin, clients.offsets, clients.config.topics.points
         self._settings = clients.connection.confluent({**_READING, "group.id": clients.config.topics.group})
         self._consumer: Consumer | None = None
@@ -61,8 +73,10 @@ class InputReader:
         shares = {shard: [(self._topic, number) for number in range(shard, count, shard_count)] for shard in shards}
         partitions = [at for share in shares.values() for at in share]
         first, end = self._offsets.first(partitions), self._offsets.end(partitions)
+        found = now_ms(), self._diverged, self._cleaned
+        self._diverged = self._cleaned = frozenset()
         return {
-            shard: InputLog(self._topic, topic_id, {at[1]: range(first[at], end[at]) for at in share})
+            shard: InputLog(self._topic, topic_id, {at[1]: range(first[at], end[at]) for at in share}, *found)
             for shard, share in shares.items()
         }
 
@@ -70,9 +84,14 @@ class InputReader:
         self._positions = {number: at for number, at in positions.items() if number < self.partitions}
         self.release()
         self._consumer = Consumer(self._settings)  # a used one remembers the topic as it was
-        self._consumer.assign(
-            [TopicPartition(self._topic, number, at.offset) for number, at in self._positions.items()]
-        )
+        self._trails = {number: at.trail for number, at in self._positions.items()}
+        if self._watch:
+            self._watch.start(self._positions)
+        starts = [self._start(number, at) for number, at in self._positions.items()]
+        self._consumer.assign(starts)
+        for start in starts:
+            if start.leader_epoch is not None:
+                _seek(self._consumer, start)
 
     def release(self) -> None:
         if self._consumer is not None:
@@ -82,6 +101,8 @@ class InputReader:
     def read(self) -> Reading:
         """What comes within a moment. Raises InputChanged."""
         assert self._consumer is not None
+        if self._watch:
+            self._watch.look()
         first = self._consumer.poll(_IDLE_SECONDS)
         messages = [] if first is None else [first, *self._consumer.consume(self._count, _GATHER_SECONDS)]
         # The client would go on at the old offsets in a topic that was made again, so look before using its records.
@@ -89,11 +110,41 @@ class InputReader:
             raise InputChanged
         ends = {}
         if any(map(Message.error, messages)):
-            ends = {message.partition() or 0: _end_offset(message) for message in messages if message.error()}
+            ends = {message.partition() or 0: self._end_offset(message) for message in messages if message.error()}
             messages = [message for message in messages if not message.error()]
-        return Reading(self._by_partition(messages) if messages else [], ends)
+        runs = self._by_partition(messages) if messages else {}
+        trails = {number: self._follow(number, runs.get(number, []), ends.get(number, 0)) for number in self._trails}
+        changed, self._trails = dict(trails.items() - self._trails.items()), trails
+        fetches = [Fetch.from_messages(run, self._positions[number].generation) for number, run in runs.items()]
+        return Reading(fetches, ends, changed)
 
-    def _by_partition(self, messages: list[Message]) -> list[Fetch]:
+    def _start(self, number: int, at: Position) -> TopicPartition:
+        if at.trail.epoch == -1:
+            return TopicPartition(self._topic, number, at.offset)
+        # Not at the position, as the markers before it may be of a later epoch, which would look like a truncation.
+        return TopicPartition(self._topic, number, at.trail.after, leader_epoch=at.trail.epoch)
+
+    def _follow(self, number: int, run: list[Message], end: int) -> Trail:
+        after, epoch, caught_up, waived = astuple(self._trails[number])
+        if run:
+            after, epoch = (run[-1].offset() or 0) + 1, -1 if (last := run[-1].leader_epoch()) is None else last
+        if self._watch:
+            if not self._watch.advance(number, len(run), max(after, end)):
+                self._cleaned |= {number}
+                raise InputChanged
+            caught_up = self._watch.caught_up[number]
+        return Trail(after, epoch, caught_up, waived)
+
+    def _end_offset(self, event: Message) -> int:
+        error = event.error()
+        if error is None or error.code() == KafkaError._PARTITION_EOF:
+            return event.offset() or 0
+        if _TRUNCATION in error.str():
+            self._diverged |= {event.partition() or 0}
+            raise InputChanged
+        raise KafkaException(error)
+
+    def _by_partition(self, messages: list[Message]) -> dict[int, list[Message]]:
         sample = messages[::16]
         record_bytes = max(self._row_bytes, sum(map(len, sample)) // len(sample))
         self._count = min(self._most, _READ_BYTES // record_bytes + 1)
@@ -101,7 +152,7 @@ class InputReader:
         runs: dict[int, list[Message]] = defaultdict(list)
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(messages)]):
             runs[int(numbers[start])] += messages[start:stop]
-        return [Fetch.from_messages(run, self._positions[number].generation) for number, run in runs.items()]
+        return runs
 
     def _current_shape(self) -> tuple[str, int]:
         topic = self._admin.describe_topics(TopicCollection([self._topic]), request_timeout=3)[self._topic].result()
@@ -109,8 +160,13 @@ class InputReader:
         return str(topic.topic_id), len(topic.partitions)
 
 
-def _end_offset(event: Message) -> int:
-    error = event.error()
-    if error is not None and error.code() != KafkaError._PARTITION_EOF:
-        raise KafkaException(error)
-    return event.offset() or 0
+def _seek(consumer: Consumer, start: TopicPartition) -> None:
+    """A seek has the broker check the offset against its epoch. An assignment alone does not."""
+    deadline = time.monotonic() + _ASSIGN_SECONDS
+    while True:
+        try:
+            return consumer.seek(start)
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError._STATE or time.monotonic() > deadline:
+                raise
+        time.sleep(0.005)  # the assignment takes effect in the client's own thread
