@@ -17,7 +17,7 @@ from tests.pipeline.workers import Workers
 _EAGER = {"segment.ms": "500", "min.cleanable.dirty.ratio": "0.01", "delete.retention.ms": "100"}
 
 
-def run(broker, app, kills, seed, quick):
+def run(broker, app, faults, seed, quick):
     """Raises AssertionError if the promise was broken. Returns the gaps in the labels, by cause."""
     config, chance = WorkerConfig(app, Layout(2), Settings(shards=SHARDS)), random.Random(seed)
     create_points_topic(AdminClient({"bootstrap.servers": broker.address}), config.topics, PARTITIONS)
@@ -30,7 +30,7 @@ def run(broker, app, kills, seed, quick):
             feeder.start()
             try:
                 stage.wait_until_steady()
-                for fault in _faults(kills):
+                for fault in faults:
                     print(fault.__doc__, flush=True)
                     fault(stage, broker, chance)
                     stage.wait_until_steady()
@@ -43,7 +43,7 @@ def run(broker, app, kills, seed, quick):
     return stage.gaps
 
 
-def _faults(kills):
+def worker_faults(kills):
     owners = [kill_merge_owner, kill_shard_owner] * kills
     return [scale_up, *owners[:kills], pause, restart_broker, rebalance_twice, scale_down, kill_recovering, compact]
 
