@@ -42,7 +42,6 @@ class InputChanged(Exception):
 class Reading(NamedTuple):
     fetches: list[Fetch]
     ends: dict[int, int]  # of the partitions that were read to their end
-    trails: dict[int, Trail]  # those that changed; to be stored together with the offsets of this reading
 
 
 class InputReader:
@@ -53,7 +52,7 @@ class InputReader:
 
     def __init__(self, clients: Clients, watchful: bool = True) -> None:
         self._watch = CompactionWatch(clients) if watchful else None
-        self._trails: dict[int, Trail] = {}
+        self.trails: dict[int, Trail] = {}  # as of the last reading; to be stored together with its offsets
         self._diverged = self._cleaned = frozenset[int]()
         self._admin, self._offsets, self._topic = clients.admin, clients.offsets, clients.config.topics.points
         self._settings = clients.connection.confluent({**_READING, "group.id": clients.config.topics.group})
@@ -84,7 +83,7 @@ class InputReader:
         self._positions = {number: at for number, at in positions.items() if number < self.partitions}
         self.release()
         self._consumer = Consumer(self._settings)  # a used one remembers the topic as it was
-        self._trails = {number: at.trail for number, at in self._positions.items()}
+        self.trails = {number: at.trail for number, at in self._positions.items()}
         if self._watch:
             self._watch.start(self._positions)
         starts = [self._start(number, at) for number, at in self._positions.items()]
@@ -113,10 +112,9 @@ class InputReader:
             ends = {message.partition() or 0: self._end_offset(message) for message in messages if message.error()}
             messages = [message for message in messages if not message.error()]
         runs = self._by_partition(messages) if messages else {}
-        trails = {number: self._follow(number, runs.get(number, []), ends.get(number, 0)) for number in self._trails}
-        changed, self._trails = dict(trails.items() - self._trails.items()), trails
+        self.trails = {at: self._follow(at, runs.get(at, []), ends.get(at, 0)) for at in self.trails}
         fetches = [Fetch.from_messages(run, self._positions[number].generation) for number, run in runs.items()]
-        return Reading(fetches, ends, changed)
+        return Reading(fetches, ends)
 
     def _start(self, number: int, at: Position) -> TopicPartition:
         if at.trail.epoch == -1:
@@ -125,7 +123,7 @@ class InputReader:
         return TopicPartition(self._topic, number, at.trail.after, leader_epoch=at.trail.epoch)
 
     def _follow(self, number: int, run: list[Message], end: int) -> Trail:
-        after, epoch, caught_up, waived = astuple(self._trails[number])
+        after, epoch, caught_up, waived = astuple(self.trails[number])
         if run:
             after, epoch = (run[-1].offset() or 0) + 1, -1 if (last := run[-1].leader_epoch()) is None else last
         if self._watch:

@@ -55,7 +55,7 @@ class Follower:
                 continue
             at = self.positions[0]
             stops = [at.offset, *reading.ends.values(), *(int(fetch.offsets[-1]) + 1 for fetch in reading.fetches)]
-            self.positions = {0: msgspec.structs.replace(at, offset=max(stops), trail=reading.trails.get(0, at.trail))}
+            self.positions = {0: msgspec.structs.replace(at, offset=max(stops), trail=self.reader.trails[0])}
             self.keys += [key for fetch in reading.fetches for key in fetch.keys]
         return []
 
