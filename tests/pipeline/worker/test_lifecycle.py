@@ -4,6 +4,7 @@ import dataclasses
 import os
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import NewPartitions
@@ -14,6 +15,7 @@ from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.identity import prepare_topics, stored_identity
 from streamproc.pipeline.lag import partitions_of
 from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.stored_settings import IN_USE, SettingsLog
 from streamproc.pipeline.topics import Layout as TopicLayout
 from streamproc.pipeline.topics import create_missing, partition_counts
 from tests.pipeline.worker.running import Running, blob
@@ -113,6 +115,8 @@ STORED = WorkerConfig("", Layout(2, ("x", "y")), Settings(shards=2))
 def test_settings_that_disagree_with_the_state_are_refused(connection, layout, settings, complaint):
     stored = dataclasses.replace(STORED, app="settled")
     prepare_topics(connection, stored)
+    with closing(SettingsLog(connection, stored.topics)) as settings_log:
+        settings_log.append(IN_USE, 0)
     before = stored_identity(connection, stored.topics)
     other = WorkerConfig(
         "settled", dataclasses.replace(stored.layout, **layout), dataclasses.replace(stored.settings, **settings)
