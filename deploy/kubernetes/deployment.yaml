@@ -30,32 +30,16 @@ spec:
         runAsUser: 10001
         runAsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        # numba uses a cache only if it can write there, and the image is mounted read-only.
-        - name: copy-kernels
-          image: streamproc:0.1.0
-          command: [cp, -R, /var/cache/streamproc/., /tmp/kernels]
-          securityContext: &restricted
-            readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-          resources:
-            requests: {cpu: 100m, memory: 64Mi}
-            limits: {memory: 256Mi}
-          volumeMounts:
-            - {name: scratch, mountPath: /tmp}
       containers:
         - name: worker
           image: streamproc:0.1.0
           args: [worker, --http-host, 0.0.0.0, --http-port, "6066"]
-          env:
-            - {name: NUMBA_CACHE_DIR, value: /tmp/kernels}
           envFrom:
             - configMapRef: {name: streamproc}
             - secretRef: {name: streamproc, optional: true}
           ports:
             - {name: http, containerPort: 6066}
-          # --max-memory defaults to half of the memory limit.
+          # --max-memory defaults to what fits the memory limit: half of it, or less below 1.6 GB.
           resources:
             requests: {cpu: "1", memory: 4Gi}
             limits: {memory: 4Gi}
@@ -72,7 +56,11 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          securityContext: *restricted
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          # For kernels that the image does not hold, as on another kind of CPU.
           volumeMounts:
             - {name: scratch, mountPath: /tmp}
       volumes:

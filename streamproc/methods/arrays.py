@@ -13,6 +13,8 @@ import numpy as np
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
+from streamproc.methods.kernel_cache import KernelCache
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Int32s = NDArray[np.int32]
@@ -44,10 +46,10 @@ def step(function: Function) -> Function:
 def _compiled(function: Function, **options: Any) -> Function:
     # Reordered sums let loops vectorise. The rest of fastmath would remove checks for NaN and infinity.
     options |= {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "no_cfunc_wrapper": True}
-    compiled = numba.njit(cache=True, nogil=True, **options)(function)
+    compiled = numba.njit(nogil=True, **options)(function)
     if is_jitted(compiled):
         # numba keys its cache on one file, and would miss an upgrade of a callee in another.
-        cast(Any, compiled)._cache._cache_file._source_stamp = source_digest(inspect.getmodule(function))
+        cast(Any, compiled)._cache = KernelCache(function, source_digest(inspect.getmodule(function)))
     return cast(Function, compiled)
 
 
@@ -58,7 +60,7 @@ def inlined(function: Function) -> Function:
 
 def is_cached(function: Callable[..., Any]) -> bool:
     """Whether a kernel can be loaded from disk, or needs no compiling."""
-    return not is_jitted(function) or bool(cast(Any, function)._cache._cache_file._load_index())
+    return not is_jitted(function) or bool(cast(Any, function)._cache.holds_code())
 
 
 @cache

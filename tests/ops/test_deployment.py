@@ -1,8 +1,9 @@
-"""The Compose file and the manifests are valid, and a worker runs on what they give it. No container is run."""
+"""The Compose file and the manifests are valid, and a worker runs on what they give it, confined as in the image."""
 
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -11,9 +12,11 @@ from pathlib import Path
 import kubernetes_validate
 import pytest
 import yaml
+from numba.core.caching import UserProvidedCacheLocator
 
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import free_port
+from tests.ops.confinement import USER, Confinement
 from tests.ops.support import ROOT, call, eventually
 
 MANIFESTS = {
@@ -38,22 +41,51 @@ def port():
 
 
 @pytest.fixture
-def localise(broker, app, port):
+def confined(tmp_path):
+    confinement = Confinement(tmp_path)
+    yield confinement
+    confinement.unlock()
+
+
+@pytest.fixture(scope="module")
+def warmed():
+    """Run the image's last step, which leaves compiled kernels beside the sources."""
+    program, *arguments = shlex.split(dict(IMAGE)["RUN"])
+    assert program == "python"
+    variables = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+    subprocess.run([sys.executable, *arguments], env=variables, check=True)
+
+
+@pytest.fixture
+def image(confined, warmed, tmp_path):
+    """With the kernels in a folder of their own, as in the image."""
+    assert "NUMBA_CACHE_DIR=" in dict(IMAGE)["ENV"]
+    confined.variables["NUMBA_CACHE_DIR"] = str(tmp_path / "kernels")
+    for file in (ROOT / "streamproc").rglob("*.nb[ic]"):
+        source = confined.site / file.parent.parent.relative_to(ROOT) / "__init__.py"
+        folder = tmp_path / "kernels" / UserProvidedCacheLocator.get_suitable_cache_subpath(source)
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, folder)
+    return confined
+
+
+@pytest.fixture
+def localise(broker, app, port, image):
     """Turns a container's command and variables into ours. Only addresses and the app's name change."""
 
     def translate(command, variables):
         assert variables["STREAMPROC_BROKER"].startswith("kafka:")
         given = {name: value.replace("6066", str(port)) for name, value in variables.items()}
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        ours = {**os.environ, **given, "STREAMPROC_BROKER": broker, "STREAMPROC_APP": app, "PATH": path}
-        return [word.replace("6066", str(port)) for word in command], ours
+        ours = {**image.variables, **given, "STREAMPROC_BROKER": broker, "STREAMPROC_APP": app, "PATH": path}
+        return image.command([word.replace("6066", str(port)) for word in command]), ours
 
     return translate
 
 
 @contextmanager
-def running(command, variables):
-    process = Child(command, env=variables)
+def running(image, command, variables):
+    process = Child(command, env=variables, cwd=image.work)
     try:
         yield process
     finally:
@@ -80,7 +112,8 @@ def test_compose_has_health_checks_loopback_ports_and_files_that_exist(services,
 
 
 @pytest.mark.system("docker-compose")
-def test_the_compose_worker_clusters_what_the_compose_producer_sends(services, localise, port):
+def test_the_compose_worker_clusters_what_the_compose_producer_sends(services, localise, port, image):
+    image.lock(image.work, image.home, image.scratch)
     worker, producer, url = services["worker-1"], services["producer"], f"http://127.0.0.1:{port}"
     assert {**services["worker-2"], "ports": None} == {**worker, "ports": None}
     check, variables = localise(worker["healthcheck"]["test"][1:], worker["environment"])
@@ -89,11 +122,12 @@ def test_the_compose_worker_clusters_what_the_compose_producer_sends(services, l
         return subprocess.run(check, env=variables, capture_output=True).returncode == 0
 
     assert not is_healthy()
-    with running(*localise([*ENTRYPOINT, *worker["command"]], worker["environment"])):
+    with running(image, *localise([*ENTRYPOINT, *worker["command"]], worker["environment"])):
         eventually(is_healthy, 240)
-        with running(*localise([*ENTRYPOINT, *producer["command"]], producer["environment"])):
+        with running(image, *localise([*ENTRYPOINT, *producer["command"]], producer["environment"])):
             eventually(lambda: len(call(url, "/clusters", Authorization="Bearer sesame").json()) > 1)
         assert call(url, "/clusters").status == 401
+    assert [*image.work.iterdir(), *image.home.iterdir()] == []  # though it could have written there
 
 
 @pytest.mark.parametrize("kind", ["ConfigMap", "Deployment", "PodDisruptionBudget", "Service"])
@@ -107,22 +141,55 @@ def test_manifests_and_the_image_refer_to_each_other():
     assert scaler["maxReplicaCount"] == int(MANIFESTS["ConfigMap"]["data"]["STREAMPROC_SHARDS"])
     selectors = [MANIFESTS[kind]["spec"]["selector"]["matchLabels"] for kind in ("Deployment", "PodDisruptionBudget")]
     assert [*selectors, MANIFESTS["Service"]["spec"]["selector"]] == [POD["metadata"]["labels"]] * 3
-    assert int(dict(IMAGE)["USER"].split(":")[0]) == POD["spec"]["securityContext"]["runAsUser"] > 0
+    assert int(dict(IMAGE)["USER"].split(":")[0]) == POD["spec"]["securityContext"]["runAsUser"] == USER
 
 
-def test_the_image_can_warm_its_kernels():
-    program, *arguments = shlex.split(dict(IMAGE)["RUN"])
-    assert program == "python"
-    subprocess.run([sys.executable, *arguments], check=True)
+KERNEL = """
+import streamproc.pipeline.worker.process
+from streamproc.methods.arrays import kernel
+
+@kernel
+def double(number):
+    return 2 * number
+
+assert double(21) == 42 and streamproc.__file__.startswith(__file__.removesuffix("probe.py"))
+print("loaded" if double.stats.cache_hits else "compiled")
+"""
 
 
-def test_the_kubernetes_worker_passes_its_probes_and_stops_within_the_grace_period(localise, port):
+def test_kernels_run_from_a_read_only_package_whether_or_not_it_holds_them(confined):
+    (probe := confined.site / "probe.py").write_text(KERNEL)
+
+    def run(wrap=confined.command):
+        command = wrap([sys.executable, probe])
+        return subprocess.check_output(command, env=confined.variables, cwd=confined.work, text=True).strip()
+
+    confined.lock(confined.home, confined.work)
+    assert run() == "compiled"
+    confined.lock(confined.home, confined.work, confined.scratch)
+    assert [run(), run()] == ["compiled", "loaded"]
+    assert [*confined.work.iterdir(), *confined.home.iterdir()] == []
+    [spare] = confined.scratch.iterdir()
+    spare.chmod(0o777)  # anyone could now have put code there
+    assert run() == "compiled"
+
+    confined.unlock()
+    shutil.rmtree(spare)
+    assert run(wrap=list) == "compiled"  # by whoever installs it
+    confined.lock()
+    assert run() == "loaded"
+
+
+def test_the_kubernetes_worker_passes_its_probes_and_stops_within_the_grace_period(localise, port, image, capfd):
+    image.lock(image.scratch)
     (container,), url = POD["spec"]["containers"], f"http://127.0.0.1:{port}"
     assert container["envFrom"][0] == {"configMapRef": {"name": MANIFESTS["ConfigMap"]["metadata"]["name"]}}
     assert str(container["ports"][0]["containerPort"]) in container["args"]
     paths = [container[f"{kind}Probe"]["httpGet"]["path"] for kind in ("startup", "liveness", "readiness")]
-    with running(*localise([*ENTRYPOINT, *container["args"]], MANIFESTS["ConfigMap"]["data"])) as worker:
+    with running(image, *localise([*ENTRYPOINT, *container["args"]], MANIFESTS["ConfigMap"]["data"])) as worker:
         eventually(lambda: [call(url, path).status for path in paths] == [200] * 3, 240)
         assert (call(url, "/metrics").status, call(url, "/clusters").status) == (200, 403)
         worker.terminate()
         assert worker.wait(POD["spec"]["terminationGracePeriodSeconds"]) == 0
+    log = capfd.readouterr().err
+    assert "Running" in log and "Compiling" not in log
