@@ -50,7 +50,8 @@ from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Floats, Int32s, Ints
 
 SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
-CELL_COPIES = 8  # vectors that a cell counts for: its moments, and its mean in landmarks, summaries and the merge
+CELL_COPIES = 8  # vectors that a cell counts for: two moments, and its mean in landmarks, summaries and the merge
+FIXED_COPY_BYTES = 48 << 20  # so much of those copies, in all shards, is among a process's fixed needs
 
 
 class Counters(msgspec.Struct):
@@ -88,6 +89,7 @@ class Shard:
         self._counters, self._saved_counters = Counters(), Counters()
         self._published: Counter[int] = Counter()
         self._graves_kept = 0
+        self._fixed_copy_bytes = FIXED_COPY_BYTES // settings.shards
         self._may_be_restated = False  # saves each checkpoint a pass over the backlog
 
     @property
@@ -101,7 +103,8 @@ class Shard:
     @property
     def nbytes(self) -> int:
         cells = len(self._cells.records) - int(self._cells.tally[UNUSED])
-        cell_bytes = cells * CELL_COPIES * 8 * self.space.inner_dimensions
+        mean_bytes = 8 * cells * self.space.inner_dimensions
+        cell_bytes = max(2 * mean_bytes, CELL_COPIES * mean_bytes - self._fixed_copy_bytes)
         # Dead points are left out: a worker that is paused for memory could not forget them, and so would stay paused.
         live_share = self.points / max(1, int(self._points.tally[NAMED]))
         return int(bytes_in_use(self._points) * live_share) + self._expiry.nbytes + cell_bytes

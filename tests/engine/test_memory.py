@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from streamproc.engine import codec, pages
-from streamproc.engine.messages import upserts
+from streamproc.engine.messages import deletes, upserts
 from streamproc.engine.points import POINT, TEXT_LIVE, TEXT_USED, bytes_in_use
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard import Shard, Stored
@@ -69,3 +69,13 @@ def test_expired_points_are_stored_without_their_kept_fields():
     shard = Shard(Settings(max_points=10, shards=1), 2, 0, 32)
     shard.apply(with_kept(range(1000), [b"k" * 900] * 1000))
     assert len(codec.decode(shard.checkpoint().data, Stored).rows.kept.data) == 10 * 900
+
+
+def test_only_cells_in_use_count_and_wide_ones_count_with_their_copies():
+    shard = Shard(Settings(shards=64), 4096, 0)
+    assert shard.nbytes == 0
+    ids, vectors = Texts.from_strings(list(map(str, range(100)))), np.random.default_rng(0).normal(size=(100, 4096))
+    shard.apply(upserts(ids, vectors))
+    assert shard.nbytes > 8 * vectors.nbytes
+    shard.apply(deletes(ids, 4096))
+    assert shard.nbytes == 0
