@@ -80,7 +80,7 @@ groups:
         annotations:
           summary: >-
             Worker {{ $labels.instance }} uses {{ $value | humanizePercentage }} of --max-memory, and pauses input at 100%.
-            Set --window or --max-points, raise --max-memory, or add workers.
+            Its log says what to change.
 
       - alert: StreamprocInputPaused
         expr: streamproc_paused == 1
@@ -88,8 +88,8 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: >-
-            Worker {{ $labels.instance }} has paused input at --max-memory.
-            Set --window or --max-points, raise --max-memory, or add workers.
+            Worker {{ $labels.instance }} has paused input at --max-memory, and what waits frees no points.
+            `streamproc status` says what to change.
 
   - name: streamproc-data
     rules:
@@ -103,6 +103,28 @@ groups:
           summary: >-
             {{ $value | humanizePercentage }} of the input is rejected as {{ $labels.reason }}.
             The records are on the topic {{ $labels.app }}-rejects.
+
+      - alert: StreamprocDroppingInput
+        expr: |
+          sum by (app) (rate(streamproc_dropped_total[10m]))
+          / sum by (app) (rate(streamproc_updates_total[10m])) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the updates of {{ $labels.app }} have no effect, as when they are
+            older than --window. `streamproc status` gives the causes.
+
+      - alert: StreamprocDeletingUnknownIds
+        expr: |
+          sum by (app) (rate(streamproc_unknown_tombstones_total[10m]))
+          / sum by (app) (rate(streamproc_updates_total{operation="delete"}[10m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $value | humanizePercentage }} of the tombstones of {{ $labels.app }} are for unknown ids.
+            Check their keys against --id and --key-format.
 
       - alert: StreamprocMostlyOutliers
         expr: max by (app) (streamproc_outliers / (streamproc_points >= 1000)) > 0.5

@@ -11,7 +11,7 @@ from typer import Option
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.running import existing_topics, point_text
 from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.wording import counted
+from streamproc.pipeline.wording import DROP_CAUSES, counted
 
 if TYPE_CHECKING:
     from streamproc.pipeline.report import Report
@@ -25,7 +25,7 @@ def status(
     app: str,
     json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster.")] = False,
 ) -> None:
-    """Show the clusters, lag and rejects. Needs no running worker."""
+    """Show the clusters, lag, rejects and dropped input. Needs no running worker."""
     from streamproc.pipeline.report import read_report
 
     report = read_report(connection, existing_topics(connection, app))
@@ -43,11 +43,13 @@ def _facts(report: "Report") -> Iterator[tuple[str, str]]:
     yield "app", f"{report.app}, reading {report.input_topic}"
     yield "workers", str(report.workers or "none running")
     yield "lag", f"{counted(report.lag['input'], 'input record')}, {counted(report.lag['blocks'], 'block')}"
+    yield from (("paused", sentence) for sentence in report.paused)
     if merge is None:
         yield "model", "none yet"
     else:
         yield "model", f"{merge['model']}, merged {timedelta(seconds=max(0, round(time.time() - merge['time'])))} ago"
         yield "points", f"{merge['points']:,}, including {counted(merge['outliers'], 'outlier')}"
+        yield from _drops(merge.get("intake", {}))
         yield from (("advice", advice) for advice in merge["advice"])
     yield "clusters", f"{len(report.clusters):,}"
     yield "rejects", f"{'over ' * rejects.older_uncounted}{rejects.count:,}"
@@ -56,6 +58,15 @@ def _facts(report: "Report") -> Iterator[tuple[str, str]]:
         yield "", f"{reason.count:,} like the record at partition {partition}, offset {offset}: {reason.reason}"
     if rejects.more_reasons:
         yield "", f"and {counted(rejects.more_reasons, 'more reason')}"
+
+
+def _drops(intake: dict[str, int]) -> Iterator[tuple[str, str]]:
+    counts = {text: intake[cause] for cause, text in DROP_CAUSES.items() if intake.get(cause)}
+    if counts:
+        yield "dropped", f"{sum(counts.values()):,} of {counted(intake['upserts'] + intake['tombstones'], 'update')}"
+        yield from (("", f"{count:,} {text}") for text, count in counts.items())
+    if 2 * intake.get("unknown_tombstones", 0) > intake.get("tombstones", 0):
+        yield "deletes", f"{intake['unknown_tombstones']:,} of {intake['tombstones']:,} were for unknown ids"
 
 
 def _table(clusters: list[dict[str, Any]]) -> Iterator[str]:

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
-from contextlib import closing
 from typing import NamedTuple
 
+import msgspec
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from streamproc.pipeline.connection import Connection
@@ -22,13 +22,30 @@ _REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATI
 
 
 class Lag(NamedTuple):
-    input: int  # records not yet routed
-    blocks: int  # blocks, of many points each, that are routed but not yet in a checkpoint
+    input: int  # records from the first on that has a point with no committed label
+    blocks: int  # the same in blocks, of many points each; their records count as input too
 
 
 class Commit(NamedTuple):
     offset: int
     note: str = ""
+
+
+class ShardNote(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a shard's owner tells routers and `status`, beside its offset in the blocks topic."""
+
+    next_block: int = 0  # taken, though perhaps not yet labelled
+    paused: str = ""  # why, and what to do
+
+    @classmethod
+    def of(cls, commit: Commit) -> "ShardNote":
+        try:
+            return msgspec.json.decode(commit.note, type=cls)
+        except msgspec.DecodeError:  # no owner has written one yet
+            return cls(commit.offset)
+
+    def text(self) -> str:
+        return msgspec.json.encode(self).decode()
 
 
 class Offsets:
@@ -59,13 +76,19 @@ class Offsets:
         )
 
     def lag(self) -> Lag:
-        """Both numbers are 0 once every input record is in a checkpoint."""
+        """Both numbers are 0 once every input record is applied, and its labels are committed."""
         known = self._consumer.list_topics(timeout=self._timeout).topics
         # Input first: a record that moves on meanwhile is then counted twice, and not missed.
         names = self._topics.points, self._topics.blocks
         return Lag(
             *(self._lag(partitions_of(name, len(known[name].partitions))) if name in known else 0 for name in names)
         )
+
+    def pauses(self) -> list[str]:
+        """What each paused worker last said."""
+        blocks = self._consumer.list_topics(timeout=self._timeout).topics.get(self._topics.blocks)
+        commits = self.committed(partitions_of(self._topics.blocks, len(blocks.partitions) if blocks else 0))
+        return sorted({ShardNote.of(commit).paused for commit in commits.values()} - {""})
 
     def close(self) -> None:
         self._consumer.close()
@@ -96,11 +119,6 @@ class Offsets:
             for topic in {at.topic for at in question}:
                 self._consumer.list_topics(topic, self._timeout)  # or it may keep to the partitions that it knew
         return []
-
-
-def read_lag(connection: Connection, topics: Topics) -> Lag:
-    with closing(Offsets(connection, topics)) as offsets:
-        return offsets.lag()
 
 
 def partitions_of(topic: str, count: int) -> list[Partition]:

@@ -10,10 +10,12 @@ import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 
-from streamproc.engine.messages import NO_LABEL, Batch, Cluster, LabelChanges, Round, Statistics
+from streamproc.engine.messages import NO_LABEL, Batch, Cluster, Intake, LabelChanges, Round, Statistics
+from streamproc.pipeline.wording import DROP_CAUSES
 
 _PREFIX = "streamproc_"
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 10, 30, 60, 300, 1800)
+_LABEL_KINDS = ("first", "changed", "fields", "removed")
 _SIZE_QUANTILES = {"smallest": 0.0, "median": 0.5, "largest": 1.0}
 
 
@@ -45,12 +47,15 @@ class Metrics:
         self._merge: tuple[Statistics, list[int]] | None = None
         self._owns_merge = False
         self.applied_by_shard: Tally[int] = Tally()  # the live view's rate
+        self.intake = Intake()  # what this process has committed
         self._registry = CollectorRegistry()
         ProcessCollector(namespace="streamproc", registry=self._registry)
         self._records = self._counter("input_records", "Records read from the input topic.")
         self._rejects = self._counter("rejects", "Records written to the rejects topic.", "reason")
         self._updates = self._counter("updates", "Points handed to a shard.", "operation", ("upsert", "delete"))
-        self._labels = self._counter("labels", "Label records committed.", "kind", ("first", "changed", "removed"))
+        self._dropped = self._counter("dropped", "Updates that had no effect.", "cause", DROP_CAUSES)
+        self._unknown = self._counter("unknown_tombstones", "Deletes of ids that had no point.")
+        self._labels = self._counter("labels", "Label records committed.", "kind", _LABEL_KINDS)
         self._events = self._counter("events", "Cluster events.", "type", ("born", "merged", "split", "died"))
         self._written = self._counter("checkpoint_bytes", "State written by checkpoints.")
         self._restored = self._counter("recovery_bytes", "State read by recoveries.")
@@ -77,11 +82,21 @@ class Metrics:
         self._updates.labels("delete").inc(deletes)
         self.applied_by_shard[shard] += len(batch)
 
+    def took_in(self, intake: Intake) -> None:
+        """Call with what a checkpoint took in, once it is committed."""
+        for cause in DROP_CAUSES:
+            self._dropped.labels(cause).inc(getattr(intake, cause))
+        self._unknown.inc(intake.unknown_tombstones)
+        with self._lock:
+            self.intake += intake
+
     def published(self, changes: LabelChanges) -> None:
         """Call once the labels are committed."""
         removed = int(np.count_nonzero(changes.cluster == NO_LABEL))
         first = int(np.count_nonzero((changes.previous == NO_LABEL) & (changes.cluster != NO_LABEL)))
-        for kind, count in (("first", first), ("changed", len(changes) - first - removed), ("removed", removed)):
+        fields = int(np.count_nonzero(changes.cluster == changes.previous))
+        counts = first, len(changes) - first - removed - fields, fields, removed
+        for kind, count in zip(_LABEL_KINDS, counts, strict=True):
             self._labels.labels(kind).inc(count)
 
     def checkpointed(self, seconds: float, state_bytes: int, oldest_stamp: int | None) -> None:
@@ -142,7 +157,9 @@ class Metrics:
             values = {(str(shard),): getattr(gauges, field) for shard, gauges in self._shards.items()}
             yield _labelled_gauge(f"shard_{field}", text, ("shard",), values)
         lag = {(stage, str(part)): count for stage, parts in self._lag.items() for part, count in parts.items()}
-        yield _labelled_gauge("lag_records", "Records not yet read.", ("stage", "partition"), lag)
+        yield _labelled_gauge(
+            "lag_records", "Records from the first on whose labels are not committed.", ("stage", "partition"), lag
+        )
 
     def _merge_gauges(self) -> Iterator[Metric]:
         if self._merge is None:

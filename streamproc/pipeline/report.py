@@ -8,7 +8,7 @@ import msgspec
 from confluent_kafka.admin import AdminClient
 
 from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.lag import read_lag
+from streamproc.pipeline.lag import Offsets
 from streamproc.pipeline.topics import REQUEST_SECONDS, Topics
 from streamproc.pipeline.web.outputs import Outputs
 from streamproc.pipeline.web.reader import Reader
@@ -38,6 +38,7 @@ class Report(msgspec.Struct):
     merge: dict[str, Any] | None  # the last record of the metrics topic
     rejects: Rejects
     clusters: list[dict[str, Any]]
+    paused: list[str] = []  # a sentence from each worker that is at its memory limit
 
 
 def read_report(connection: Connection, topics: Topics) -> Report:
@@ -45,10 +46,12 @@ def read_report(connection: Connection, topics: Topics) -> Report:
     admin, group = AdminClient(connection.confluent()), topics.workers
     members = admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)[group].result().members
     # Lag first: if it is 0, what is read afterwards covers all of the input.
-    lag = read_lag(connection, topics)._asdict()
+    with closing(Offsets(connection, topics)) as offsets:
+        lag, paused = offsets.lag()._asdict(), offsets.pauses() if members else []
     with closing(Reader(connection.confluent({"group.id": topics.group}))) as reader:
         outputs, rejects = Outputs(reader, topics), _read_rejects(reader, topics.rejects)
-        return Report(topics.app, topics.points, len(members), lag, outputs.totals(), rejects, outputs.clusters())
+        merge, clusters = outputs.totals(), outputs.clusters()
+    return Report(topics.app, topics.points, len(members), lag, merge, rejects, clusters, paused)
 
 
 def _read_rejects(reader: Reader, topic: str) -> Rejects:

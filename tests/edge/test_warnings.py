@@ -16,7 +16,7 @@ from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.report import Reason, Rejects, Report
 from streamproc.pipeline.tasks.route import Rejected
-from streamproc.pipeline.worker.reject_log import RejectLog
+from streamproc.pipeline.worker.loss_log import RejectLog
 from tests.edge.fetches import fetch_of
 
 BAD = Rejected(None, None, [("streamproc.reason", b'"lat" is missing')], "missing_field")

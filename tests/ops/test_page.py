@@ -22,7 +22,8 @@ def test_the_page_asks_for_the_token_and_shows_users_text_as_text(serve_data, co
     writer.commit(
         "events", [("3", {"type": "merged", "cluster": 3, "parents": [1, 3], "model": 1, "time": 0, "size": 9})]
     )
-    writer.commit("metrics", [("merge", {"model": 1, "points": 2, "clusters": 1, "outliers": 1, "advice": [MARKUP]})])
+    totals = {"model": 1, "points": 2, "clusters": 1, "outliers": 1, "advice": [MARKUP]}
+    writer.commit("metrics", [("merge", totals | {"intake": {"upserts": 1502, "expired": 1200, "overtaken": 300}})])
 
     with open_page(url) as page:
         for token, status in (("wrong", "wrong token"), ("sesame", "live")):
@@ -35,6 +36,7 @@ def test_the_page_asks_for_the_token_and_shows_users_text_as_text(serve_data, co
         expect(page.locator("#events li")).to_contain_text("Cluster 3 took in 1,")
         expect(page.locator("#advice")).to_have_text(MARKUP)
         expect(page.locator("#outlier-share")).to_have_text("50.0%")
+        expect(page.locator("#dropped dd")).to_have_text("1,500 1,200 expired, 300 overtaken", use_inner_text=True)
 
         # The far outlier does not move the view: the cluster's one point is in the middle of the axes.
         box = page.locator("#plot").bounding_box()

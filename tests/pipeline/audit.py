@@ -38,12 +38,15 @@ class Published:
             getattr(self, kind).append(value)
 
     def _take_label(self, key, value):
-        before = self.labels.pop(key, {"cluster": None})["cluster"]
+        old = self.labels.pop(key, {"cluster": None})
+        before = old["cluster"]
         self.label_records += 1
         if value is None:
             assert before is not None, f"a tombstone for {key}, which has no label"
         else:
-            assert value["previous"] == before != value["cluster"], f"{key} had {before}, and got {value}"
+            assert value["previous"] == before, f"{key} had {before}, and got {value}"
+            # Kept fields may also have changed and changed back since the last record.
+            assert value["cluster"] != before or "fields" in old | value, f"{key} got {value}, which is no change"
             self.labels[key] = value
 
 
@@ -51,10 +54,14 @@ class Expected(NamedTuple):
     points: dict  # id -> vector
     revisions: int  # upserts and deletes
     rejects: list  # (partition, offset)
+    fields: dict | None = None  # id -> kept fields
 
 
-def expected_from(records):
-    """Work out the result of these input records, each partition's in log order, without any of the product's code."""
+def expected_from(records, keep=(), is_live=lambda point: True):
+    """Work out the result of these input records, each partition's in log order, without any of the product's code.
+
+    `is_live` says of a point's last revision whether it is still within the window.
+    """
     last, revisions, rejects = defaultdict(dict), 0, []
     for record in records:
         try:
@@ -63,10 +70,12 @@ def expected_from(records):
             rejects.append((record.partition(), record.offset()))
             continue
         revisions += len(points)
-        for name, vector in points:
-            last[name][record.partition()] = record.timestamp()[1], vector is None, record.partition(), vector
+        for name, point in points:
+            last[name][record.partition()] = record.timestamp()[1], point is None, record.partition(), point
     winners = {name: max(by_partition.values())[-1] for name, by_partition in last.items()}
-    return Expected({name: vector for name, vector in winners.items() if vector}, revisions, sorted(rejects))
+    live = {name: point for name, point in winners.items() if point and is_live(point)}
+    fields = {name: {field: point[field] for field in keep} for name, point in live.items()} if keep else None
+    return Expected({name: point["vector"] for name, point in live.items()}, revisions, sorted(rejects), fields)
 
 
 def _points_in(record):
@@ -74,8 +83,8 @@ def _points_in(record):
         return [(record.key().decode(), None)]
     value = json.loads(record.value())
     if isinstance(value, list):
-        return [(point["id"], point["vector"]) for point in value]
-    return [(record.key().decode(), value["vector"])]
+        return [(point["id"], point) for point in value]
+    return [(record.key().decode(), value)]
 
 
 def table_of(records):
@@ -87,6 +96,8 @@ def table_of(records):
 def check(expected, published, config, state):
     """Raise AssertionError unless the promise holds. `state` has each shard's table."""
     assert published.labels.keys() == expected.points.keys(), "the labels are not those of the live points"
+    fields = {name: label["fields"] for name, label in published.labels.items() if "fields" in label}
+    assert fields == (expected.fields or {}), "a label has the wrong kept fields"
     assert published.agrees(), "the clusters and metrics topics disagree with the labels"
     assert sorted(map(origin_of, published.rejects)) == expected.rejects, "a reject is missing or doubled"
     _check_cluster_ids(published)
@@ -113,6 +124,8 @@ def _check_cluster_ids(published):
 
 def _check_state(expected, published, tasks):
     assert sum(task.progress.rows for task in tasks) == expected.revisions, "a revision was lost or applied twice"
+    counted = sum(task.shard.intake.upserts + task.shard.intake.tombstones for task in tasks)
+    assert counted == expected.revisions, "a revision was counted twice or not at all"
     assert sum(task.shard.points for task in tasks) == len(expected.points), "the model has too many or few points"
     stored = {}
     for task in tasks:

@@ -8,6 +8,8 @@ from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Fetch, Reject
 from streamproc.pipeline.tasks.blocks import Block, to_shards
 from streamproc.pipeline.tasks.chunks import PAYLOAD_BYTES
+from streamproc.pipeline.tasks.positions import Trail
+from streamproc.pipeline.tasks.transit import Sent
 from streamproc.pipeline.tasks.writes import Producer, deliver
 
 _MAX_REASON_BYTES = 1000
@@ -29,9 +31,12 @@ class Routed(NamedTuple):
     offset: int
     stamp: int | None = None  # the lowest Kafka timestamp among the records just read
     rejects: Sequence[Rejected] = ()
+    trail: Trail | None = None
 
 
-def route(config: WorkerConfig, decoder: Decoder, plain: Producer, fetches: Sequence[Fetch]) -> list[Routed]:
+def route(
+    config: WorkerConfig, decoder: Decoder, plain: Producer, fetches: Sequence[Fetch]
+) -> tuple[list[Routed], list[Sent]]:
     """Blocks until the broker has every block, as a position that was stored sooner could skip points in a crash."""
     blocks, progress = [], []
     for fetch in fetches:
@@ -39,8 +44,10 @@ def route(config: WorkerConfig, decoder: Decoder, plain: Producer, fetches: Sequ
         blocks.append(Block.of_records(decoded.batch, fetch.generation, decoded.offsets))
         rejects = [_written_back(config.topics.points, fetch, reject) for reject in decoded.rejects]
         progress.append(Routed(fetch.partition, int(fetch.offsets[-1]) + 1, int(fetch.stamps.min()), rejects))
-    deliver(plain, to_shards(blocks, config.topics.blocks, config.settings.shards, config.epoch))
-    return progress
+    writes = to_shards(blocks, config.topics.blocks, config.settings.shards, config.epoch)
+    sizes = [(write.partition, len(value or b"")) for write in writes for value in write.values]
+    offsets = deliver(plain, writes)
+    return progress, [Sent(shard, offset, size) for (shard, size), offset in zip(sizes, offsets, strict=True)]
 
 
 def _written_back(topic: str, fetch: Fetch, reject: Reject) -> Rejected:

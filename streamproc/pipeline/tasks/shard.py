@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from streamproc.engine import codec
-from streamproc.engine.messages import Batch, LabelChanges, Model
-from streamproc.engine.shard import Shard
+from streamproc.engine.messages import Batch, Intake, LabelChanges, Model
+from streamproc.engine.shard import Restorer
 from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.outputs import label_values
@@ -47,6 +47,7 @@ class Checkpoint:
     oldest_stamp: int | None
     rejects: list[Rejected]
     labels: LabelChanges
+    intake: Intake  # since the checkpoint before
     writes: list[Write] = field(default_factory=list)
     state_bytes: int = 0
 
@@ -54,7 +55,7 @@ class Checkpoint:
 class ShardTask:
     """Restores itself from the state table's entries. Raises FormatError. Not thread-safe."""
 
-    def __init__(self, config: WorkerConfig, index: int, entries: Entries) -> None:
+    def __init__(self, config: WorkerConfig, index: int, entries: Entries, begun: Restorer | None = None) -> None:
         self.index, self._config = index, config
         self._ledger = Ledger(config.topics.state, index)
         manifest = self._ledger.manifest(entries, Manifest[Progress]) or Manifest(0, 0, Progress(epoch=config.epoch))
@@ -64,10 +65,11 @@ class ShardTask:
             self._discarded, old = [key for key in entries if b"/part/" in key], manifest.progress
             manifest = Manifest(0, 0, Progress(old.next_block, old.next_model, epoch=config.epoch))
         parts = self._ledger.parts(entries, manifest)
-        self.shard = Shard.restore(config.settings, config.layout.dimensions, index, parts)
+        restorer = begun if begun and manifest.stop else Restorer(config.settings, config.layout.dimensions, index)
+        self.shard = restorer.finish(parts)
         self.progress = manifest.progress
         self.forgetting = Forgetting()
-        self.sealed = _copy(self.progress)
+        self.sealed, self._sealed_intake = _copy(self.progress), self.shard.intake
         self._models = Assembler()
         self.next_model = self.progress.next_model  # ahead of the stored offset while a model is half read
         self._start_summaries()
@@ -137,8 +139,8 @@ class ShardTask:
         """Rejects leave in the transaction that moves the position past them, and so leave once."""
         old = self.progress.positions[routed.partition]
         stamp = old.stamp if routed.stamp is None else routed.stamp
-        self.progress.positions[routed.partition] = Position(
-            old.topic_id, old.generation, max(old.offset, routed.offset), stamp
+        self.progress.positions[routed.partition] = msgspec.structs.replace(
+            old, offset=max(old.offset, routed.offset), stamp=stamp, trail=routed.trail or old.trail
         )
         self._rejects += routed.rejects
         self._uncommitted_bytes += sum(
@@ -156,7 +158,8 @@ class ShardTask:
         labels = self.shard.drain(self._most_labels)
         self._recent_rows = max(0, self._recent_rows - self._most_labels // 4) if self.shard.backlog else 0
         self._note_if_labelled()
-        checkpoint = Checkpoint(_copy(self.progress), self._oldest_stamp, self._rejects, labels)
+        intake, self._sealed_intake = self.shard.intake - self._sealed_intake, self.shard.intake
+        checkpoint = Checkpoint(_copy(self.progress), self._oldest_stamp, self._rejects, labels, intake)
         self.sealed, self._oldest_stamp, self._rejects, self._uncommitted_bytes = checkpoint.progress, None, [], 0
         self._add_output(checkpoint)
         if self.shard.news != self._told and now >= self._summary_due:

@@ -12,7 +12,9 @@ from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.driver import App, Chaining, is_next
 from streamproc.pipeline.worker.memory import MemoryBudget
 from streamproc.pipeline.worker.ownership import Ownership
+from streamproc.pipeline.worker.pause_log import PauseLog
 from streamproc.pipeline.worker.routing import Router
+from streamproc.pipeline.worker.runners import ShardRunner
 
 
 def new_app(connection: Connection, config: WorkerConfig) -> App:
@@ -27,9 +29,10 @@ def new_app(connection: Connection, config: WorkerConfig) -> App:
         broker_max_poll_records=1000,
         broker_request_timeout=max(90, config.session_timeout),
         broker_session_timeout=config.session_timeout,
-        consumer_max_fetch_size=4 << 20,
+        consumer_max_fetch_size=max(1 << 20, (8 << 20) // config.settings.shards),
         key_serializer="raw",
         recovery_consistency_check=False,
+        stream_buffer_maxsize=16,
         stream_wait_empty=False,
         table_standby_replicas=0,
         topic_allow_declare=False,
@@ -42,8 +45,10 @@ def new_app(connection: Connection, config: WorkerConfig) -> App:
 class Agents:
     def __init__(self, app: App, clients: Clients, ownership: Ownership, router: Router, memory: MemoryBudget) -> None:
         self._app, self._ownership, self._router, self._memory = app, ownership, router, memory
-        self._topics, self._metrics = clients.config.topics, clients.metrics
+        self._clients, self._topics, self._metrics = clients, clients.config.topics, clients.metrics
         self._stuck: dict[TP, int] = {}
+        self._refused: set[TP] = set()
+        self._pause_log = PauseLog(memory)
 
     def register(self, fail: Callable[[BaseException], None]) -> None:
         """Faust would restart an agent that raises, past its event. Here the worker stops instead."""
@@ -63,13 +68,15 @@ class Agents:
 
     def measure_memory(self) -> None:
         self._memory.measure(sum(runner.task.shard.nbytes for runner in self._ownership.shards.values()))
+        self._pause_log.note(self._clients.config.settings, len(self._ownership.shards), time.monotonic())
 
     async def rewind_if_stuck(self) -> None:
         """Seek back to records fetched a turn ago and never taken: Faust dropped them, or a shard had no room."""
         reader = self._app.reader
         cursors = self._ownership.cursors() if self._ownership.waiting_for is None else {}
         behind = {tp: at for tp, at in cursors.items() if reader.last_fetched(tp) >= at and self._has_room(tp)}
-        stuck = dict(behind.items() & self._stuck.items())
+        stuck = {tp: at for tp, at in behind.items() if tp in self._refused or self._stuck.get(tp) == at}
+        self._refused -= stuck.keys()
         self._stuck = {} if stuck else behind
         if stuck:
             await reader.read_from(stuck)
@@ -80,14 +87,25 @@ class Agents:
 
     async def _shard(self, stream: StreamT[Any]) -> None:
         async for message in self._in_order(stream):
-            task = self._ownership.shards[message.partition].task
-            if message.topic == self._topics.models:
-                task.take_model(message.offset, message.key or b"", message.value or b"")
-            elif self._has_room(message.tp):
-                self._metrics.applied(task.index, task.take_block(message.offset, message.value or b""))
-                self.measure_memory()
-            else:
-                self._app.reader.pause_partitions([message.tp])
+            # In a method of its own, so that no local keeps a dropped shard in memory until the next message.
+            await self._take(self._ownership.shards[message.partition], message)
+
+    async def _take(self, runner: ShardRunner, message: Message) -> None:
+        task = runner.task
+        if message.topic == self._topics.models:
+            task.take_model(message.offset, message.key or b"", message.value or b"")
+        elif self._has_room(message.tp):
+            self._metrics.applied(task.index, task.take_block(message.offset, message.value or b""))
+            self.measure_memory()
+            await self._commit_while_crowded(runner)
+        else:
+            self._refused.add(message.tp)
+            self._app.reader.pause_partitions([message.tp])
+
+    async def _commit_while_crowded(self, runner: ShardRunner) -> None:
+        """Blocks queue up meanwhile, but only as many as the routers have credit for."""
+        while runner.task.crowded and not runner.lost and self._ownership.waiting_for is None:
+            await runner.checkpoint()
 
     async def _merge(self, stream: StreamT[Any]) -> None:
         async for message in self._in_order(stream):
@@ -102,9 +120,7 @@ class Agents:
                 yield event.message
 
     def _has_room(self, tp: TP) -> bool:
-        if tp.topic != self._topics.blocks:
-            return True
-        return not (self._memory.full or self._ownership.shards[tp.partition].task.crowded)
+        return tp.topic != self._topics.blocks or not self._memory.full
 
     def _feed(self, *topics: str) -> ChannelT[Any]:
         return self._app.topic(*topics, key_type=bytes, value_type=bytes, acks=False, allow_empty=True)

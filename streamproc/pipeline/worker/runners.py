@@ -14,6 +14,7 @@ from confluent_kafka import Producer
 from faust.types import TP
 
 from streamproc.engine.messages import Round
+from streamproc.engine.shard import Restorer
 from streamproc.pipeline.metrics import ShardGauges
 from streamproc.pipeline.tasks.ledger import Entries
 from streamproc.pipeline.tasks.merge import MergeTask
@@ -62,9 +63,11 @@ class Runner(ABC):
 
 
 class ShardRunner(Runner):
-    def __init__(self, clients: Clients, writer: Producer, index: int, entries: Entries) -> None:
+    def __init__(
+        self, clients: Clients, writer: Producer, index: int, entries: Entries, begun: Restorer | None = None
+    ) -> None:
         super().__init__(f"shard {index}", clients, writer)
-        self.task = ShardTask(clients.config, index, entries)
+        self.task = ShardTask(clients.config, index, entries, begun)
         self.committed = self.task.sealed
         self._committing = asyncio.Lock()
 
@@ -96,6 +99,7 @@ class ShardRunner(Runner):
     def _report(self, checkpoint: Checkpoint, seconds: float) -> None:
         metrics = self._clients.metrics
         metrics.checkpointed(seconds, checkpoint.state_bytes, checkpoint.oldest_stamp)
+        metrics.took_in(checkpoint.intake)
         metrics.published(checkpoint.labels)
         for code, count in Counter(reject.code for reject in checkpoint.rejects).items():
             metrics.rejected(code, count)

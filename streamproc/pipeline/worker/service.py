@@ -29,9 +29,9 @@ class Service:
         self._config = clients.config
         self._app = new_app(clients.connection, clients.config)
         self._app.listener = self.ownership = Ownership(self._app, clients, self._spawn)
-        self._router = Router(clients, decoder, lambda: memory.full or self.upkeep.shards_behind)
+        self._router = Router(clients, decoder, memory)
         self._agents = Agents(self._app, clients, self.ownership, self._router, memory)
-        self.upkeep: Upkeep = Upkeep(clients, self.ownership, self._router.reader)
+        self.upkeep: Upkeep = Upkeep(clients, self.ownership, self._router, memory)
         self.loop = asyncio.get_running_loop()
         self.ticked_at = time.monotonic()
         self._ended: asyncio.Future[BaseException | None] = self.loop.create_future()

@@ -1,61 +1,85 @@
-"""Chores that follow the checkpoints: offsets for lag monitors, trimming internal topics, forgetting deletes.
+"""Chores that follow the checkpoints: the group's offsets, trimming internal topics, forgetting deletes.
 
-No result depends on any of them happening, so one that fails is simply done at the next turn.
+No result depends on any of them happening, so one that fails holds up no other, and is done at the next turn.
 """
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from streamproc.pipeline.lag import Commit, Partition, partitions_of
+from streamproc.pipeline.lag import Commit, Partition, ShardNote, partitions_of
 from streamproc.pipeline.tasks.forgetting import GRACE_SECONDS
 from streamproc.pipeline.worker.clients import Clients
-from streamproc.pipeline.worker.input import InputReader
+from streamproc.pipeline.worker.loss_log import DropLog
+from streamproc.pipeline.worker.memory import MemoryBudget
 from streamproc.pipeline.worker.ownership import Ownership
+from streamproc.pipeline.worker.pause_log import why_paused
+from streamproc.pipeline.worker.routing import Router
+from streamproc.pipeline.worker.runners import ShardRunner
 
 _TIMEOUT = 3.0
+_TURN_SECONDS = 1.0
+_SHARED_TURN_SECONDS = 0.15  # routers wait to hear how far the shards of other workers are
 _TRIM_SECONDS = 3.0
 _RENEW_SECONDS = 3600.0  # Kafka expires the offsets of a group that has no members
-_BLOCKS_AHEAD = 128  # for each shard that may be routing
-_REFUSALS = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.UNKNOWN_MEMBER_ID)
+_QUIET_SECONDS = 600.0
 
 log = logging.getLogger(__name__)
 
 
 class Upkeep:
-    def __init__(self, clients: Clients, ownership: Ownership, reader: InputReader) -> None:
+    def __init__(self, clients: Clients, ownership: Ownership, router: Router, memory: MemoryBudget) -> None:
         self._admin, self._metrics, self._topics = clients.admin, clients.metrics, clients.config.topics
-        self._offsets, self._ownership, self._reader = clients.offsets, ownership, reader
+        self._offsets, self._ownership, self._router, self._memory = clients.offsets, ownership, router, memory
+        self._clients, self._reader = clients, router.reader
         self._blocks = partitions_of(self._topics.blocks, clients.config.settings.shards)
+        self._commits: dict[Partition, Commit] = {}  # as last read
         self._trimmed: dict[Partition, int] = {}
         self._renewed_at = self._trimmed_at = time.monotonic()
-        self._refusals: set[str] = set()
+        self._warned_at: dict[tuple[str, int], float] = {}
+        self._drop_log = DropLog()
         self.broker_up = True
-        self.shards_behind = False
 
     async def keep_up(self) -> None:
         while True:
             await self.turn()
-            await asyncio.sleep(1)
+            is_shared = 0 < len(self._ownership.shards) < len(self._blocks)
+            await asyncio.sleep(_SHARED_TURN_SECONDS if is_shared else _TURN_SECONDS)
 
     async def turn(self) -> None:
+        self._drop_log.note(self._metrics.intake, time.monotonic())
+        ends = await asyncio.to_thread(self._probe)
+        if ends is None:
+            return
+        reached = await asyncio.to_thread(self._hear)
         runners = [runner for runner in self._ownership.shards.values() if not runner.lost]
-        own = {(self._topics.blocks, runner.task.index): Commit(runner.committed.next_block) for runner in runners}
-        merge = self._ownership.merge
-        read = {at: commit.offset for at, commit in own.items()}
-        if merge and not merge.lost:
-            read[self._topics.summaries, 0] = merge.next_summary
+        own = self._own_offsets(runners, reached)
+        routed = [(self._topics.points, number) for runner in runners for number in runner.committed.positions]
+        used = {at: commit.offset for at, commit in own.items() if at[0] == self._topics.blocks}
+        if (merge := self._ownership.merge) and not merge.lost:
+            used[self._topics.summaries, 0] = merge.next_summary
+        published = await asyncio.to_thread(self._publish, own)
+        await asyncio.to_thread(self._measure_lag, own, [at for at in routed if at[1] < self._reader.partitions], ends)
+        await asyncio.to_thread(self._trim, used, _TRIM_SECONDS if published else 0)
+
+    def _own_offsets(self, runners: list[ShardRunner], reached: Mapping[int, int]) -> dict[Partition, Commit]:
+        """Below each, every point has a committed label."""
+        paused = why_paused(self._memory, self._clients.config.settings, len(runners)) if self._memory.full else ""
+        labelled = {**reached, **{runner.task.index: runner.committed.labelled for runner in runners}}
+        passed, own = self._router.milestones.labelled(labelled), {}
         for runner in runners:
-            for number, position in runner.committed.positions.items():
-                if number < self._reader.partitions:
+            note = ShardNote(runner.task.progress.next_block, paused)
+            own[self._topics.blocks, runner.task.index] = Commit(runner.committed.labelled, note.text())
+            for number, stored in runner.committed.positions.items():
+                if number in passed and number < self._reader.partitions:
+                    position = min(stored, passed[number], key=lambda at: at.offset)  # rejects leave with `stored`
                     own[self._topics.points, number] = Commit(position.offset, str(position.stamp))
-        try:
-            await asyncio.to_thread(self._turn, own, read)
-        except KafkaException as error:
-            self._note(error.args[0])
+        return own
 
     async def forget_deletes(self) -> None:
         while True:
@@ -80,50 +104,79 @@ class Upkeep:
         behind = [commit for at, commit in commits.items() if commit.offset < ends[at]]
         return [int(commit.note) if commit.note.isdigit() else 0 for commit in behind]
 
-    def _turn(self, own: Mapping[Partition, Commit], read: Mapping[Partition, int]) -> None:
-        ends = self._probe()
-        commits = self._offsets.committed({*self._blocks, *own})
-        renew = time.monotonic() > self._renewed_at + _RENEW_SECONDS
-        if changed := {at: commit for at, commit in own.items() if renew or commits[at] != commit}:
-            self._offsets.commit(changed)
-            self._renewed_at = time.monotonic() if renew else self._renewed_at
-        commits.update(own)
-        waiting = max(ends[at] - commits[at].offset for at in self._blocks)
-        self.shards_behind = waiting > _BLOCKS_AHEAD * len(self._blocks)
-        ends |= self._offsets.end(own.keys() - ends.keys())
-        for stage, topic in (("input", self._topics.points), ("blocks", self._topics.blocks)):
-            lag = {at[1]: max(0, ends[at] - commit.offset) for at, commit in own.items() if at[0] == topic}
-            self._metrics.set_lag(stage, lag)
-        self._trim(read)
-
-    def _probe(self) -> dict[Partition, int]:
+    def _probe(self) -> dict[Partition, int] | None:
         try:
             ends = self._offsets.end(self._blocks)
         except KafkaException as error:
             if self.broker_up:
                 log.warning("Kafka does not answer: %s", error.args[0].str())
             self.broker_up = False
-            raise
+            return None
         if not self.broker_up:
             log.info("Kafka answers again")
         self.broker_up = True
         return ends
 
-    def _trim(self, read: Mapping[Partition, int]) -> None:
-        moved = {at: offset for at, offset in read.items() if offset > self._trimmed.get(at, 0)}
-        if not moved or time.monotonic() < self._trimmed_at + _TRIM_SECONDS:
+    def _hear(self) -> dict[int, int]:
+        """Tell the router how far the shards are. Returns the offset up to which each has labelled its blocks."""
+        points, reached = partitions_of(self._topics.points, self._reader.partitions), {}
+        self._commits = {}
+        with self._chore(f"read the offsets of the group {self._topics.group}"):
+            self._commits = self._offsets.committed([*self._blocks, *points])
+        with self._chore(f"read the offsets of {self._topics.blocks}"):
+            # Owners trim what they have labelled, so this tells of them even while the group takes no commits.
+            reached = self._offsets.first(self._blocks)
+        commits = {at: self._commits.get(at, Commit(0)) for at in (*self._blocks, *points)}
+        labelled = {at[1]: max(reached.get(at, 0), commits[at].offset) for at in self._blocks}
+        notes = {at[1]: ShardNote.of(commits[at]) for at in self._blocks if at[1] not in self._ownership.shards}
+        self._router.next_blocks = {shard: max(labelled[shard], note.next_block) for shard, note in notes.items()}
+        self._router.others_paused = any(note.paused for note in notes.values())
+        self._router.labelled_input = {at[1]: commits[at].offset for at in points}
+        return labelled
+
+    def _publish(self, own: Mapping[Partition, Commit]) -> bool:
+        renew = time.monotonic() > self._renewed_at + _RENEW_SECONDS
+        with self._chore(f"publish the offsets of the group {self._topics.group}, so its lag is out of date"):
+            if changed := {at: commit for at, commit in own.items() if renew or self._commits.get(at) != commit}:
+                self._offsets.commit(changed)
+                self._renewed_at = time.monotonic() if renew else self._renewed_at
+            return True
+        return False
+
+    def _measure_lag(
+        self, own: Mapping[Partition, Commit], routed: list[Partition], block_ends: Mapping[Partition, int]
+    ) -> None:
+        blocks = {at[1]: max(0, end - own[at].offset) for at, end in block_ends.items() if at in own}
+        self._metrics.set_lag("blocks", blocks)
+        with self._chore(f"read the offsets of {self._topics.points}"):
+            # Until its router has passed a milestone, a partition is as far as its last owner said.
+            unknown = self._offsets.first([at for at in routed if at not in own])
+            done = {at: max(first, self._commits.get(at, Commit(0)).offset) for at, first in unknown.items()}
+            done |= {at: own[at].offset for at in routed if at in own}
+            ends = self._offsets.end(routed)
+            self._metrics.set_lag("input", {at[1]: max(0, ends[at] - done[at]) for at in routed})
+
+    def _trim(self, used: Mapping[Partition, int], interval: float) -> None:
+        moved = {at: offset for at, offset in used.items() if offset > self._trimmed.get(at, 0)}
+        if not moved or time.monotonic() < self._trimmed_at + interval:
             return
         self._trimmed_at = time.monotonic()
         for topic in {topic for topic, _ in moved}:
-            self._admin.list_topics(topic, _TIMEOUT)  # the call below would not notice a new leader
-        trims = [TopicPartition(*at, offset) for at, offset in moved.items()]
-        for trimmed in self._admin.delete_records(trims, request_timeout=_TIMEOUT, operation_timeout=1).values():
-            trimmed.result()
-        self._trimmed |= moved
+            offsets = {at: offset for at, offset in moved.items() if at[0] == topic}
+            with self._chore(f"trim {topic}, which grows until that works"):
+                self._admin.list_topics(topic, _TIMEOUT)  # the call below would not notice a new leader
+                trims = [TopicPartition(*at, offset) for at, offset in offsets.items()]
+                for done in self._admin.delete_records(trims, request_timeout=_TIMEOUT, operation_timeout=1).values():
+                    done.result()
+                self._trimmed |= offsets
 
-    def _note(self, error: KafkaError) -> None:
-        if error.code() in _REFUSALS and error.name() not in self._refusals:
-            self._refusals.add(error.name())
-            log.warning(
-                "Cannot publish the group %s's offsets or trim internal topics: %s", self._topics.group, error.str()
-            )
+    @contextmanager
+    def _chore(self, what: str) -> Iterator[None]:
+        """Turns a failure into a warning, of which each kind is repeated only now and then."""
+        try:
+            yield
+        except KafkaException as exception:
+            error: KafkaError = exception.args[0]
+            if time.monotonic() > self._warned_at.get((what, error.code()), -math.inf) + _QUIET_SECONDS:
+                self._warned_at[what, error.code()] = time.monotonic()
+                log.warning("Cannot %s: %s", what, error.str())

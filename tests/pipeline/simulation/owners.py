@@ -7,6 +7,7 @@ import numpy as np
 from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.tasks import route, writes
 from streamproc.pipeline.tasks.ledger import Ledger
+from streamproc.pipeline.tasks.lookahead import LookAhead
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.positions import InputLog, reconcile
 from streamproc.pipeline.tasks.shard import ShardTask
@@ -30,25 +31,48 @@ class ShardOwner(Owner):
     def __init__(self, world, index):
         super().__init__(world, f"shard-{index}", world.config.topics.state, index)
         self.task = ShardTask(world.config, index, self.entries)
-        self._cut = self._input_ends = None
+        self._cut = self._input_ends = self._ahead = None
+        self._look_ahead = LookAhead([self.task], world.config.settings.shards)
         own = range(index, world.partitions, world.config.settings.shards)
         log = InputLog("points", "id", {number: range(self.kafka.end(self.topics.points, number)) for number in own})
         self.task.progress.positions, _ = reconcile(self.task.progress.positions, log)
         self.steps = [self.route, self.take_blocks, self.take_models, self.checkpoint, self.checkpoint, self.sweep]
 
+    @property
+    def is_full(self):
+        return self.task.shard.points >= self.world.room[self.task.index]
+
     def route(self):
+        if self.is_full or (self.world.config.settings.window and self.world.is_any_paused()):
+            return self.look_ahead()
+        self._ahead = None
+        fetches = self.fetch({number: at.offset for number, at in self.task.progress.positions.items()})
+        for routed in route.route(self.world.config, self.world.decoder, self.plain, fetches)[0]:
+            self.task.take_routed(routed)
+
+    def look_ahead(self):
+        if self._ahead is None or self._look_ahead.must_go_back:
+            extents = {at: range(self.kafka.end(self.topics.points, at)) for at in range(self.world.partitions)}
+            starts = self._look_ahead.begin(InputLog("points", "id", extents), {})
+            self._ahead = {number: at.offset for number, at in starts.items()}
+        for fetch in self.fetch(self._ahead):
+            self._look_ahead.show(fetch.partition, self.world.decoder.decode(fetch))
+            self._ahead[fetch.partition] = int(fetch.offsets[-1]) + 1
+            self._look_ahead.reach(fetch.partition, self._ahead[fetch.partition])
+
+    def fetch(self, starts):
         fetches = []
-        for number, position in self.task.progress.positions.items():
-            if records := self.some(self.topics.points, number, position.offset, 40):
+        for number, start in starts.items():
+            if records := self.some(self.topics.points, number, start, 40):
                 columns = [(record.key(), record.value(), record.offset(), record.timestamp()[1]) for record in records]
                 keys, values, offsets, stamps = zip(*columns, strict=True)
-                fetches.append(Fetch(number, position.generation, keys, values, np.array(offsets), np.array(stamps)))
-        for routed in route.route(self.world.config, self.world.decoder, self.plain, fetches):
-            self.task.take_routed(routed)
+                fetches.append(Fetch(number, 0, keys, values, np.array(offsets), np.array(stamps)))
+        return fetches
 
     def take_blocks(self):
         for record in self.some(self.topics.blocks, self.task.index, self.task.progress.next_block, 8):
-            self.task.take_block(record.offset(), record.value())
+            if not self.is_full:
+                self.task.take_block(record.offset(), record.value())
 
     def take_models(self):
         for record in self.some(self.topics.models, self.task.index, self.task.next_model, 8):

@@ -2,6 +2,7 @@ import pytest
 
 from streamproc.pipeline.tasks import blocks, chunks, route, shard, writes
 from streamproc.pipeline.tasks.forgetting import Forgetting
+from streamproc.pipeline.tasks.lookahead import LookAhead
 from tests.pipeline.simulation.world import World
 
 SEEDS = 200
@@ -53,6 +54,7 @@ def barrier_before_fence(writer, plain, barrier):
 def deliver_a_step_late(plain, new_writes):
     writes.deliver(plain, getattr(plain, "held", []))
     plain.held = new_writes
+    return [0 for write in new_writes for _ in write.values]
 
 
 def without_marks(value, marks, epoch):
@@ -67,6 +69,7 @@ BROKEN = {
     "position before blocks": (route, "deliver", deliver_a_step_late),
     "repeats applied": (shard, "unseen_rows", without_marks),
     "deletes forgotten at once": (Forgetting, "due", lambda self, next_block: 2**62),
+    "no look-ahead when full": (LookAhead, "show", lambda self, partition, decoded: None),
 }
 
 

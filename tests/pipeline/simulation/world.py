@@ -1,16 +1,20 @@
 """One seeded run: input flows while owners crash, are replaced and linger on; then all settles and is audited."""
 
+import math
 import random
 
+import numpy as np
+
 from streamproc.engine.settings import Settings
+from streamproc.engine.texts import Texts
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.tasks.writes import OwnershipLost
 from tests.pipeline import audit
+from tests.pipeline.simulation.dated import DatedTraffic
 from tests.pipeline.simulation.kafka import Crash, Kafka
 from tests.pipeline.simulation.owners import MergeOwner, ShardOwner
-from tests.pipeline.traffic import Traffic
 
 MERGE = "merge"
 QUIET_ROUNDS = 12
@@ -38,19 +42,27 @@ class World:
     def __init__(self, seed):
         self.random, self.kafka, self.now = random.Random(seed), Kafka(), 0.0
         shards, self.partitions = self.random.randint(1, 3), self.random.randint(1, 4)
-        self.config = WorkerConfig("sim", Layout(2), Settings(shards=shards), merge_interval=2)
+        # Every mix of a window, a memory limit and kept fields comes up once in eight seeds.
+        window, self._is_limited, keep = 60 if seed & 1 else None, seed & 2, ("tag",) if seed & 4 else ()
+        layout = Layout(2, time="time", keep=keep)
+        self.config = WorkerConfig("sim", layout, Settings(shards=shards, window=window), merge_interval=2)
+        self.room = [30 // shards if self._is_limited else math.inf] * shards  # in points, for each shard's owner
         self.decoder = Decoder(self.config.layout, self.config.settings)
         self.faults, self.positions = Faults(self), {}
-        self._traffic = Traffic(seed, self.partitions, ids=100, first_stamp=1, step=1000)
+        self._traffic = DatedTraffic(seed, self.partitions)
         self._tasks, self._owners, self._zombies = [*range(shards), MERGE], {}, []
 
     def run(self, steps=250):
         for _ in range(steps):
             self._disturb()
             self._step(self.random.choice(self._tasks), lambda owner: [self.random.choice(owner.steps)])
+        expected = self._end_input()
         self._settle()
-        self._audit()
+        self._audit(expected)
         return self
+
+    def is_any_paused(self):
+        return any(owner.is_full for task, owner in self._owners.items() if task != MERGE)
 
     def step_zombie(self):
         if self._zombies:
@@ -61,8 +73,7 @@ class World:
     def _disturb(self):
         chance, topics = self.random.random(), self.config.topics
         if chance < 0.1:
-            for sent in self._traffic.burst(self.random.randint(1, 20)):
-                self.kafka.append(topics.points, sent.partition, sent.key, sent.value, stamp=sent.stamp)
+            self._send(self._traffic.burst(self.random.randint(1, 20)))
         elif chance < 0.13 and self._owners:
             self._zombies.append(self._owners.pop(self.random.choice(list(self._owners))))
         elif chance < 0.15:
@@ -71,6 +82,23 @@ class World:
                     self.kafka.compact(topic, partition)
         elif chance < 0.3:
             self.step_zombie()
+
+    def _send(self, records):
+        for sent in records:
+            self.kafka.append(self.config.topics.points, sent.partition, sent.key, sent.value, stamp=sent.stamp)
+
+    def _end_input(self):
+        """Returns the right result. A limited owner is left just the room for it, and must free all else itself."""
+        config, cutoff = self.config, -math.inf
+        if config.settings.window:
+            self._send(self._traffic.roll_call())
+            cutoff = self._traffic.now - config.settings.window
+        records = self.kafka.read_all(config.topics.points)
+        expected = audit.expected_from(records, config.layout.keep, lambda point: point["time"] >= cutoff)
+        if self._is_limited:
+            owners = Texts.from_strings(list(expected.points)).partitions(len(self.room))
+            self.room = np.bincount(owners, minlength=len(self.room)) + 1
+        return expected
 
     def _step(self, task, choose):
         self.now += 0.25
@@ -92,13 +120,13 @@ class World:
                 return
         raise AssertionError("the output never came to rest")
 
-    def _audit(self):
+    def _audit(self, expected):
         topics, published = self.config.topics, audit.Published()
         for topic in (topics.labels, topics.clusters, topics.events, topics.metrics, topics.rejects):
             for record in self.kafka.read_all(topic):
                 published.take(record)
         state = [audit.table_of(self.kafka.read(topics.state, index)) for index in range(self.config.settings.shards)]
-        audit.check(audit.expected_from(self.kafka.read_all(topics.points)), published, self.config, state)
+        audit.check(expected, published, self.config, state)
 
 
 def _survives(steps):

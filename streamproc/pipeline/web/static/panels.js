@@ -3,6 +3,7 @@ import { colour, count, measure } from "./format.js";
 
 export const byId = (id) => document.getElementById(id);
 
+const DROP_CAUSES = ["expired", "displaced", "overtaken"];
 const RATE_FRAMES = 60;
 const RATE_WINDOW = 4; // frames averaged, because updates arrive in batches
 
@@ -34,6 +35,14 @@ export function showTotals({ app, metric, dimensions, totals }) {
   byId("outlier-share").textContent = totals.points ? `${((100 * totals.outliers) / totals.points).toFixed(1)}%` : "";
   byId("model").textContent = count(totals.model);
   fill("advice", totals.advice.map((text) => element("li", {}, text)));
+  showDropped(totals.intake ?? {});
+}
+
+function showDropped(intake) {
+  const causes = DROP_CAUSES.filter((cause) => intake[cause]);
+  byId("dropped").hidden = !causes.length;
+  byId("dropped-count").textContent = count(causes.reduce((sum, cause) => sum + intake[cause], 0));
+  byId("dropped-causes").textContent = causes.map((cause) => `${count(intake[cause])} ${cause}`).join(", ");
 }
 
 export function showCaption({ points, dimensions, metric, features }) {

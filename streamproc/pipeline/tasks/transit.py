@@ -1,0 +1,71 @@
+"""Blocks on their way from one router to the shards: whether more may follow, and which input is labelled."""
+
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from streamproc.pipeline.tasks.positions import Position
+
+MIN_BYTES_AHEAD = 1 << 20  # of one shard
+MAX_BYTES_AHEAD = 32 << 20  # of all shards together
+_PACE_SECONDS = 1.0
+_MILESTONES = 4096  # each implies those before it, so dropping old ones only makes lag fall in larger steps
+
+
+class Sent(NamedTuple):
+    """A block that the broker has."""
+
+    shard: int
+    offset: int
+    nbytes: int
+
+
+class Credit:
+    """A router may be ahead of a shard by a little, plus what the shard took of its blocks in the last second."""
+
+    def __init__(self, shards: int) -> None:
+        self._most = max(MIN_BYTES_AHEAD, MAX_BYTES_AHEAD // shards)
+        self._waiting: dict[int, deque[Sent]] = defaultdict(deque)
+        self._ahead = [0] * shards
+        self._taken: deque[tuple[float, Sent]] = deque()
+        self._pace = [0] * shards
+
+    def spend(self, blocks: Sequence[Sent]) -> None:
+        for block in blocks:
+            self._waiting[block.shard].append(block)
+            self._ahead[block.shard] += block.nbytes
+
+    def is_left(self, next_blocks: Mapping[int, int], now: float) -> bool:
+        """`next_blocks` has the offset that each shard is known to have reached."""
+        for shard, waiting in self._waiting.items():
+            while waiting and waiting[0].offset < next_blocks.get(shard, 0):
+                block = waiting.popleft()
+                self._taken.append((now, block))
+                self._ahead[shard] -= block.nbytes
+                self._pace[shard] += block.nbytes
+        while self._taken and self._taken[0][0] < now - _PACE_SECONDS:
+            _, block = self._taken.popleft()
+            self._pace[block.shard] -= block.nbytes
+        allowed = (min(self._most, MIN_BYTES_AHEAD + pace) for pace in self._pace)
+        return all(ahead < most for ahead, most in zip(self._ahead, allowed, strict=True))
+
+
+class Milestones:
+    """Pairs of input positions and block offsets: all input below the first is in blocks below the second."""
+
+    def __init__(self, positions: Mapping[int, Position], block_ends: Mapping[int, int]) -> None:
+        self._last = dict(positions), dict(block_ends)
+        self._ahead = deque([self._last], _MILESTONES)
+        self._passed: dict[int, Position] = {}
+
+    def add(self, positions: Mapping[int, Position], blocks: Sequence[Sent]) -> None:
+        latest = dict(positions), self._last[1] | {block.shard: block.offset + 1 for block in blocks}
+        if latest != self._last:
+            self._last = latest
+            self._ahead.append(latest)
+
+    def labelled(self, labelled_blocks: Mapping[int, int]) -> dict[int, Position]:
+        """The positions below which every point has a committed label. Empty until the first pair is passed."""
+        while self._ahead and all(labelled_blocks.get(shard, 0) >= end for shard, end in self._ahead[0][1].items()):
+            self._passed = self._ahead.popleft()[0]
+        return self._passed

@@ -1,0 +1,69 @@
+"""Chores that Kafka refuses, and what the log says of dropped input and of pauses."""
+
+import pytest
+from confluent_kafka import Consumer
+
+from streamproc.engine.messages import Intake
+from streamproc.engine.settings import Settings
+from streamproc.pipeline.lag import partitions_of
+from streamproc.pipeline.worker.loss_log import DropLog
+from streamproc.pipeline.worker.memory import MemoryBudget
+from streamproc.pipeline.worker.pause_log import PauseLog, why_paused
+from tests.pipeline.worker.running import blob
+from tests.pipeline.workers import wait_for
+
+
+def test_workers_go_on_and_trim_while_their_group_takes_no_commits(service):
+    service.producer()
+    member = Consumer({"bootstrap.servers": service.broker, "group.id": service.app, "enable.auto.commit": False})
+    member.subscribe([service.topics.points])  # a group that has a member refuses commits from outside
+    wait_for(lambda: member.poll(0.1) or member.assignment(), "the member to join")
+    workers = [service.start("--dimensions", "64", "--shards", "2").wait_ready() for _ in range(2)]
+    wait_for(lambda: [len(worker.series("shard_points")) for worker in workers] == [1, 1], "a shard each")
+
+    output, blocks = service.output, partitions_of(service.topics.blocks, 2)
+    service.send(blob("a", [0] * 64, 20_000))  # more than a router may send without hearing from the other shard
+    output.wait_for(lambda: len(output.labels) == 20_000)
+    wait_for(lambda: output.offsets.first(blocks) == output.offsets.end(blocks), "the blocks to be trimmed")
+    wait_for(lambda: not any(any(worker.series("lag_records")) for worker in workers), "no lag in the metrics")
+    assert [worker.log().count("Cannot publish the offsets") for worker in workers] == [1, 1]
+    member.close()
+
+
+def test_drops_are_logged_by_cause_once_a_minute_and_at_once_when_they_are_most(caplog):
+    drops, total = DropLog(), Intake(upserts=1_000_000)
+    drops.note(total, 0)
+    for second in range(100, 130):
+        drops.note(total := total + Intake(upserts=100, overtaken=1), second)
+    assert caplog.messages == ["Dropped updates: 1 of 100. Of those, 1 overtaken by a later record of the same id"]
+    drops.note(total + Intake(upserts=5000, expired=5000), 130)
+    assert "Most updates are being dropped (5,029 of 7,900). Of those, 5,000 older than --window" in caplog.messages[1]
+
+
+def test_tombstones_for_unknown_ids_are_logged_only_when_they_are_most(caplog):
+    drops = DropLog()
+    drops.note(Intake(upserts=10_000, tombstones=100, unknown_tombstones=40), 0)
+    assert not caplog.messages
+    drops.note(Intake(upserts=20_000, tombstones=200, unknown_tombstones=140), 1)
+    assert len(caplog.messages) == 1 and "Most tombstones are for unknown ids (100 of 100)" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("settings", "shards", "advice"),
+    [
+        (Settings(), 2, "Raise --max-memory, add workers, or expire points with --window or --max-points"),
+        (Settings(window=5), 1, "Raise --max-memory, or shorten --window"),
+        (Settings(max_points=9), 1, "Raise --max-memory, or lower --max-points"),
+    ],
+)
+def test_the_advice_fits_what_is_set(settings, shards, advice):
+    assert why_paused(MemoryBudget(100), settings, shards).endswith(f". {advice}")
+
+
+def test_a_worker_that_pauses_in_turns_says_so_once_a_minute(caplog):
+    memory = MemoryBudget(100)
+    pauses = PauseLog(memory)
+    for second in range(100):
+        memory.measure(100 if second % 2 else 50)
+        pauses.note(Settings(), 1, second)
+    assert caplog.text.count("Input is paused") == caplog.text.count("80%") == 2
