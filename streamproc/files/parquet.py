@@ -21,12 +21,11 @@ class Parquet(Table):
         self.link.symlink_to(source.plain_path().resolve())
         with self._query(f"SELECT * {_FROM} LIMIT 0") as result:
             fields = [(name, kind) for name, kind, *_ in result.description]
+            self.rows: int = result.execute(f"SELECT count(*) {_FROM}", {"path": str(self.link)}).fetchall()[0][0]
         leaves = [leaf for at, (name, kind) in enumerate(fields, 1) for leaf in _leaves(name, f"#{at}", kind)]
         self.names = [name for name, _ in leaves]
         self.expressions = [expression for _, expression in leaves]
         self.filled = " OR ".join(f"#{at} IS NOT NULL" for at in range(1, len(fields) + 1))
-        with self._query(f"SELECT count(*) {_FROM}") as result:
-            self.rows: int = result.fetchall()[0][0]
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         wanted = ", ".join(self.expressions[column] for column in columns)

@@ -1,30 +1,52 @@
-"""Reads a whole file into a spool. Nothing is clustered or sent until all of it is known to be readable."""
+"""Makes points of a table's rows, and counts the rows that make none."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import numpy as np
+
+from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.files.columns import Columns, choose_columns
+from streamproc.files.columns import choose_columns
 from streamproc.files.formats import open_files
+from streamproc.files.kept import KeptReader, encode_kept
 from streamproc.files.numbers import NumberReader
 from streamproc.files.request import Request
-from streamproc.files.rows import JoinId, RowReader, Skipped
 from streamproc.files.source import FileError, Progress
-from streamproc.files.spool import Spool
-from streamproc.files.table import Table, listed
+from streamproc.files.spool import Rows, Spool
+from streamproc.files.table import Cells, Chunk, Table, listed
+from streamproc.files.times import TimeReader
+from streamproc.methods.arrays import Bools, Floats
+
+JoinId = Callable[[Sequence[str]], str]
 
 
-@dataclass(frozen=True)
+@contextmanager
+def read_points(
+    request: Request, settings: Settings, join_id: JoinId, progress: Progress = lambda share: None
+) -> Iterator["Points"]:
+    """Reads every row into a spool that lasts as long as the context. Raises FileError or OSError."""
+    with TemporaryDirectory(prefix="streamproc-") as scratch:
+        expected = {"id", request.time or "time", *request.ids, *request.features}
+        table = open_files(request.files, expected, Path(scratch), progress)
+        points = Points(table, request, join_id, Path(scratch))
+        points.read(settings)
+        yield points
+
+
 class Points:
-    table: Table
-    columns: Columns
-    spool: Spool
-    skipped: Skipped
-    undated: int
+    def __init__(self, table: Table, request: Request, join_id: JoinId, scratch: Path) -> None:
+        self.table, self._request, self._join_id = table, request, join_id
+        self._numbers = NumberReader(table, request.decimal)
+        self.columns = choose_columns(table, self._numbers, request)
+        self.spool = Spool(scratch, self.columns.dimensions)
+        self.skipped = Skipped()
+        self.undated = 0  # rows that make a point with no time
 
     @property
     def usable(self) -> int:
@@ -43,27 +65,101 @@ class Points:
             for item in range(feature.width)
         ]
 
+    def read(self, settings: Settings) -> None:
+        """Fill the spool."""
+        table, columns, request = self.table, self.columns, self._request
+        try:
+            space = Space(settings, columns.dimensions) if columns.features else None
+        except ValueError as error:
+            names = listed(self.feature_names)
+            raise FileError(f"{error}. The features are {names}; --features chooses others") from error
+        clock = None if columns.time is None else TimeReader(table, columns.time, self._numbers, request.time_format)
+        kept = [KeptReader(at, NumberReader(table, request.decimal), at in columns.ids) for at in columns.kept.values()]
+        numeric = [feature.column for feature in columns.features] + ([clock.column] if clock else [])
+        wanted = [*columns.ids, *numeric, *columns.kept.values()]
+        for chunk in table.chunks(wanted) if wanted else ():
+            cells = dict(zip(wanted, chunk.columns, strict=True))
+            self._numbers.learn({column: cells[column] for column in numeric}, chunk.file)
+            usable = self.skipped.begin(chunk)
+            ids, vectors = self._ids(cells, len(usable)), self._vectors(cells, len(usable))
+            times = clock.read(cells[clock.column]) if clock else np.full(len(ids), np.nan)
+            if clock and not request.time_optional:
+                self.skipped.add(np.isnan(times), f"no date or time in {table.name(clock.column)}", cells[clock.column])
+            self.skipped.add_faults(space.faults(vectors) if space else {})
+            self.undated += int(np.isnan(times[usable]).sum())
+            values = zip(*(reader.read(cells[reader.column], chunk) for reader in kept), strict=True)
+            fields = [encode_kept(zip(columns.kept, row, strict=True)) for row in values]
+            self.spool.append(Rows(ids, vectors, times, usable, fields))
 
-@contextmanager
-def read_points(
-    request: Request, settings: Settings, join_id: JoinId, progress: Progress = lambda share: None
-) -> Iterator[Points]:
-    """The spool lasts as long as the context. Raises FileError, or OSError if the file cannot be opened."""
-    with TemporaryDirectory(prefix="streamproc-") as scratch:
-        expected = {"id", request.time or "time", *request.ids, *request.features}
-        table = open_files(request.files, expected, Path(scratch), progress)
-        numbers = NumberReader(table, request.decimal)
-        columns = choose_columns(table, numbers, request)
-        reader = RowReader(table, columns, numbers, request, _space(table, columns, settings), join_id)
-        spool = Spool(Path(scratch), columns.dimensions)
-        for rows in reader:
-            spool.append(rows)
-        yield Points(table, columns, spool, reader.skipped, reader.undated)
+    def _ids(self, cells: dict[int, Cells], rows: int) -> list[str]:
+        if not self.columns.ids:
+            prefix, first = self._request.id_prefix, self.spool.count + 1
+            return [f"{prefix}{number}" for number in range(first, first + rows)]
+        parts = [list(map(_id_text, cells[column])) for column in self.columns.ids]
+        for column, texts in zip(self.columns.ids, parts, strict=True):
+            self.skipped.add(np.array([not text for text in texts]), f"no id in {self.table.name(column)}")
+        ids = parts[0] if len(parts) == 1 else [self._join_id(fields) for fields in zip(*parts, strict=True)]
+        try:
+            sizes = np.array([len(name.encode()) for name in ids])
+        except UnicodeEncodeError as error:
+            place = self.skipped.chunk.place(ids.index(error.object))
+            raise FileError(f"the id at {place} is not valid Unicode text") from error
+        self.skipped.add(sizes > MAX_ID_BYTES, f"an id of over {MAX_ID_BYTES:,} bytes")
+        return ids
+
+    def _vectors(self, cells: dict[int, Cells], rows: int) -> Floats:
+        vectors = np.empty((rows, self.columns.dimensions))
+        for (column, length), span in self.columns.spans().items():
+            if length:
+                vectors[:, span] = self._numbers.read_lists(column, cells[column], length)
+            else:
+                vectors[:, span.start] = self._numbers.read(column, cells[column])
+            reason = f"no {f'list of {length} numbers' if length else 'number'} in {self.table.name(column)}"
+            self.skipped.add(~np.all(np.isfinite(vectors[:, span]), axis=1), reason, cells[column])
+        return vectors
 
 
-def _space(table: Table, columns: Columns, settings: Settings) -> Space | None:
-    try:
-        return Space(settings, columns.dimensions) if columns.features else None
-    except ValueError as error:
-        names = listed(table.names_of([feature.column for feature in columns.features]))
-        raise FileError(f"{error}. The features are {names}; --features chooses others") from error
+class Skipped:
+    """The rows that make no point. Each counts once, for the first fault found in it."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.examples: dict[str, str] = {}
+
+    def describe(self, most: int = 8) -> list[str]:
+        common = self.counts.most_common()
+        lines = [f"{count:,} with {reason}, first at {self.examples[reason]}" for reason, count in common[:most]]
+        others = sum(count for _, count in common[most:])
+        return [*lines, f"{others:,} for other reasons"] if others else lines
+
+    def begin(self, chunk: Chunk) -> Bools:
+        """Which of the next rows are usable. `add` strikes rows out of this array."""
+        self.chunk, self._usable = chunk, np.ones(len(chunk.places), np.bool_)
+        self.add_faults(chunk.damaged)
+        return self._usable
+
+    def add_faults(self, reasons: dict[int, str]) -> None:
+        for reason in sorted(set(reasons.values())):
+            faulty = np.zeros_like(self._usable)
+            faulty[[row for row in reasons if reasons[row] == reason]] = True
+            self.add(faulty, f"a fault ({reason})")
+
+    def add(self, faulty: Bools, reason: str, cells: Cells | None = None) -> None:
+        rows = np.flatnonzero(faulty & self._usable)
+        if len(rows):
+            self._usable[rows] = False
+            self.counts[reason] += len(rows)
+            cell = None if cells is None else cells[rows[0]]
+            shown = "" if cell is None or not str(cell) else f": {str(cell)[:40]!r}"
+            self.examples.setdefault(reason, self.chunk.place(rows[0]) + shown)
+
+
+def _id_text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    if cell is None or isinstance(cell, list) or cell != cell:
+        return ""
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    # Whole numbers turn into floats in any table whose column has a gap.
+    return str(int(cell) if isinstance(cell, float | np.floating) and float(cell).is_integer() else cell)

@@ -5,11 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
+from streamproc.engine.epochs import epoch_seconds
 from streamproc.files.numbers import NumberReader
 from streamproc.files.request import TimeFormat
 from streamproc.files.source import FileError
@@ -17,6 +18,7 @@ from streamproc.files.table import Cells, Table
 from streamproc.methods.arrays import Floats
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
+_DATE_SIGN = re.compile(r"\d[-/:T]|[A-Za-z]{3}|\.\s?\d+\.")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_YEARS = (32_874, 54_789)  # 1990 to 2050
@@ -35,13 +37,11 @@ class TimeReader:
         self.given = given
 
     def read(self, cells: Cells) -> Floats:
-        if isinstance(cells, np.ndarray):
-            return self._from_numbers(cells.astype(np.float64))
-        dates = {text: self._from_date(text) for text in {cell for cell in cells if _is_date(cell)}}
-        numbers = self._from_numbers(self._numbers_in(cells))
-        return np.array(
-            [dates[cell] if _is_date(cell) else number for cell, number in zip(cells, numbers, strict=True)]
-        )
+        seconds = self._from_numbers(self._numbers_in(cells))
+        from_date = cache(self._from_date)
+        for row in np.flatnonzero(~np.isfinite(seconds)).tolist():
+            seconds[row] = from_date(cells[row]) if _is_date(cells[row]) else math.nan
+        return seconds
 
     def _numbers_in(self, cells: Cells) -> Floats:
         plain = cells if isinstance(cells, np.ndarray) else [cell if _is_count(cell) else None for cell in cells]
@@ -57,9 +57,7 @@ class TimeReader:
             raise self._ambiguous(f"{low:g}", "seconds or a spreadsheet's days", "spreadsheet", "seconds")
         if all(math.isfinite(_from_digits(number)) for number in (low, high)):
             return np.array([_from_digits(number) for number in numbers.tolist()])
-        for _ in ("milliseconds", "microseconds", "nanoseconds"):
-            numbers = np.where(np.abs(numbers) >= 1e11, numbers / 1000, numbers)  # as seconds, past the year 5000
-        return numbers
+        return epoch_seconds(numbers)
 
     def _from_date(self, text: str) -> float:
         with suppress(ValueError):
@@ -122,7 +120,7 @@ class TimeReader:
 
 
 def _is_date(cell: Any) -> bool:
-    return isinstance(cell, str) and bool(re.search(r"\d[-/:T]|[A-Za-z]{3}|\.\s?\d+\.", cell))
+    return isinstance(cell, str) and bool(_DATE_SIGN.search(cell))
 
 
 def _is_count(cell: Any) -> bool:
