@@ -17,14 +17,14 @@ from streamproc.engine.messages import NO_LABEL, OUTLIER
 from streamproc.engine.settings import Settings
 from streamproc.engine.warmup import is_warm, warm_up
 from streamproc.errors import UserError
-from streamproc.files.points import Points
-from streamproc.files.spool import Rows
+from streamproc.files.points import FilePoints
+from streamproc.files.spool import SpoolBatch
 from streamproc.pipeline.wording import counted
 
 _LISTED_CLUSTERS = 10
 
 
-def fit(points: Points, settings: Settings) -> StreamClusterer:
+def fit(points: FilePoints, settings: Settings) -> StreamClusterer:
     if points.usable and not is_warm():
         say("Compiling the engine for this machine. That happens once, and takes about a minute.")
         warm_up(settings.merge)
@@ -40,7 +40,7 @@ def fit(points: Points, settings: Settings) -> StreamClusterer:
     return model
 
 
-def count_labels(points: Points, model: StreamClusterer) -> Counter[int]:
+def count_labels(points: FilePoints, model: StreamClusterer) -> Counter[int]:
     """The number of points with each label. NO_LABEL counts those that expired."""
     hashes, labels = [np.empty(0, np.int64)], [np.empty(0, np.int32)]
     for rows in points.spool.batches():
@@ -51,7 +51,7 @@ def count_labels(points: Points, model: StreamClusterer) -> Counter[int]:
     return Counter(np.concatenate(labels)[firsts].tolist())
 
 
-def write_labels(points: Points, model: StreamClusterer, path: Path | None) -> None:
+def write_labels(points: FilePoints, model: StreamClusterer, path: Path | None) -> None:
     with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as stream:
         writer = CsvWriter(stream, ["id", "cluster", "membership", "nearest"])
         for rows in points.spool.batches():
@@ -59,7 +59,7 @@ def write_labels(points: Points, model: StreamClusterer, path: Path | None) -> N
         stream.flush()
 
 
-def _lines(rows: Rows, model: StreamClusterer) -> Iterator[tuple[object, ...]]:
+def _lines(rows: SpoolBatch, model: StreamClusterer) -> Iterator[tuple[object, ...]]:
     found = model.details(rows.only_usable().ids)
     details = zip(found.cluster.tolist(), found.membership.round(3).tolist(), found.nearest.tolist(), strict=True)
     for name, usable in zip(rows.ids, rows.usable.tolist(), strict=True):
@@ -70,7 +70,7 @@ def _lines(rows: Rows, model: StreamClusterer) -> Iterator[tuple[object, ...]]:
             yield name, cluster, membership, nearest if cluster == OUTLIER and nearest != OUTLIER else None
 
 
-def summarize(points: Points, model: StreamClusterer, tally: Counter[int]) -> None:
+def summarize(points: FilePoints, model: StreamClusterer, tally: Counter[int]) -> None:
     if moves := points.usable - tally.total():
         say(f"{counted(moves, 'row')} repeated an id and moved its point. Each row shows its id's final label.")
     if tally[NO_LABEL]:
@@ -87,7 +87,7 @@ def summarize(points: Points, model: StreamClusterer, tally: Counter[int]) -> No
 
 
 def plot(
-    points: Points, model: StreamClusterer, tally: Counter[int], settings: Settings, name: str, path: Path
+    points: FilePoints, model: StreamClusterer, tally: Counter[int], settings: Settings, name: str, path: Path
 ) -> None:
     from streamproc.files.plot import draw, save  # matplotlib is slow to import
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from streamproc.engine.settings import Settings
-from streamproc.files.points import Points, read_points
+from streamproc.files.points import FilePoints, read_points
 from streamproc.files.request import Request
 from streamproc.files.review import Proposal, objection, proposals
-from streamproc.files.source import FileError, Progress
+from streamproc.files.source import FileError, OnProgress
 from streamproc.files.table import listed
 from streamproc.pipeline.records.layout import join_id
 from streamproc.pipeline.wording import counted
@@ -21,7 +21,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(activity: str) -> Iterator[Progress]:
+def progress_bar(activity: str) -> Iterator[OnProgress]:
     """Drawn only on a terminal, so that logs stay clean."""
     if not sys.stderr.isatty():
         yield lambda share: None
@@ -34,7 +34,7 @@ def progress_bar(activity: str) -> Iterator[Progress]:
 
 
 @contextmanager
-def read_file(request: Request, settings: Settings, command: str, standardize: bool = False) -> Iterator[Points]:
+def read_file(request: Request, settings: Settings, command: str, standardize: bool = False) -> Iterator[FilePoints]:
     """Raises FileError, with commands to try instead, if features that the user did not name look wrong."""
     with ExitStack() as stack:
         # So that the spool is removed on SIGTERM too.
@@ -52,7 +52,7 @@ def read_file(request: Request, settings: Settings, command: str, standardize: b
         yield points
 
 
-def _describe(points: Points, request: Request) -> None:
+def _describe(points: FilePoints, request: Request) -> None:
     for note in points.table.notes:
         say(note)
     if points.columns.features:
@@ -64,7 +64,7 @@ def _describe(points: Points, request: Request) -> None:
         say("The file has an id column, which is used only with --id id.")
 
 
-def _report_skipped(points: Points) -> None:
+def _report_skipped(points: FilePoints) -> None:
     causes = "".join(f"\n  {line}" for line in points.skipped.describe())
     if points.spool.count and not points.usable:
         raise FileError(f"no row can be used:{causes}")
@@ -72,7 +72,7 @@ def _report_skipped(points: Points) -> None:
         say(f"Skipped {points.spool.count - points.usable:,} of {counted(points.spool.count, 'row')}:{causes}")
 
 
-def _offer(proposal: Proposal, points: Points, request: Request, command: str) -> str:
+def _offer(proposal: Proposal, points: FilePoints, request: Request, command: str) -> str:
     """The user's own command, with the proposal in it."""
     words, remark = sys.argv[1:], ""
     if proposal.haversine or proposal.standardize or len(proposal.features) < len(points.columns.features):

@@ -12,9 +12,9 @@ from typing import Any, Self
 from streamproc.cli.reading import progress_bar, say
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
-from streamproc.files.points import Points
+from streamproc.files.points import FilePoints
 from streamproc.files.request import Request
-from streamproc.files.spool import Rows
+from streamproc.files.spool import SpoolBatch
 from streamproc.files.table import listed, loose
 from streamproc.pipeline.connection import Connection
 from streamproc.pipeline.producer import PointProducer
@@ -78,7 +78,7 @@ class Target:
             time_optional=not (request.time or by_time or self.expires_points),
         )
 
-    def check(self, points: Points, request: Request) -> None:
+    def check(self, points: FilePoints, request: Request) -> None:
         """Raise UserError if the workers cannot take these points, and say what they will miss."""
         columns, workers = points.columns, self.workers
         for rows in points.spool.batches() if self.key_format not in ("auto", "string") else ():
@@ -107,7 +107,7 @@ class Target:
             say(f"The workers do not keep {listed(unused)}; their own --keep chooses what labels show.")
 
 
-def transmit(points: Points, request: Request, target: Target, by_time: bool, rate: float | None) -> None:
+def transmit(points: FilePoints, request: Request, target: Target, by_time: bool, rate: float | None) -> None:
     if not request.ids and points.usable:
         first, last = f"{request.id_prefix}1", f"{request.id_prefix}{points.spool.count}"
         say(
@@ -119,7 +119,7 @@ def transmit(points: Points, request: Request, target: Target, by_time: bool, ra
     producer = PointProducer(target.connection, topics.app, topics.input_topic, key_format=target.key_format)
     with producer, progress_bar("Sending") as bar:
         start = time.monotonic()
-        for rows in map(Rows.only_usable, points.spool.batches(size, by_time, bar)):
+        for rows in map(SpoolBatch.only_usable, points.spool.batches(size, by_time, bar)):
             if rate:
                 time.sleep(max(0, start + sent / rate - time.monotonic()))
             if request.ids_only:
@@ -138,7 +138,7 @@ def transmit(points: Points, request: Request, target: Target, by_time: bool, ra
         say(f"  streamproc worker {options} --dimensions {points.columns.dimensions}{keep}")
 
 
-def _fields(rows: Rows, kept_times: set[str]) -> list[dict[str, Any]]:
+def _fields(rows: SpoolBatch, kept_times: set[str]) -> list[dict[str, Any]]:
     """The kept values. Workers read the event time from a kept time field, so it must hold just that."""
     records = list(map(json.loads, rows.kept))
     for fields, seconds in zip(records, rows.times.tolist(), strict=False):

@@ -10,7 +10,7 @@ import numpy as np
 from streamproc.files.numbers import NumberReader, as_list, is_blank, is_number
 from streamproc.files.request import Request
 from streamproc.files.source import FileError
-from streamproc.files.table import Cells, Table, listed, loose
+from streamproc.files.table import CellValues, Table, listed, loose
 
 _ENOUGH_CELLS = 50  # to tell what a column holds
 _NOT_FEATURES = ("", "id", "time")  # an unnamed column is the row index that pandas or R wrote
@@ -92,7 +92,7 @@ def _survey(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict
     return votes
 
 
-def _vote(column: int, cells: Cells) -> Counter[Feature | None]:
+def _vote(column: int, cells: CellValues) -> Counter[Feature | None]:
     if isinstance(cells, np.ndarray):
         return Counter({Feature(column): int(np.isfinite(cells).sum())})
     filled = [cell for cell in cells if not is_blank(cell)]

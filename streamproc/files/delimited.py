@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from streamproc.files.numbers import is_blank, is_number
 from streamproc.files.source import MAX_LINE_CHARACTERS, FileError, Source
-from streamproc.files.table import CHUNK_CELLS, CHUNK_CHARACTERS, Cells, Chunk, Table, loose, numbered_names
+from streamproc.files.table import CHUNK_CELLS, CHUNK_CHARACTERS, CellValues, Chunk, Table, loose, numbered_names
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 200_000
@@ -88,7 +88,7 @@ class Delimited(Table):
                 if "".join(cells[width:]).strip():
                     damaged[row] = "more cells than the header"
                 cells += [""] * (width - len(cells))
-        taken: list[Cells] = [[cells[column].strip() for cells in rows] for column in columns]
+        taken: list[CellValues] = [[cells[column].strip() for cells in rows] for column in columns]
         return Chunk(lines, taken, damaged, "line", typed=False)
 
 

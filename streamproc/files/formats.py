@@ -11,7 +11,7 @@ from streamproc.files.delimited import Delimited
 from streamproc.files.jsonlines import JsonLines, is_filler
 from streamproc.files.npy import Npy
 from streamproc.files.parts import Joined, find_parts, naming
-from streamproc.files.source import FileError, Progress, Source
+from streamproc.files.source import FileError, OnProgress, Source
 from streamproc.files.table import Table
 
 _FOREIGN = {
@@ -26,7 +26,7 @@ _FOREIGN = {
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{]|$)|\[(true|false|[^\[\]A-DF-Za-df-z])*\]\s*$)')
 
 
-def open_files(names: Sequence[str], expected: Collection[str], scratch: Path, progress: Progress) -> Table:
+def open_files(names: Sequence[str], expected: Collection[str], scratch: Path, progress: OnProgress) -> Table:
     """`expected` are column names that help to find the header of a delimited file."""
     parts = [part for name in names for part in find_parts(name)]
     if [part.file for part in parts] == [names[0]]:

@@ -6,12 +6,12 @@ from itertools import islice
 from typing import Any
 
 from streamproc.files.source import FileError, Source
-from streamproc.files.table import CHUNK_CHARACTERS, Cells, Chunk, Table
+from streamproc.files.table import CHUNK_CHARACTERS, CellValues, Chunk, Table
 
 _NAMING_CHUNKS = 4  # the fields of this many chunks make the columns
 _MAX_COLUMNS = 10_000
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 class JsonLines(Table):
@@ -32,12 +32,12 @@ class JsonLines(Table):
         for group in self._groups():
             records = list(group.values())
             damaged = {row: "broken JSON" for row, record in enumerate(records) if record is None}
-            cells: list[Cells] = [[record and record.get(name) for record in records] for name in names]
+            cells: list[CellValues] = [[record and record.get(name) for record in records] for name in names]
             yield Chunk(list(group), cells, damaged, "line")
 
-    def _groups(self) -> Iterator[dict[int, Record | None]]:
+    def _groups(self) -> Iterator[dict[int, JsonObject | None]]:
         """Records by line number; None for a broken one."""
-        group: dict[int, Record | None] = {}
+        group: dict[int, JsonObject | None] = {}
         size = 0
         for number, line in enumerate(self.source.lines(), 1):
             record = {} if is_filler(line) else _record(line)
@@ -56,7 +56,7 @@ def is_filler(line: str) -> bool:
     return line.isspace() or line.startswith(("//", "#", "```"))
 
 
-def _record(line: str) -> Record | None:
+def _record(line: str) -> JsonObject | None:
     try:
         value = json.loads(line)  # unlike stricter decoders, it takes the NaN that Python programs write
         if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value[:1]):
@@ -66,7 +66,7 @@ def _record(line: str) -> Record | None:
         return None
 
 
-def _flatten(record: Record) -> Record:
+def _flatten(record: JsonObject) -> JsonObject:
     for name in [name for name, value in record.items() if isinstance(value, dict)]:
         record.update({f"{name}.{inner}": value for inner, value in _flatten(record.pop(name)).items()})
     return record

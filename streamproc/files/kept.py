@@ -11,7 +11,7 @@ import numpy as np
 
 from streamproc.engine.messages import MAX_KEPT_BYTES
 from streamproc.files.numbers import NumberReader, is_blank, is_number
-from streamproc.files.table import Cells, Chunk
+from streamproc.files.table import CellValues, Chunk
 
 _CODE = re.compile(r"0\d|\+")  # a postcode or a telephone number, which as a number would lose its first character
 _TRUTHS = {"true": True, "false": False}
@@ -24,7 +24,7 @@ class KeptReader:
         self.column, self.numbers = column, numbers
         self.numeric = False if is_id else None  # settled by the first cells that are filled
 
-    def read(self, cells: Cells, chunk: Chunk) -> list[Any]:
+    def read(self, cells: CellValues, chunk: Chunk) -> list[Any]:
         if chunk.typed:
             return list(cells.tolist() if isinstance(cells, np.ndarray) else cells)
         if self.numeric is None and (filled := [cell for cell in cells if not is_blank(cell)][:1000]):

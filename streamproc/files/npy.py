@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.files.source import FileError, Source
-from streamproc.files.table import CHUNK_CELLS, Cells, Chunk, Table, numbered_names
+from streamproc.files.table import CHUNK_CELLS, CellValues, Chunk, Table, numbered_names
 
 
 class Npy(Table):
@@ -41,7 +41,7 @@ class Npy(Table):
         return array
 
 
-def _cells(column: NDArray[Any]) -> Cells:
+def _cells(column: NDArray[Any]) -> CellValues:
     if column.ndim == 1 and column.dtype.kind in "iuf":
         return column
     cells: list[Any] = (column.astype(str) if column.dtype.kind in "SM" else column).tolist()

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamproc.files.request import DecimalMark
 from streamproc.files.source import FileError
-from streamproc.files.table import Cells, Table
+from streamproc.files.table import CellValues, Table
 from streamproc.methods.arrays import Floats
 
 _BLANKS = frozenset(["", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
@@ -68,13 +68,13 @@ class NumberReader:
         self.marks: dict[int, str] = {}
         self.shown_in: dict[int, str] = {}
 
-    def learn(self, columns: Mapping[int, Cells], file: str) -> None:
+    def learn(self, columns: Mapping[int, CellValues], file: str) -> None:
         """Look for decimal marks, which each file may choose anew. Call it with each chunk before reading from it."""
         for column, cells in columns.items():
             if self.shown_in.get(column) != file and (mark := _mark_shown(cells)):
                 self.marks[column], self.shown_in[column] = mark, file
 
-    def read(self, column: int, cells: Cells) -> Floats:
+    def read(self, column: int, cells: CellValues) -> Floats:
         if isinstance(cells, np.ndarray):
             return cells.astype(np.float64)
         kinds = set(map(type, cells))
@@ -87,13 +87,13 @@ class NumberReader:
                 return np.array([None if cell == "" else cell for cell in plain], np.float64)
         return np.array([_value(cell, mark) for cell in cells], np.float64)
 
-    def read_lists(self, column: int, cells: Cells, length: int) -> Floats:
+    def read_lists(self, column: int, cells: CellValues, length: int) -> Floats:
         """An (n, length) array. A cell that is no list of this length gives a row of NaN."""
         gap = [None] * length
         lists = [items if items and len(items) == length else gap for items in map(as_list, cells)]
         return self.read(column, [item for items in lists for item in items]).reshape(-1, length)
 
-    def _mark(self, column: int, cells: Cells) -> str:
+    def _mark(self, column: int, cells: CellValues) -> str:
         if known := self.decimal or self.marks.get(column):
             return known
         numbers = [cell for cell in cells[:500] if isinstance(cell, str) and is_number(cell)]
@@ -118,7 +118,7 @@ class NumberReader:
         return {mark for cells in head.columns if (mark := _mark_shown(cells))}
 
 
-def _mark_shown(cells: Cells) -> str | None:
+def _mark_shown(cells: CellValues) -> str | None:
     """The decimal mark of the first cell that is a number with only one of the two."""
     if isinstance(cells, np.ndarray):
         return None

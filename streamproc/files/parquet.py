@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 
 from streamproc.files.source import FileError, Source
-from streamproc.files.table import CHUNK_CELLS, Cells, Chunk, Table
+from streamproc.files.table import CHUNK_CELLS, CellValues, Chunk, Table
 
 _NUMBERS = ("boolean", "tinyint", "smallint", "integer", "bigint", "hugeint", "float", "double", "decimal")
 _FROM = "FROM read_parquet($path, hive_partitioning = false)"
@@ -32,7 +32,7 @@ class Parquet(Table):
         done, step = 0, 256
         with self._query(f"SELECT {wanted} {_FROM} WHERE {self.filled}") as result:
             while rows := result.fetchmany(step):
-                cells: list[Cells] = list(zip(*rows, strict=True))
+                cells: list[CellValues] = list(zip(*rows, strict=True))
                 yield Chunk(range(done + 1, done + len(rows) + 1), cells, {})
                 done += len(rows)
                 self.progress(done / self.rows)

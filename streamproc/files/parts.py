@@ -14,16 +14,16 @@ from streamproc.files.table import Chunk, Table, listed, loose
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
-class Part(NamedTuple):
+class FilePart(NamedTuple):
     file: str
     partition: dict[str, str | None]  # the columns that folders such as year=2020 stand for
 
 
-def find_parts(name: str) -> list[Part]:
+def find_parts(name: str) -> list[FilePart]:
     """The file itself, or a folder's files in the order of their names, with part-2 before part-10."""
     folder = Path(name)
     if name == "-" or not folder.is_dir():
-        return [Part(name, {})]
+        return [FilePart(name, {})]
     if (folder / "_delta_log").exists():
         raise FileError(f"{name} is a Delta table, whose parts include deleted rows. Export it as Parquet")
     if parts := list(_parts_in(folder, {})):
@@ -31,7 +31,7 @@ def find_parts(name: str) -> list[Part]:
     raise FileError(f"the folder {name} holds no file with data")
 
 
-def _parts_in(folder: Path, partition: dict[str, str | None]) -> Iterator[Part]:
+def _parts_in(folder: Path, partition: dict[str, str | None]) -> Iterator[FilePart]:
     for path in sorted(folder.iterdir(), key=lambda path: re.sub(r"\d+", lambda run: run[0].zfill(20), path.name)):
         column, equals, value = map(unquote, path.name.partition("="))
         if path.name.startswith((".", "_")) and not (equals and path.is_dir()):  # _SUCCESS, _temporary, checksums
@@ -39,7 +39,7 @@ def _parts_in(folder: Path, partition: dict[str, str | None]) -> Iterator[Part]:
         if path.is_dir():
             yield from _parts_in(path, partition | ({column: None if value == _NO_VALUE else value} if equals else {}))
         elif path.stat().st_size:
-            yield Part(str(path), partition)
+            yield FilePart(str(path), partition)
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def naming(file: str) -> Iterator[None]:
 class Joined(Table):
     """The parts one after another. Columns are matched by name, and are empty in a part that lacks them."""
 
-    def __init__(self, parts: Sequence[Part], tables: Sequence[Table]) -> None:
+    def __init__(self, parts: Sequence[FilePart], tables: Sequence[Table]) -> None:
         self.parts, self.tables = parts, tables
         self.separator = tables[0].separator
         names = [[*table.names, *_added(part, table)] for part, table in zip(parts, tables, strict=True)]
@@ -86,7 +86,7 @@ class Joined(Table):
                     yield chunk._replace(columns=cells, file=part.file)
 
 
-def _added(part: Part, table: Table) -> dict[str, str | None]:
+def _added(part: FilePart, table: Table) -> dict[str, str | None]:
     return {name: value for name, value in part.partition.items() if name not in table.names}
 
 

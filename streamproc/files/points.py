@@ -17,9 +17,9 @@ from streamproc.files.formats import open_files
 from streamproc.files.kept import KeptReader, encode_kept
 from streamproc.files.numbers import NumberReader
 from streamproc.files.request import Request
-from streamproc.files.source import FileError, Progress
-from streamproc.files.spool import Rows, Spool
-from streamproc.files.table import Cells, Chunk, Table, listed
+from streamproc.files.source import FileError, OnProgress
+from streamproc.files.spool import Spool, SpoolBatch
+from streamproc.files.table import CellValues, Chunk, Table, listed
 from streamproc.files.times import TimeReader
 from streamproc.methods.arrays import Bools, Floats
 
@@ -28,18 +28,18 @@ JoinId = Callable[[Sequence[str]], str]
 
 @contextmanager
 def read_points(
-    request: Request, settings: Settings, join_id: JoinId, progress: Progress = lambda share: None
-) -> Iterator["Points"]:
+    request: Request, settings: Settings, join_id: JoinId, progress: OnProgress = lambda share: None
+) -> Iterator["FilePoints"]:
     """Reads every row into a spool that lasts as long as the context. Raises FileError or OSError."""
     with TemporaryDirectory(prefix="streamproc-") as scratch:
         expected = {"id", request.time or "time", *request.ids, *request.features}
         table = open_files(request.files, expected, Path(scratch), progress)
-        points = Points(table, request, join_id, Path(scratch))
+        points = FilePoints(table, request, join_id, Path(scratch))
         points.read(settings)
         yield points
 
 
-class Points:
+class FilePoints:
     def __init__(self, table: Table, request: Request, join_id: JoinId, scratch: Path) -> None:
         self.table, self._request, self._join_id = table, request, join_id
         self._numbers = NumberReader(table, request.decimal)
@@ -89,9 +89,9 @@ class Points:
             self.undated += int(np.isnan(times[usable]).sum())
             values = zip(*(reader.read(cells[reader.column], chunk) for reader in kept), strict=True)
             fields = [encode_kept(zip(columns.kept, row, strict=True)) for row in values]
-            self.spool.append(Rows(ids, vectors, times, usable, fields))
+            self.spool.append(SpoolBatch(ids, vectors, times, usable, fields))
 
-    def _ids(self, cells: dict[int, Cells], rows: int) -> list[str]:
+    def _ids(self, cells: dict[int, CellValues], rows: int) -> list[str]:
         if not self.columns.ids:
             prefix, first = self._request.id_prefix, self.spool.count + 1
             return [f"{prefix}{number}" for number in range(first, first + rows)]
@@ -107,7 +107,7 @@ class Points:
         self.skipped.add(sizes > MAX_ID_BYTES, f"an id of over {MAX_ID_BYTES:,} bytes")
         return ids
 
-    def _vectors(self, cells: dict[int, Cells], rows: int) -> Floats:
+    def _vectors(self, cells: dict[int, CellValues], rows: int) -> Floats:
         vectors = np.empty((rows, self.columns.dimensions))
         for (column, length), span in self.columns.spans().items():
             if length:
@@ -144,7 +144,7 @@ class Skipped:
             faulty[[row for row in reasons if reasons[row] == reason]] = True
             self.add(faulty, f"a fault ({reason})")
 
-    def add(self, faulty: Bools, reason: str, cells: Cells | None = None) -> None:
+    def add(self, faulty: Bools, reason: str, cells: CellValues | None = None) -> None:
         rows = np.flatnonzero(faulty & self._usable)
         if len(rows):
             self._usable[rows] = False

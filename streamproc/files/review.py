@@ -7,7 +7,7 @@ import numpy as np
 
 from streamproc.engine.settings import Settings
 from streamproc.files.columns import Feature
-from streamproc.files.points import Points
+from streamproc.files.points import FilePoints
 from streamproc.files.table import listed, loose
 from streamproc.methods.arrays import Floats
 from streamproc.methods.estimator import MAX_MAGNITUDE
@@ -27,13 +27,13 @@ class Proposal(NamedTuple):
     haversine: bool = False
 
 
-def standard_scale(points: Points) -> tuple[float, ...]:
+def standard_scale(points: FilePoints) -> tuple[float, ...]:
     """Each feature's standard deviation, rounded so that the printed flag gives the very same result."""
     deviations = _deviations(points.spool.sample(only_usable=True))
     return tuple(float(f"{deviation:.3g}") or 1.0 for deviation in deviations)
 
 
-def objection(points: Points, settings: Settings, standardize: bool) -> str | None:
+def objection(points: FilePoints, settings: Settings, standardize: bool) -> str | None:
     """Why clustering on these columns is unlikely to be what the user means."""
     skipped = points.skipped.counts.total()
     if skipped > MAX_SKIPPED_SHARE * points.spool.count:
@@ -50,7 +50,7 @@ def objection(points: Points, settings: Settings, standardize: bool) -> str | No
     return None
 
 
-def proposals(points: Points) -> list[Proposal]:
+def proposals(points: FilePoints) -> list[Proposal]:
     """What the user probably wants instead, likeliest first."""
     spans, vectors = points.columns.spans(), points.spool.sample(only_usable=False)
     names = {feature: points.table.handle(feature.column) for feature in spans}

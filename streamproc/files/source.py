@@ -15,7 +15,7 @@ from streamproc.errors import UserError
 
 MAX_LINE_CHARACTERS = 4_000_000
 
-Progress = Callable[[float], None]  # called with the share of the file that has been read
+OnProgress = Callable[[float], None]  # called with the share of the file that has been read
 
 
 class FileError(UserError):
@@ -25,7 +25,7 @@ class FileError(UserError):
 class Source:
     """`name` is a path, or `-` for standard input. Copies go into `scratch`, which the caller removes."""
 
-    def __init__(self, name: str, scratch: Path, progress: Progress) -> None:
+    def __init__(self, name: str, scratch: Path, progress: OnProgress) -> None:
         self.scratch = scratch
         self.progress = progress
         self.path = Path(name)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.engine.texts import Texts
-from streamproc.files.source import Progress
+from streamproc.files.source import OnProgress
 from streamproc.methods.arrays import Bools, Floats, Ints
 
 _BATCH_ROWS = 10_000
@@ -18,17 +18,17 @@ _SAMPLE_ROWS = 200_000
 _SAMPLE_NUMBERS = 2_000_000
 
 
-class Rows(NamedTuple):
+class SpoolBatch(NamedTuple):
     ids: list[str]
     vectors: Floats  # NaN where a cell holds no number
     times: Floats  # seconds; NaN where there is none
     usable: Bools
     kept: list[str]  # a JSON object a row; empty without kept columns
 
-    def only_usable(self) -> "Rows":
+    def only_usable(self) -> "SpoolBatch":
         keep = self.usable
         ids, kept = (list(compress(texts, keep.tolist())) for texts in (self.ids, self.kept))
-        return Rows(ids, self.vectors[keep], self.times[keep], keep[keep], kept)
+        return SpoolBatch(ids, self.vectors[keep], self.times[keep], keep[keep], kept)
 
 
 class Spool:
@@ -43,7 +43,7 @@ class Spool:
             [("id", span), ("kept", span), ("vector", "f8", (dimensions,)), ("time", "f8"), ("usable", "?")]
         )
 
-    def append(self, rows: Rows) -> None:
+    def append(self, rows: SpoolBatch) -> None:
         records = np.zeros(len(rows.ids), self._record)
         records["vector"], records["time"], records["usable"] = rows.vectors, rows.times, rows.usable
         records["id"] = self._append_texts(rows.ids)
@@ -54,8 +54,8 @@ class Spool:
         self.count += len(records)
 
     def batches(
-        self, size: int | None = None, by_time: bool = False, progress: Progress = lambda share: None
-    ) -> Iterator[Rows]:
+        self, size: int | None = None, by_time: bool = False, progress: OnProgress = lambda share: None
+    ) -> Iterator[SpoolBatch]:
         """All rows, in file order, or by time with ties in file order."""
         size = min(size or self.batch_rows, self.batch_rows)
         order = self._order_by_time() if by_time and self.count else None
@@ -94,14 +94,14 @@ class Spool:
         self._text_bytes += len(texts.data)
         return np.stack([bounds[:-1], bounds[1:]], axis=1)
 
-    def _take(self, rows: Ints) -> Rows:
+    def _take(self, rows: Ints) -> SpoolBatch:
         records = np.asarray(self._map()[rows])
         data = np.memmap(self._texts, np.uint8, "r").data if self._text_bytes else memoryview(b"")
         ids, kept = (
             [str(data[start:stop], "utf-8") for start, stop in spans.tolist()]
             for spans in (records["id"], records["kept"] if records["kept"].any() else np.empty(0))
         )
-        return Rows(ids, records["vector"].copy(), records["time"].copy(), records["usable"].copy(), kept)
+        return SpoolBatch(ids, records["vector"].copy(), records["time"].copy(), records["usable"].copy(), kept)
 
     def _map(self) -> NDArray[Any]:
         """Mapped anew for each batch, so that pages already read do not pile up in memory."""

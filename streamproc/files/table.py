@@ -12,12 +12,12 @@ from streamproc.files.source import FileError
 CHUNK_CHARACTERS = 1_000_000
 CHUNK_CELLS = 200_000
 
-Cells = Sequence[Any] | NDArray[Any]  # texts, numbers, lists of numbers, or None
+CellValues = Sequence[Any] | NDArray[Any]  # texts, numbers, lists of numbers, or None
 
 
 class Chunk(NamedTuple):
     places: Sequence[int]  # the line or row number of each row, for messages
-    columns: list[Cells]
+    columns: list[CellValues]
     damaged: dict[int, str]  # rows that could not be split into cells, each with the reason
     unit: str = "row"  # what `places` counts
     typed: bool = True  # false if the format has only text, so that a text may stand for a number

@@ -14,7 +14,7 @@ from streamproc.engine.epochs import epoch_seconds
 from streamproc.files.numbers import NumberReader
 from streamproc.files.request import TimeFormat
 from streamproc.files.source import FileError
-from streamproc.files.table import Cells, Table
+from streamproc.files.table import CellValues, Table
 from streamproc.methods.arrays import Floats
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
@@ -36,14 +36,14 @@ class TimeReader:
         self.numbers = numbers
         self.given = given
 
-    def read(self, cells: Cells) -> Floats:
+    def read(self, cells: CellValues) -> Floats:
         seconds = self._from_numbers(self._numbers_in(cells))
         from_date = cache(self._from_date)
         for row in np.flatnonzero(~np.isfinite(seconds)).tolist():
             seconds[row] = from_date(cells[row]) if _is_date(cells[row]) else math.nan
         return seconds
 
-    def _numbers_in(self, cells: Cells) -> Floats:
+    def _numbers_in(self, cells: CellValues) -> Floats:
         plain = cells if isinstance(cells, np.ndarray) else [cell if _is_count(cell) else None for cell in cells]
         return self.numbers.read(self.column, plain)
 
@@ -110,7 +110,7 @@ class TimeReader:
                 break
         return low, high
 
-    def _whole_column(self) -> Iterator[Cells]:
+    def _whole_column(self) -> Iterator[CellValues]:
         return (chunk.columns[0] for chunk in self.table.chunks([self.column]))
 
     def _ambiguous(self, cell: str, readings: str, *formats: str) -> FileError:
