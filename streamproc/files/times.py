@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,11 +37,11 @@ class TimeReader:
         self.given = given
 
     def read(self, cells: CellValues) -> Floats:
-        seconds = self._from_numbers(self._numbers_in(cells))
-        from_date = cache(self._from_date)
-        for row in np.flatnonzero(~np.isfinite(seconds)).tolist():
-            seconds[row] = from_date(cells[row]) if _is_date(cells[row]) else math.nan
-        return seconds
+        dates = {text: self._from_date(text) for text in set(filter(_is_date, cells))}
+        seconds = np.array([dates.get(cell, math.nan) if isinstance(cell, str) else math.nan for cell in cells])
+        if (others := np.isnan(seconds)).any():
+            seconds[others] = self._from_numbers(self._numbers_in(cells))[others]
+        return np.where(np.isinf(seconds), np.nan, seconds)
 
     def _numbers_in(self, cells: CellValues) -> Floats:
         plain = cells if isinstance(cells, np.ndarray) else [cell if _is_count(cell) else None for cell in cells]
