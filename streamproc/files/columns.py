@@ -84,7 +84,7 @@ def _survey(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict
     for chunk in table.chunks(columns) if columns else ():
         cells = dict(zip(columns, chunk.columns, strict=True))
         undecided = {column: cells[column] for column in columns if votes[column].total() < _ENOUGH_CELLS}
-        numbers.learn(undecided, chunk.file)
+        numbers.learn(undecided, chunk)
         for column in undecided:
             votes[column] += _vote(column, cells[column])
         if all(counts.total() >= _ENOUGH_CELLS for counts in votes.values()):

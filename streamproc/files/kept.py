@@ -31,7 +31,7 @@ class KeptReader:
             self.numeric = sum(map(is_number, filled)) * 2 > len(filled) and not any(map(_CODE.match, filled))
         if not self.numeric:
             return [cell or None for cell in cells]
-        self.numbers.learn({self.column: cells}, chunk.file)
+        self.numbers.learn({self.column: cells}, chunk)
         return list(map(_number, cells, self.numbers.read(self.column, cells).tolist()))
 
 

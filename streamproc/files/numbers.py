@@ -13,7 +13,7 @@ import numpy as np
 
 from streamproc.files.request import DecimalMark
 from streamproc.files.source import FileError
-from streamproc.files.table import CellValues, Table
+from streamproc.files.table import CellValues, Chunk, Table
 from streamproc.methods.arrays import Floats
 
 _BLANKS = frozenset(["", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
@@ -66,13 +66,16 @@ class NumberReader:
         self.table = table
         self.decimal = decimal and ("," if decimal == DecimalMark.COMMA else ".")
         self.marks: dict[int, str] = {}
-        self.shown_in: dict[int, str] = {}
+        self.part = table  # the one file that is being read
 
-    def learn(self, columns: Mapping[int, CellValues], file: str) -> None:
-        """Look for decimal marks, which each file may choose anew. Call it with each chunk before reading from it."""
+    def learn(self, columns: Mapping[int, CellValues], chunk: Chunk) -> None:
+        """Look for decimal marks, which each file settles for itself. Call it before reading from each chunk."""
+        if chunk.part and chunk.part is not self.part:
+            self.part, self.marks = chunk.part, {}
+            vars(self).pop("_marks_in_head", None)
         for column, cells in columns.items():
-            if self.shown_in.get(column) != file and (mark := _mark_shown(cells)):
-                self.marks[column], self.shown_in[column] = mark, file
+            if column not in self.marks and (mark := _mark_shown(cells)):
+                self.marks[column] = mark
 
     def read(self, column: int, cells: CellValues) -> Floats:
         if isinstance(cells, np.ndarray):
@@ -103,7 +106,7 @@ class NumberReader:
         others = set(self.marks.values()) or self._marks_in_head
         if "," in doubtful and len(others) == 1:
             return min(others)
-        if "," in doubtful and self.table.separator == ";":  # files are saved this way because the comma is taken
+        if "," in doubtful and self.part.separator == ";":  # files are saved this way because the comma is taken
             return ","
         if "." in doubtful and (others != {","} or not all("." in number for number in numbers)):
             return "," if others == {","} else "."
@@ -114,7 +117,7 @@ class NumberReader:
 
     @cached_property
     def _marks_in_head(self) -> set[str]:
-        head = next(self.table.chunks(range(len(self.table.names))))
+        head = next(self.part.chunks(range(len(self.part.names))))
         return {mark for cells in head.columns if (mark := _mark_shown(cells))}
 
 

@@ -56,7 +56,6 @@ class Joined(Table):
 
     def __init__(self, parts: Sequence[FilePart], tables: Sequence[Table]) -> None:
         self.parts, self.tables = parts, tables
-        self.separator = tables[0].separator
         names = [[*table.names, *_added(part, table)] for part, table in zip(parts, tables, strict=True)]
         self.positions = list(map(_positions, names))
         first: dict[tuple[str, int], str] = {}
@@ -83,7 +82,7 @@ class Joined(Table):
                 for chunk in table.chunks(stored):
                     found, rows = dict(zip(stored, chunk.columns, strict=True)), len(chunk.places)
                     cells = [found[at] if at in found else [constants.get(at)] * rows for at in wanted]
-                    yield chunk._replace(columns=cells, file=part.file)
+                    yield chunk._replace(columns=cells, file=part.file, part=table)
 
 
 def _added(part: FilePart, table: Table) -> dict[str, str | None]:

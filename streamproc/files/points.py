@@ -79,7 +79,7 @@ class FilePoints:
         wanted = [*columns.ids, *numeric, *columns.kept.values()]
         for chunk in table.chunks(wanted) if wanted else ():
             cells = dict(zip(wanted, chunk.columns, strict=True))
-            self._numbers.learn({column: cells[column] for column in numeric}, chunk.file)
+            self._numbers.learn({column: cells[column] for column in numeric}, chunk)
             usable = self.skipped.begin(chunk)
             ids, vectors = self._ids(cells, len(usable)), self._vectors(cells, len(usable))
             times = clock.read(cells[clock.column]) if clock else np.full(len(ids), np.nan)

@@ -97,10 +97,8 @@ class Spool:
     def _take(self, rows: Ints) -> SpoolBatch:
         records = np.asarray(self._map()[rows])
         data = np.memmap(self._texts, np.uint8, "r").data if self._text_bytes else memoryview(b"")
-        ids, kept = (
-            [str(data[start:stop], "utf-8") for start, stop in spans.tolist()]
-            for spans in (records["id"], records["kept"] if records["kept"].any() else np.empty(0))
-        )
+        ids = [str(data[start:stop], "utf-8") for start, stop in records["id"].tolist()]
+        kept = [str(data[start:stop], "utf-8") for start, stop in records["kept"].tolist() if stop]
         return SpoolBatch(ids, records["vector"].copy(), records["time"].copy(), records["usable"].copy(), kept)
 
     def _map(self) -> NDArray[Any]:

@@ -22,6 +22,7 @@ class Chunk(NamedTuple):
     unit: str = "row"  # what `places` counts
     typed: bool = True  # false if the format has only text, so that a text may stand for a number
     file: str = ""  # if there are several
+    part: "Table | None" = None  # that file by itself
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.places[row]:,}" + (self.file and f" of {self.file}")

@@ -55,6 +55,11 @@ def test_each_file_has_its_own_format_spelling_and_column_order(write):
     assert found.notes[1].startswith("a.csv.gz: The header is on line 2")
 
 
+def test_one_files_decimal_mark_does_not_decide_anothers(write):
+    files = [write("a", "x,y\n1.5,2\n"), write("b", "x;y\n1,234;2\n"), write("c", "x,y\n22.235,2\n")]
+    assert read(files).vectors == [[1.5, 2], [1.234, 2], [22.235, 2]]
+
+
 def test_a_later_file_settles_day_against_month(write):
     files = [write("a", "at,x\n02/01/1970,1\n"), write("b", "at,x\n13/01/1970,1\n")]
     assert read(files, time="at").times == [86400, 12 * 86400]
