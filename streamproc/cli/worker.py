@@ -32,7 +32,8 @@ def worker(
     layout: Layout,
     settings: Settings,
     max_memory: Annotated[
-        str | None, Option(metavar="SIZE", help="Pause input at this much state.  [default: half of the memory]")
+        str | None,
+        Option(metavar="SIZE", help="Pause input at this much state.  [default: at most half of the memory]"),
     ] = None,
     http_port: Annotated[
         int | None,
