@@ -4,14 +4,16 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException, Producer
 from faust.types import TP
 
 from streamproc.engine.codec import FormatError
+from streamproc.engine.shard import Restorer
 from streamproc.errors import UserError
-from streamproc.pipeline.tasks.ledger import Ledger
+from streamproc.pipeline.tasks.ledger import Ledger, Replay
 from streamproc.pipeline.tasks.writes import take_over
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.driver import App
@@ -100,7 +102,12 @@ class Ownership:
         self.runners = {other: runner for other, runner in self.runners.items() if other != tp}
         writer = self._clients.writer(f"shard-{tp.partition}" if tp.topic == self._topics.state else "merge")
         self._claims[tp] = _Claim(writer, await asyncio.to_thread(take_over, writer, self._clients.plain, barrier))
-        self.tables[tp.topic].expect(tp.partition)
+        self.tables[tp.topic].expect(tp.partition, self._replay(tp))
+
+    def _replay(self, tp: TP) -> Replay | None:
+        config = self._claimed_with
+        new_restorer = partial(Restorer, config.settings, config.layout.dimensions, tp.partition)
+        return Replay(tp.partition, new_restorer) if tp.topic == self._topics.state else None
 
     async def _begin_term(self, rebalance: int) -> None:
         async with self._changing:
@@ -151,7 +158,7 @@ class Ownership:
     def _restore(self, tp: TP, writer: Producer, recovered: Recovered) -> Runner:
         try:
             if tp.topic == self._topics.state:
-                runner = ShardRunner(self._clients, writer, tp.partition, recovered.entries)
+                runner = ShardRunner(self._clients, writer, tp.partition, recovered.entries, recovered.begun)
                 log.info("Restored %s with %d points", runner.name, runner.task.shard.points)
                 return runner
             [summaries_end] = self._clients.offsets.end([(self._topics.summaries, 0)]).values()
