@@ -1,7 +1,7 @@
 """The engine in one process, with no broker."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from streamproc.engine import codec
 from streamproc.engine.clock import stream_times
-from streamproc.engine.inputs import checked_ids, checked_times, checked_vectors
+from streamproc.engine.epochs import epoch_seconds
+from streamproc.engine.inputs import Ids, as_ids, as_times
 from streamproc.engine.merger import Merger
 from streamproc.engine.messages import NO_LABEL, OUTLIER, Batch, Cluster, Event, Intake, LabelChanges, deletes, upserts
 from streamproc.engine.predictor import Predictor
@@ -22,8 +23,9 @@ from streamproc.engine.settings import FIXED, Settings
 from streamproc.engine.shard import Shard
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Ints
-from streamproc.methods.estimator import Estimator
+from streamproc.methods.arrays import Floats, Ints
+from streamproc.methods.estimator import Estimator, all_or_nothing
+from streamproc.methods.validation import as_points, column_names
 
 EVERYTHING = 2**62
 
@@ -45,6 +47,7 @@ class Saved(msgspec.Struct):
     shards: list[bytes]
     merger: bytes | None
     predictor: Predictor | None
+    feature_names: list[str] | None = None
 
 
 class StreamClusterer(Estimator):
@@ -116,28 +119,21 @@ class StreamClusterer(Estimator):
         Settings.of({name: params.get(name, value) for name, value in self.get_params().items()})
         return super().set_params(**params)
 
-    def upsert(self, ids: Iterable[str], X: ArrayLike, timestamps: ArrayLike | None = None) -> None:
-        """Insert points, or move those whose id is known. `timestamps` are event times in seconds."""
-        self._follow_settings()
-        texts = checked_ids(ids)
-        vectors, space = checked_vectors(X, self._settings, self._space)
-        if len(texts) != len(vectors):
-            raise ValueError(f"there are {len(texts)} ids but {len(vectors)} points")
-        if space is None or not len(texts):
-            return
-        times = checked_times(timestamps, len(texts), self._settings, self._latest)
-        if self._merger is None:
-            self._shards = [Shard(self._settings, space.dimensions, index) for index in range(self._settings.shards)]
-            self._merger = Merger(self._settings, space.dimensions)
-        self._latest = max(self._latest, float(times.max()))
-        self._apply(upserts(texts, vectors, times))
+    def upsert(
+        self, ids: Ids, X: ArrayLike, timestamps: ArrayLike | None = None, *, received: ArrayLike | None = None
+    ) -> None:
+        """Insert points, or move those whose id is known.
 
-    def delete(self, ids: Iterable[str]) -> None:
-        """Unknown ids are ignored."""
+        `timestamps` are their event times. None moves the window's clock past its `received`, if that is given.
+        """
+        self._upsert(as_ids(ids), self._points(X), column_names(X), timestamps, received)
+
+    def delete(self, ids: Ids) -> None:
+        """Unknown ids are counted in `intake`."""
+        texts = as_ids(ids)
         self._follow_settings()
-        texts = checked_ids(ids)
-        if self._space is not None:
-            self._apply(deletes(texts, self._space.dimensions))
+        if self._merger is not None:
+            self._apply(deletes(texts, self.n_features_in_))
 
     def refresh(self) -> Update:
         """Merge now. The update holds the label changes and cluster events since the last refresh."""
@@ -151,7 +147,7 @@ class StreamClusterer(Estimator):
         changes = LabelChanges.concatenate([shard.drain(EVERYTHING) for shard in self._shards], version)
         return Update(changes, result.events, version)
 
-    def labels(self, ids: Iterable[str]) -> Ints:
+    def labels(self, ids: Ids) -> Ints:
         """Each point's current cluster, or -1 for an outlier. Raises KeyError for an id that is not live."""
         found = self.details(ids)
         missing = np.flatnonzero(found.cluster == NO_LABEL)
@@ -159,9 +155,9 @@ class StreamClusterer(Estimator):
             raise KeyError(f"no live point has the id {found.ids.take(missing[:1]).to_strings()[0]!r}")
         return found.cluster.astype(np.int64)
 
-    def details(self, ids: Iterable[str]) -> LabelChanges:
+    def details(self, ids: Ids) -> LabelChanges:
         """Like `labels`, with membership and nearest cluster. An id that is not live has NO_LABEL."""
-        texts = checked_ids(ids)
+        texts = as_ids(ids)
         version = self._merger.version if self._merger else 0
         found = LabelChanges.unknown(texts, version)
         for shard, rows in self._owners(texts):
@@ -175,37 +171,40 @@ class StreamClusterer(Estimator):
 
     def predict(self, X: ArrayLike) -> Ints:
         """The clusters that these points would join as of the last refresh. Changes nothing."""
-        vectors, space = checked_vectors(X, self._settings, self._space)
-        if space is None or self._merger is None or self._merger.predictor is None:
+        vectors = self._more_points(X)
+        if self._merger is None or self._merger.predictor is None:
             return np.full(len(vectors), OUTLIER)
-        return self._merger.predictor.predict(space, vectors).cluster.astype(np.int64)
+        _refuse_faults(self._merger.space, vectors)
+        return self._merger.predictor.predict(self._merger.space, vectors).cluster.astype(np.int64)
 
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
+    @all_or_nothing
+    def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
         """Start afresh with these points, whose ids are their row numbers."""
-        checked_vectors(X, Settings.of(self.get_params()), None)
+        as_points(X, least=1)
         self._reset()
-        return self.partial_fit(X)
+        return self.partial_fit(X, timestamps=timestamps)
 
-    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+    def partial_fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
         """Add points, numbered on from the last call, and refresh. `labels_` covers these rows."""
-        vectors, _ = checked_vectors(X, self._settings if self._merger else Settings.of(self.get_params()), self._space)
-        ids = list(map(str, range(self._rows, self._rows + len(vectors))))
-        self.upsert(ids, vectors)
+        vectors = self._points(X)
+        ids = range(self._rows, self._rows + len(vectors))
+        self._upsert(as_ids(ids), vectors, column_names(X), timestamps, None)
         self._rows += len(ids)
         self.refresh()
         self.labels_ = np.maximum(self.details(ids).cluster, OUTLIER).astype(np.int64)
-        self.n_features_in_ = vectors.shape[1]
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole model. The file is replaced in one step, so a crash leaves the old one."""
+        if not Path(path).parent.is_dir():
+            raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
         self._follow_settings()
         dimensions, merger = (self._merger.space.dimensions, self._merger.state()) if self._merger else (None, None)
         predictor = self._merger.predictor if self._merger else None
         shards = [shard.snapshot() for shard in self._shards]
-        data = codec.encode(Saved(self._settings, dimensions, self._rows, self._latest, shards, merger, predictor))
-        if not Path(path).parent.is_dir():
-            raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
+        data = codec.encode(
+            Saved(self._settings, dimensions, self._rows, self._latest, shards, merger, predictor, self._feature_names)
+        )
         with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
             file.write(data)
             file.flush()
@@ -217,12 +216,13 @@ class StreamClusterer(Estimator):
         """Open a saved model, optionally with other settings. Raises ValueError if the file is damaged or foreign."""
         saved = codec.decode(Path(path).read_bytes(), Saved)
         model = cls(**asdict(saved.settings))
-        model._rows, model._latest = saved.rows, saved.latest
+        model._rows, model._latest = saved.rows, float(epoch_seconds(np.array(saved.latest)))
         if saved.dimensions is not None and saved.merger is not None:
             settings, dimensions = saved.settings, saved.dimensions
             model._shards = [Shard.restore(settings, dimensions, at, [data]) for at, data in enumerate(saved.shards)]
             model._merger = Merger.restore(settings, dimensions, saved.merger)
             model._merger.predictor = saved.predictor
+            model._set_features(dimensions, saved.feature_names)
             model._share_clock(settings)
         model.set_params(**changed)._follow_settings()
         return model
@@ -230,21 +230,58 @@ class StreamClusterer(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._merger is not None
 
-    @property
-    def _space(self) -> Space | None:
-        return self._merger.space if self._merger else None
+    def _points(self, X: ArrayLike) -> Floats:
+        return as_points(X) if self._merger is None else self._more_points(X)
+
+    def _upsert(
+        self,
+        ids: Texts,
+        vectors: Floats,
+        names: list[str] | None,
+        timestamps: ArrayLike | None,
+        received: ArrayLike | None,
+    ) -> None:
+        settings = self._wanted_settings()
+        if len(ids) != len(vectors):
+            raise ValueError(f"there are {len(ids)} ids but {len(vectors)} points")
+        if not len(ids):
+            return
+        if not (lengths := ids.lengths()).all():
+            raise ValueError(f"id {lengths.argmin()} is empty")
+        space = self._merger.space if self._merger else Space(settings, vectors.shape[1])
+        _refuse_faults(space, vectors)
+        if timestamps is None and settings.window is not None:
+            raise ValueError("a model with a window needs timestamps; max_points works without them")
+        # Points without a time are as new as the newest so far.
+        batch = upserts(
+            ids, vectors, as_times("timestamps", self._latest if timestamps is None else timestamps, len(ids))
+        )
+        if received is not None:
+            batch.stamps[:] = np.ceil(1000 * as_times("received", received, len(ids)))
+
+        self._follow_settings()
+        if self._merger is None:
+            self._shards = [Shard(settings, space.dimensions, index) for index in range(settings.shards)]
+            self._merger = Merger(settings, space.dimensions)
+            self._set_features(space.dimensions, names)
+        self._latest = max(self._latest, float(batch.times.max()))
+        self._apply(batch)
 
     def _reset(self) -> None:
         self._settings = Settings.of(self.get_params())
         self._shards, self._merger = [], None
         self._rows, self._latest = 0, 0.0
 
-    def _follow_settings(self) -> None:
+    def _wanted_settings(self) -> Settings:
         settings = Settings.of({name: getattr(self, name) for name in vars(self._settings)})
+        for name in FIXED:
+            if self._merger is not None and getattr(settings, name) != getattr(self._settings, name):
+                raise ValueError(f"{name} cannot change once the model holds points: call fit, or make a new model")
+        return settings
+
+    def _follow_settings(self) -> None:
+        settings = self._wanted_settings()
         if settings != self._settings and self._merger is not None:
-            for name in FIXED:
-                if getattr(settings, name) != getattr(self._settings, name):
-                    raise ValueError(f"{name} cannot change once the model holds points: call fit, or make a new model")
             self._merger.settings = settings
             for shard in self._shards:
                 shard.set_limits(settings)
@@ -265,3 +302,8 @@ class StreamClusterer(Estimator):
             times = stream_times([shard.witnesses for shard in self._shards], settings.window)
             for shard, time in zip(self._shards, times, strict=True):
                 shard.advance_clock(time)
+
+
+def _refuse_faults(space: Space, vectors: Floats) -> None:
+    if faults := space.faults(vectors):
+        raise ValueError(f"row {min(faults)} of X: {faults[min(faults)]}")

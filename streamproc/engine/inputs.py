@@ -1,65 +1,82 @@
-"""Checking what a Python caller hands to `StreamClusterer`. Each function raises ValueError that names the cause."""
+"""The ids and times that a Python caller hands to `StreamClusterer`. Each function raises ValueError with the cause."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
+from typing import Any
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.messages import MAX_ID_BYTES
-from streamproc.engine.settings import Settings
-from streamproc.engine.space import Space
+from streamproc.engine.spelling import join_id, spell_number
 from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Floats
 
+Ids = Iterable[Hashable]  # text, numbers, UUIDs, or tuples of them
 
-def checked_ids(ids: Iterable[str]) -> Texts:
+
+def as_ids(ids: Ids) -> Texts:
     if isinstance(ids, str | bytes):
-        raise ValueError(f"ids must be a list of strings, such as [{ids[:40]!r}], not one string")
+        raise ValueError(f"ids must be a list, such as [{ids[:40]!r}], not one string")
+    if not isinstance(ids, Iterable) or getattr(ids, "ndim", 1) != 1:
+        raise ValueError(f"ids must be a list, a column or an index, not this {type(ids).__name__}")
+    values: list[Any] = ids.tolist() if hasattr(ids, "tolist") else ids if isinstance(ids, list) else list(ids)
     try:
-        texts = Texts.from_strings(ids if isinstance(ids, list) else list(ids))
-    except (TypeError, UnicodeEncodeError) as error:
-        raise ValueError(f"ids must be a list of strings: {error}") from None
+        texts = _spelled(values)
+    except UnicodeEncodeError as error:
+        raise ValueError(f"an id is not valid text: {error}") from None
     lengths = texts.lengths()
     if lengths.max(initial=0) > MAX_ID_BYTES:
         raise ValueError(f"id {lengths.argmax()} has {lengths.max()} bytes, and the limit is {MAX_ID_BYTES}")
     return texts
 
 
-def checked_vectors(X: ArrayLike, settings: Settings, space: Space | None) -> tuple[Floats, Space | None]:
-    """The points, and their space: the one given, else a new one, or None if there is no point to tell it from."""
-    try:
-        vectors = np.asarray(X).astype(np.float64, order="C", casting="unsafe", copy=False)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"X must be a dense (n, d) array of numbers, not this {type(X).__name__}: {error}") from None
-    if vectors.shape[:1] == (0,):
-        return np.empty((0, space.dimensions if space else 0)), space
-    if vectors.ndim != 2:
-        raise ValueError(f"X must have one row a point and one column a feature, not the shape {vectors.shape}")
-    space = space or Space(settings, vectors.shape[1])
-    if vectors.shape[1] != space.dimensions:
-        raise ValueError(f"X has {vectors.shape[1]} features, but the model's points have {space.dimensions}")
-    if faults := space.faults(vectors):
-        raise ValueError(f"row {min(faults)} of X: {faults[min(faults)]}")
-    return vectors, space
+def _spelled(values: list[Any]) -> Texts:
+    with suppress(TypeError):
+        return Texts.from_strings(values)
+    return Texts.from_strings(list(map(str if set(map(type, values)) == {int} else _spell, values)))
 
 
-def checked_times(timestamps: ArrayLike | None, count: int, settings: Settings, latest: float) -> Floats:
-    """Points without a time are as new as the newest so far."""
-    if timestamps is None:
-        if settings.window is not None:
-            raise ValueError("a model with a window needs timestamps; max_points works without them")
-        return np.full(count, latest)
-    given = np.asarray(timestamps)
-    if given.dtype.kind == "M":
-        given = (given - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-    elif given.dtype == object and all(isinstance(moment, datetime) for moment in given.flat):
-        # Naive times are UTC, as numpy's are.
-        moments = (moment if moment.tzinfo else moment.replace(tzinfo=UTC) for moment in given.flat)
-        given = np.array([moment.timestamp() for moment in moments]).reshape(given.shape)
-    if given.dtype.kind not in "iuf" or not np.isfinite(given).all():
-        raise ValueError("timestamps must be finite numbers of seconds, or datetimes")
+def _spell(value: object) -> str:
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, str):
+        return value
+    if isinstance(value, UUID):
+        return str(value)
+    if isinstance(value, tuple):
+        return join_id(list(map(_spell, value)))
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
+        return spell_number(value)
+    raise ValueError(f"an id must be text or a number, not {value!r}")
+
+
+def as_times(name: str, moments: ArrayLike, count: int) -> Floats:
+    """Seconds since 1970, from one time for all or one for each."""
+    given = np.asarray(moments)
     if given.shape not in ((), (count,)):
-        raise ValueError(f"there are {count} points, but timestamps has the shape {given.shape}")
-    return epoch_seconds(np.broadcast_to(given, count).astype(np.float64))
+        raise ValueError(f"there are {count} points, but {name} has the shape {given.shape}")
+    seconds = np.full(given.shape, np.nan)
+    if given.dtype.kind == "M":
+        seconds = (given - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    elif given.dtype.kind in "iuf":
+        seconds = epoch_seconds(given.astype(np.float64))
+    elif given.dtype.kind in "OUT":
+        with suppress(TypeError, ValueError, OverflowError):
+            seconds = epoch_seconds(np.array([_epoch(moment) for moment in given.ravel().tolist()]))
+    if not np.isfinite(seconds).all():
+        raise ValueError(f"{name} must be finite numbers of seconds or a finer unit, datetimes, or ISO 8601 text")
+    return np.broadcast_to(seconds, count).astype(np.float64)
+
+
+def _epoch(moment: Any) -> float:
+    with suppress(TypeError, ValueError):
+        return float(moment)
+    if not isinstance(moment, datetime):
+        moment = datetime.fromisoformat(str(moment))
+    # Naive times are UTC, as numpy's are.
+    return float((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())

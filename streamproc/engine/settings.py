@@ -1,10 +1,10 @@
 """The model's options, which are the same in Python, `cluster` and `worker`."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
+
+from streamproc.methods.setting_checks import SettingChecks, is_positive
 
 METRICS = ("euclidean", "cosine", "haversine")
 MERGES = ("cure", "dcnda", "fuzzy", "tree", "affinity")
@@ -16,7 +16,7 @@ FIXED = ("metric", "scale", "shards")
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(SettingChecks):
     """Raises ValueError, naming the setting, if one is out of range."""
 
     metric: str = "euclidean"
@@ -41,16 +41,17 @@ class Settings:
     def __post_init__(self) -> None:
         for name, choices in (("metric", METRICS), ("merge", MERGES)):
             self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
-        self._require("shards", _is_count(self.shards) and self.shards <= MAX_SHARDS, f"from 1 to {MAX_SHARDS}")
+        self._require_count("shards")
+        self._require("shards", self.shards <= MAX_SHARDS, f"from 1 to {MAX_SHARDS}")
         for name in ("n_clusters", "min_cluster_size", "max_points"):
-            self._require(name, getattr(self, name) is None or _is_count(getattr(self, name)), "a whole number from 1")
+            self._require_count(name, optional=True)
         self._require("max_points", (self.max_points or self.shards) >= self.shards, "at least the number of shards")
-        self._require("detail", _is_positive(self.detail), "a number above 0")
+        self._require_positive("detail")
         sensitivity = self.outlier_sensitivity
-        self._require("outlier_sensitivity", sensitivity == 0 or _is_positive(sensitivity), "a number from 0")
-        self._require("window", self.window is None or _is_positive(self.window), "a number of seconds above 0")
+        self._require("outlier_sensitivity", sensitivity == 0 or is_positive(sensitivity), "a number from 0")
+        self._require("window", self.window is None or is_positive(self.window), "a number of seconds above 0")
         if self.scale is not None:
-            is_valid = isinstance(self.scale, tuple) and all(map(_is_positive, self.scale))
+            is_valid = isinstance(self.scale, tuple) and all(map(is_positive, self.scale))
             self._require("scale", is_valid, "a number above 0 for each feature")
             self._require("scale", self.metric != "haversine", "left out with haversine, whose distances are in km")
 
@@ -62,15 +63,3 @@ class Settings:
             raise ValueError(f"haversine needs 2 features (latitude, longitude), not {dimensions}")
         if self.scale is not None and len(self.scale) != dimensions:
             raise ValueError(f"scale needs one number for each of the {dimensions} features, not {len(self.scale)}")
-
-    def _require(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
-
-
-def _is_count(value: object) -> bool:
-    return isinstance(value, Integral) and int(value) >= 1
-
-
-def _is_positive(value: object) -> bool:
-    return isinstance(value, Real) and 0 < float(value) < math.inf

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamproc.engine.settings import Settings
 from streamproc.methods.arrays import Floats
-from streamproc.methods.estimator import MAX_MAGNITUDE
+from streamproc.methods.validation import MAX_MAGNITUDE
 
 EARTH_RADIUS_KM = 6371.0088
 

@@ -1,5 +1,6 @@
 """Plain affinity propagation, and the exemplar index that the partitioned and landmark forms inherit."""
 
+import copy
 import math
 import warnings
 from numbers import Real
@@ -9,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamproc.methods.arrays import Floats, Ints
-from streamproc.methods.estimator import Estimator, as_points, as_rows, as_weights
+from streamproc.methods.estimator import Estimator, all_or_nothing
 from streamproc.methods.exemplars import ExemplarIndex, Similarity
 from streamproc.methods.propagation import Run, Schedule, propagate, tie_breaks
+from streamproc.methods.validation import as_rows, as_weights
 
 MAX_DENSE_ROWS = 15_000  # three square matrices of this side take 5.4 GB
 
@@ -43,9 +45,10 @@ class AffinityPropagation(Estimator):
         self.max_iter = max_iter
         self.convergence_iter = convergence_iter
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         self._check_settings()
-        points = as_points(X, least=1)
+        points = self._first_points(X)
         if self.similarity == "precomputed" and points.shape[0] != points.shape[1]:
             raise ValueError(f"precomputed similarities must be a square matrix, not {points.shape}")
         self._index = ExemplarIndex(points.copy(), as_weights(sample_weight, len(points)), self.similarity)
@@ -63,33 +66,38 @@ class AffinityPropagation(Estimator):
 
     def predict(self, X: ArrayLike) -> Ints:
         """The cluster of each row's most similar exemplar. Precomputed rows hold similarities to the fitted points."""
-        queries = self._queries(X)
+        queries = self._more_points(X)
         return self._index.classify(queries, self.exemplars_)
 
     def query(self, X: ArrayLike, count: int = 1, probes: int = 3) -> Ints:
         """For each row, the `count` most similar stored rows in its `probes` best clusters, best first."""
-        queries = self._queries(X)
+        queries = self._more_points(X)
         if not 1 <= count <= len(self.labels_):
             raise ValueError(f"count must be from 1 to {len(self.labels_)}, the number of stored rows, not {count}")
         found = [self._index.search(query, self.exemplars_, self.labels_, count, probes) for query in queries]
         return np.array(found, np.int64).reshape(-1, count)
 
+    @all_or_nothing
     def insert(self, X: ArrayLike) -> Ints:
         """Store more rows after the last, and return their clusters. Existing clusters keep their numbers."""
         points = self._new_points(X)
         rows = len(self.labels_) + np.arange(len(points))
+        self._index = copy.copy(self._index)
         self._index.points = np.concatenate([self._index.points, points])
         self._index.weights = np.pad(self._index.weights, (0, len(rows)), constant_values=1)
         self.labels_, self._fits = np.pad(self.labels_, (0, len(rows))), np.pad(self._fits, (0, len(rows)))
         self._place(rows)
         return self.labels_[rows]
 
+    @all_or_nothing
     def update(self, rows: ArrayLike, X: ArrayLike) -> Ints:
         """Give stored rows new values, and return their clusters. A moved exemplar hands over to another member."""
         points = self._new_points(X)
         moved = as_rows(rows, len(self.labels_))
         if len(moved) != len(points):
             raise ValueError(f"{len(moved)} rows were named, but X has {len(points)}")
+        self._index = ExemplarIndex(self._index.points.copy(), self._index.weights, self._index.similarity)
+        self.exemplars_, self.labels_, self._fits = self.exemplars_.copy(), self.labels_.copy(), self._fits.copy()
         orphaned = np.flatnonzero(np.isin(self.exemplars_, moved))
         for label in orphaned:
             if len(staying := np.setdiff1d(np.flatnonzero(self.labels_ == label), moved)):
@@ -161,13 +169,10 @@ class AffinityPropagation(Estimator):
             raise ValueError(f"similarities must be at most 0; subtract the largest, {similarities.max():g}, from all")
         return similarities
 
-    def _queries(self, X: ArrayLike) -> Floats:
-        self._require_fitted()
-        return as_points(X, self._index.points.shape[1])
-
     def _new_points(self, X: ArrayLike) -> Floats:
         self._require("similarity", self.similarity != "precomputed", "'euclidean' or a function to change the index")
-        return self._queries(X)
+        self._check_settings()
+        return self._more_points(X)
 
     def _check_settings(self) -> None:
         known = callable(self.similarity) or self.similarity in ("euclidean", "precomputed")

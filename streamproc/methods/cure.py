@@ -7,9 +7,10 @@ from numpy.typing import ArrayLike
 
 from streamproc.methods.agglomeration import agglomerate, represent
 from streamproc.methods.arrays import Bools, Floats, Ints
-from streamproc.methods.estimator import Estimator, as_points, as_weights, renumber
+from streamproc.methods.estimator import Estimator, all_or_nothing, renumber
 from streamproc.methods.neighbours import nearest_neighbours
 from streamproc.methods.sampling import weighted_sample
+from streamproc.methods.validation import as_weights
 
 REDUCTION = 3  # pre-clustering leaves one group for this many rows
 LAST_CHECK = 3  # small groups are dropped once more when this many remain for each cluster wanted
@@ -40,12 +41,13 @@ class CURE(Estimator):
         self.partitions = partitions
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         for name in ("n_clusters", "representatives", "sample_size", "partitions"):
             self._require_count(name)
         self._require_count("random_state", least=0, optional=True)
         self._require_share("shrink")
-        points = as_points(X, least=1)
+        points = self._first_points(X)
         rows, weights = weighted_sample(as_weights(sample_weight, len(points)), self.sample_size, self.random_state)
         sample = points[rows]
         groups = self._cluster(sample, weights)

@@ -9,8 +9,9 @@ from scipy.spatial.distance import cdist
 from streamproc.methods.agglomeration import agglomerate
 from streamproc.methods.arrays import Floats, Ints
 from streamproc.methods.dbscan import dbscan
-from streamproc.methods.estimator import Estimator, as_points, as_weights
+from streamproc.methods.estimator import Estimator, all_or_nothing
 from streamproc.methods.sampling import bandwidth, spread, weighted_sample
+from streamproc.methods.validation import as_weights
 
 MIN_PART = 20  # rows
 CLIMBERS = 16  # one start would often end on a lesser peak
@@ -32,11 +33,12 @@ class DCNDA(Estimator):
         self.partitions = partitions
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
         self._require_count("n_clusters", optional=True)
         self._require_count("partitions", optional=True)
         self._require_count("random_state", least=0, optional=True)
-        points = as_points(X, least=1)
+        points = self._first_points(X)
         weights = as_weights(sample_weight, len(points))
         order = np.random.default_rng(self.random_state).permutation(len(points))
         most = max(1, len(points) // MIN_PART)

@@ -1,23 +1,41 @@
-"""scikit-learn's conventions without scikit-learn, and the checks made at the public edge."""
+"""scikit-learn's conventions without scikit-learn."""
 
 import inspect
-import math
+import sys
 from abc import ABC, abstractmethod
-from numbers import Integral, Real
-from typing import Any, Self
+from functools import wraps
+from typing import Any, Self, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from streamproc.methods.arrays import Floats, Ints
+from streamproc.methods.arrays import Floats, Function, Ints
+from streamproc.methods.setting_checks import SettingChecks
+from streamproc.methods.validation import MAX_MAGNITUDE as MAX_MAGNITUDE
+from streamproc.methods.validation import as_points, column_names, in_column_order
 
-MAX_MAGNITUDE = 1e100  # squared distances, summed over any number of points, stay finite
+
+def all_or_nothing(method: Function) -> Function:
+    """If the method raises, its object gets its attributes back. It must replace their values, not write into them."""
+
+    @wraps(method)
+    def guarded(self: object, *args: Any, **kwargs: Any) -> Any:
+        before = dict(vars(self))
+        try:
+            return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(Function, guarded)
 
 
-class Estimator(ABC):
+class Estimator(SettingChecks, ABC):
     """A clusterer whose constructor stores each argument, unchanged, under the argument's own name."""
 
     labels_: Ints
+    n_features_in_: int
+    feature_names_in_: NDArray[np.object_]  # only if the first points came with column names
 
     @abstractmethod
     def fit(self, X: ArrayLike, y: object = None) -> Self:
@@ -48,69 +66,42 @@ class Estimator(ABC):
 
         return Tags(estimator_type="clusterer", target_tags=TargetTags(required=False))
 
-    def _require(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
-
-    def _require_count(self, name: str, least: int = 1, optional: bool = False) -> None:
-        value = getattr(self, name)
-        holds = optional if value is None else isinstance(value, Integral) and int(value) >= least
-        self._require(name, holds, f"a whole number from {least}")
-
-    def _require_positive(self, name: str, optional: bool = False) -> None:
-        value = getattr(self, name)
-        holds = optional if value is None else isinstance(value, Real) and 0 < float(value) < math.inf
-        self._require(name, holds, "a number above 0")
-
-    def _require_share(self, name: str, optional: bool = False) -> None:
-        value = getattr(self, name)
-        holds = optional if value is None else isinstance(value, Real) and 0 <= float(value) <= 1
-        self._require(name, holds, "a number from 0 to 1")
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_features_in_")
 
     def _require_fitted(self) -> None:
-        if not hasattr(self, "labels_"):
-            raise ValueError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        if not self.__sklearn_is_fitted__():
+            # scikit-learn's error is a ValueError, and whoever wants to catch it has imported it.
+            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", ValueError)
+            raise error(f"this {type(self).__name__} is not fitted yet; call fit first")
 
+    def _first_points(self, X: ArrayLike) -> Floats:
+        """The checked rows of `X`, whose columns become the model's."""
+        points = as_points(X, least=1)
+        self._set_features(points.shape[1], column_names(X))
+        return points
 
-def as_points(X: ArrayLike, dimensions: int | None = None, least: int = 0) -> Floats:
-    """`X` as a C-contiguous, writable float64 matrix of finite numbers, copied only if needed. Raises ValueError."""
-    try:
-        if np.iscomplexobj(X):
-            raise TypeError("complex numbers have no order")
-        points: Floats = np.require(X, np.float64, ("C", "W", "A", "E"))
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ValueError(f"X must be a dense array of real numbers, in rows of equal length: {error}") from None
-    if points.shape == (0,) and dimensions is not None:
-        return np.empty((0, dimensions))
-    if points.ndim != 2 or not points.shape[1]:
-        raise ValueError(f"X must have one row a point and one column a feature, not the shape {points.shape}")
-    if len(points) < least:
-        raise ValueError(f"X has {len(points)} rows, and must have at least {least}")
-    if dimensions not in (None, points.shape[1]):
-        raise ValueError(f"X has {points.shape[1]} features, but the model has {dimensions}")
-    if points.size and not -MAX_MAGNITUDE <= points.min() <= points.max() <= MAX_MAGNITUDE:
-        row = np.argmin((np.abs(points) <= MAX_MAGNITUDE).all(axis=1))
-        raise ValueError(f"row {row} of X has a value that is NaN, infinite or beyond ±{MAX_MAGNITUDE}")
-    return points
+    def _set_features(self, count: int, names: list[str] | None) -> None:
+        self.n_features_in_ = count
+        if names is None:
+            vars(self).pop("feature_names_in_", None)
+        else:
+            self.feature_names_in_ = np.array(names, object)
 
+    @property
+    def _feature_names(self) -> list[str] | None:
+        return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
-def as_weights(sample_weight: ArrayLike | None, count: int) -> Floats:
-    """How many points each of `count` rows stands for. Raises ValueError."""
-    if sample_weight is None:
-        return np.ones(count)
-    weights = np.array(sample_weight, np.float64)
-    if weights.shape != (count,) or not ((weights > 0) & (weights < math.inf)).all():
-        raise ValueError(f"sample_weight must hold {count} finite numbers above 0, one for each row of X")
-    return weights
-
-
-def as_rows(rows: ArrayLike, count: int) -> Ints:
-    """Distinct row numbers below `count`. Raises ValueError."""
-    numbers = np.atleast_1d(rows)
-    whole = numbers.ndim == 1 and (numbers.dtype.kind in "iu" or not numbers.size)
-    if not (whole and ((numbers >= 0) & (numbers < count)).all() and len(np.unique(numbers)) == len(numbers)):
-        raise ValueError(f"rows must be distinct whole numbers from 0 to {count - 1}")
-    return numbers.astype(np.int64)
+    def _more_points(self, X: ArrayLike) -> Floats:
+        """The checked rows of `X`, with the columns in the model's order: by name if both have names."""
+        self._require_fitted()
+        points, names, count = as_points(X), column_names(X), self.n_features_in_
+        if names and self._feature_names:
+            return in_column_order(points, names, self._feature_names)
+        if len(points) and points.shape[1] != count:
+            name = type(self).__name__
+            raise ValueError(f"X has {points.shape[1]} features, but {name} is expecting {count} features as input")
+        return points.reshape(len(points), count)
 
 
 def renumber(groups: Ints) -> Ints:

@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamproc.methods.arrays import Floats, Ints
-from streamproc.methods.estimator import Estimator, as_points, as_rows, renumber
+from streamproc.methods.estimator import Estimator, all_or_nothing, renumber
 from streamproc.methods.fuzzy_classes import NO_CLASS, join
 from streamproc.methods.similarities import SIMILARITIES, default_scale, similarity_to
+from streamproc.methods.validation import as_points, as_rows
 
 NEIGHBOURS = 5  # the default threshold gives this many similar rows...
 LONELY = 0.02  # ...to all but this share of the rows
@@ -29,27 +30,30 @@ class FuzzyClustering(Estimator):
         self.similarity = similarity
         self.scale = scale
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         self._require_share("threshold", optional=True)
         self._require_positive("scale", optional=True)
         names = [*SIMILARITIES, "precomputed"]
         self._require("similarity", self.similarity in names, f"one of {', '.join(names)}")
-        self._rows = self._checked(as_points(X, least=1), 0).copy()
+        self._rows = self._checked(self._first_points(X), 0).copy()
         self.scale_ = float(self.scale or default_scale(self.similarity, self._rows))
         self.threshold_ = self._default_threshold() if self.threshold is None else float(self.threshold)
         self._classes = np.full(len(self._rows), NO_CLASS, np.int32)
         return self._join_unclassed()
 
+    @all_or_nothing
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """Add rows after the last. A precomputed row has a column for each earlier row, then for each new one."""
         if not hasattr(self, "labels_"):
             return self.fit(X)
         precomputed, count = self.similarity == "precomputed", len(self._rows)
-        new = self._checked(as_points(X, None if precomputed else self._rows.shape[1]), count)
+        new = self._checked(as_points(X) if precomputed else self._more_points(X), count)
         self._rows = np.vstack([np.hstack([self._rows, new[:, :count].T]) if precomputed else self._rows, new])
         self._classes = np.pad(self._classes, (0, len(new)), constant_values=NO_CLASS)
         return self._join_unclassed()
 
+    @all_or_nothing
     def delete(self, rows: ArrayLike) -> Self:
         """Remove rows; the later ones move up. Only the classes that lose a member are worked out again."""
         self._require_fitted()

@@ -8,13 +8,14 @@ from numpy.typing import ArrayLike
 
 from streamproc.methods.arrays import Floats, Ints
 from streamproc.methods.cq_cut import cq_cut
-from streamproc.methods.estimator import Estimator, as_points, as_rows, renumber
+from streamproc.methods.estimator import Estimator, all_or_nothing, renumber
 from streamproc.methods.mixture import Mixture
 from streamproc.methods.moments import Gaussians
 from streamproc.methods.neighbours import nearest_neighbours
 from streamproc.methods.sampling import weighted_sample
 from streamproc.methods.tree import FIRST_INNER, NOWHERE, ROOT, new_tree, regrow
 from streamproc.methods.tree_growth import delete_rows, insert_rows
+from streamproc.methods.validation import as_rows
 
 FULL_COVARIANCE_UP_TO = 8  # dimensions; above it nodes keep the diagonal alone
 COVER = 128  # the default `t_insert` lets this many random rows cover nine tenths of the others
@@ -54,12 +55,18 @@ class GMMTree(Estimator):
         self.t_divide = t_divide
         self.descend_above = descend_above
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None) -> Self:
+        self._check_settings()
+        return self._grow(self._first_points(X))
+
+    def _check_settings(self) -> None:
         self._require_count("n_clusters", optional=True)
         self._require_positive("t_insert", optional=True)
         self._require_positive("t_divide")
         self._require_count("descend_above", least=0)
-        points = as_points(X, least=1)
+
+    def _grow(self, points: Floats) -> Self:
         self.t_insert_ = float(self.t_insert or _cover_radius(points))
         self._fitted_rows = len(points)
         self._points, self.leaves_ = points[:0], np.zeros(0, np.int64)
@@ -70,14 +77,16 @@ class GMMTree(Estimator):
         """Insert rows after the last."""
         if not hasattr(self, "labels_"):
             return self.fit(X)
-        points = as_points(X, self._points.shape[1])
+        self._check_settings()
+        points = self._more_points(X)
         if self.t_insert is None and len(self._points) + len(points) >= 2 * self._fitted_rows:
-            return self.fit(np.vstack([self._points, points]))
+            return self._grow(np.vstack([self._points, points]))
         return self._insert(points)
 
     def delete(self, rows: ArrayLike) -> Self:
         """Remove rows; the later ones move up."""
         self._require_fitted()
+        self._check_settings()
         gone, done = as_rows(rows, len(self._points)), 0
         while (done := done + delete_rows(self._tree, self._points, self.leaves_, gone[done:], self._gap)) < len(gone):
             self._make_room()

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamproc.methods.estimator import Estimator, as_points
+from streamproc.methods.estimator import Estimator, all_or_nothing
 from streamproc.methods.sampling import bandwidth, centroids, spread
 from streamproc.methods.typical_sets import typical_sets
 
@@ -24,11 +24,12 @@ class PriorityClustering(Estimator):
         self.min_pts = min_pts
         self.random_state = random_state
 
+    @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None) -> Self:
         self._require_positive("radius", optional=True)
         self._require_count("min_pts", least=0)
         self._require_count("random_state", least=0, optional=True)
-        points = as_points(X, least=1)
+        points = self._first_points(X)
         weights = np.ones(len(points))
         self.radius_ = float(self.radius or BANDWIDTHS * bandwidth(spread(points, weights), *points.shape))
         seeds = np.random.default_rng(self.random_state).permutation(len(points))

@@ -98,11 +98,17 @@ def test_a_spoiled_file_is_refused(spoil, cause, tmp_path):
     ("arguments", "cause"),
     [
         (("ab", [[0, 0], [1, 1]]), "not one string"),
-        (([1], [[0, 0]]), "list of strings"),
+        (([None], [[0, 0]]), "text or a number"),
+        ((pd.Series([np.nan]), [[0, 0]]), "text or a number"),
+        ((pd.DataFrame({"id": [1]}), [[0, 0]]), "not this DataFrame"),
+        (([""], [[0, 0]]), "id 0 is empty"),
+        ((["a"], [[1j, 0]]), "Complex"),
+        ((["a"], [[0, 0]], ["soon"]), "ISO 8601"),
+        ((["a"], [[0, 0]], [pd.NaT]), "finite numbers"),
         ((["x" * 2000], [[0, 0]]), "limit is 1024"),
         ((["a"], [[0, 0, 0]]), "3 features"),
         ((["a"], [0, 0]), "one row a point"),
-        ((["a"], [["x", "y"]]), "array of numbers"),
+        ((["a"], [["x", "y"]]), "array of real numbers"),
         ((["a", "b"], [[0, 0]]), "2 ids but 1 points"),
         ((["a"], [[0, 0]], [np.nan]), "finite numbers of seconds"),
     ],
@@ -123,11 +129,80 @@ def test_a_bad_setting_fails_at_once(setting):
 
 
 def test_any_text_is_an_id():
-    model, ids = StreamClusterer(shards=3), ["", "007", "7", "é", "a\0b", "😀", "x" * 1024]
+    model, ids = StreamClusterer(shards=3), ["007", "7", "é", "a\0b", "😀", "x" * 1024]
     model.upsert(ids, np.zeros((len(ids), 1)))
     assert sorted(change.id for change in model.refresh().changes) == sorted(ids)
     with pytest.raises(KeyError, match="nobody"):
         model.labels(["nobody"])
+
+
+@pytest.mark.parametrize(
+    ("ids", "spelled"),
+    [
+        ([7, -8], ["7", "-8"]),
+        (np.array([7, 2**63], np.uint64), ["7", "9223372036854775808"]),
+        (pd.RangeIndex(2), ["0", "1"]),
+        (pd.Series([7.0, 7.5]), ["7", "7.5"]),
+        ([np.int32(7), True], ["7", "true"]),
+        (pd.MultiIndex.from_tuples([("a:b", 1), ("a", 2)]), ["a\\:b:1", "a:2"]),
+    ],
+)
+def test_ids_are_spelled_as_on_topics(ids, spelled):
+    model = StreamClusterer()
+    model.upsert(ids, [[0], [1]])
+    assert [change.id for change in model.refresh().changes] == spelled
+    assert list(model.labels(ids)) == list(model.labels(spelled))
+    model.delete(ids)
+    assert model.n_points == 0
+
+
+MOMENTS = pd.date_range("2024-01-01", periods=100, freq="s", tz="UTC")
+SECONDS = 1_704_067_200 + np.arange(100)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [SECONDS, SECONDS * 1e3, SECONDS * 10**6, SECONDS * 10**9, MOMENTS, MOMENTS.tz_localize(None), MOMENTS.astype(str)],
+)
+def test_times_are_read_as_on_topics(times):
+    model = StreamClusterer(window=49.5)
+    model.upsert(range(100), np.zeros((100, 1)), times)
+    assert (model.n_points, model.clock) == (50, SECONDS[-1])
+
+
+def test_column_names_are_saved_with_the_model(rng, tmp_path):
+    frame = pd.DataFrame(mixture(rng, CENTRES, 900)[0], columns=["temp", "humidity"])
+    model = StreamClusterer()
+    model.upsert(frame.index, frame)
+    model.refresh()
+    model.save(tmp_path / "model")
+    loaded, swapped = StreamClusterer.load(tmp_path / "model"), frame[["humidity", "temp"]]
+    assert (loaded.predict(swapped) == model.predict(frame)).all()
+    loaded.upsert(frame.index, swapped)
+    assert not len(loaded.refresh().changes)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model, path: model.fit([[0, 0]]),
+        lambda model, path: model.fit([[0, 0, 0]], timestamps=[1, 2]),
+        lambda model, path: model.partial_fit([[0, 0]]),
+        lambda model, path: model.upsert(["a"], [[0, 0]]),
+        lambda model, path: model.delete([None]),
+        lambda model, path: model.set_params(detail=2, window=-1),
+        lambda model, path: model.save(path / "missing" / "model"),
+    ],
+)
+def test_an_error_changes_nothing(rng, call, tmp_path):
+    model = StreamClusterer(window=1000).fit(blob(rng, 0), timestamps=np.arange(200))
+    model.save(tmp_path / "before")
+    model.set_params(window=10)
+    with pytest.raises((ValueError, FileNotFoundError)):
+        call(model, tmp_path)
+    model.set_params(window=1000).save(tmp_path / "after")
+    assert (tmp_path / "after").read_bytes() == (tmp_path / "before").read_bytes()
+    assert len(model.labels_) == 200
 
 
 def test_it_works_in_scikit_learn(rng):

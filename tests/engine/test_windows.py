@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamproc import StreamClusterer
-from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.messages import NO_LABEL, Intake
 from tests.engine.streams import Scene, agreement, blob, cluster, mixture, names
 
 YEAR_2999 = 32_472_144_000
@@ -118,5 +118,44 @@ def test_a_burst_in_the_wrong_unit_expires_nothing(rng, shards):
     scene = Scene(window=100, shards=shards)
     scene.add(1.7e9, a=blob(rng, 0, 600))
     scene.add(1.7e12, milliseconds=blob(rng, 0, 100))
+    assert scene.model.clock == 1.7e9
     scene.add(1.7e9 + 5, b=blob(rng, 0))
     assert scene.model.n_points == 900
+
+
+@pytest.mark.parametrize(("limit", "cause"), [({"window": 100}, "expired"), ({"max_points": 200}, "displaced")])
+@pytest.mark.parametrize("seed_points", [300, 1000])
+def test_a_backfill_is_counted_and_warned_of(rng, shards, limit, cause, seed_points, tmp_path):
+    scene = Scene(shards=shards, **limit)
+    scene.add(5000, now=blob(rng, 0, seed_points))
+    scene.add(1000, backfill=blob(rng, 0, 1500))
+    scene.model.save(tmp_path / "model")
+    for model in scene.model, StreamClusterer.load(tmp_path / "model"):
+        assert model.intake == Intake(upserts=seed_points + 1500, **{cause: 1500})
+        assert any("on arrival" in advice and next(iter(limit)) in advice for advice in model.advice)
+
+
+@pytest.mark.parametrize("limit", [{"window": 100}, {"max_points": 100}])
+def test_points_that_had_their_turn_are_not_counted_as_late(rng, shards, limit):
+    model = StreamClusterer(shards=shards, **limit)
+    model.upsert(range(3000), blob(rng, 0, 3000), np.arange(3000))
+    assert model.intake == Intake(upserts=3000)
+
+
+def test_a_late_point_among_few_is_counted(shards):
+    model = StreamClusterer(shards=shards, window=100)
+    model.upsert(range(5), np.zeros((5, 1)), 1000)
+    for late in names("late", 3):
+        model.upsert([late], [[0]], 10)
+    assert (model.n_points, model.intake.expired) == (5, 3)
+
+
+def test_deletes_of_unknown_ids_are_warned_of_when_they_are_most(rng):
+    model = cluster(blob(rng, 0))[0]
+    model.delete(["p0", "p1", "nobody"])
+    model.refresh()
+    assert not model.advice
+    model.delete(range(10))
+    model.refresh()
+    assert model.intake == Intake(upserts=200, tombstones=13, unknown_tombstones=11)
+    assert "no known id" in model.advice[0]

@@ -1,0 +1,17 @@
+"""How values are spelled as a point's id, alike from topics and from Python."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+
+def spell_number(value: float) -> str:
+    """As JSON writes it, truth values too. Some producers write every number as a float, so 7.0 is the same as 7."""
+    return msgspec.json.encode(int(value) if type(value) is float and value.is_integer() else value).decode()
+
+
+def join_id(parts: Sequence[str]) -> str:
+    """One id from the values of several fields. A single value is the id as it stands."""
+    if len(parts) == 1:
+        return parts[0]
+    return ":".join(part.replace("\\", "\\\\").replace(":", "\\:") for part in parts)
