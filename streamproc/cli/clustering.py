@@ -1,6 +1,7 @@
 """The steps of `streamproc cluster`."""
 
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -28,15 +29,18 @@ def fit(points: FilePoints, settings: Settings) -> StreamClusterer:
     if points.usable and not is_warm():
         say("Compiling the engine for this machine. That happens once, and takes about a minute.")
         warm_up(settings.merge)
-    model = StreamClusterer(**asdict(settings))
+    model, now, ahead = StreamClusterer(**asdict(settings)), time.time(), 0
     with progress_bar("Clustering") as progress:
         for rows in points.spool.batches(progress=progress):
             ids, vectors, times, *_ = rows.only_usable()
             try:
-                model.upsert(ids, vectors, None if points.columns.time is None else times)
+                model.upsert(ids, vectors, None if points.columns.time is None else times, received=now)
             except ValueError as error:  # standardizing can push a coordinate out of range
                 raise UserError(f"the points cannot be clustered: {error}") from error
+            ahead += int(np.count_nonzero(times > now))
         model.refresh()
+    if ahead and settings.window:
+        say(f"{counted(ahead, 'row')} had a time in the future. The window ends no later than now.")
     return model
 
 
@@ -75,6 +79,10 @@ def summarize(points: FilePoints, model: StreamClusterer, tally: Counter[int]) -
         say(f"{counted(moves, 'row')} repeated an id and moved its point. Each row shows its id's final label.")
     if tally[NO_LABEL]:
         say(f"{counted(tally[NO_LABEL], 'point')} expired. Their rows have an empty label.")
+    if late := model.intake.expired:
+        say(f"{counted(late, 'row')} came when the window had already passed that time.")
+    if late := model.intake.displaced:
+        say(f"{counted(late, 'row')} came when --max-points was already filled with newer ones.")
     say(_headline(tally) + ".")
     largest = sorted(model.clusters.values(), key=lambda cluster: -cluster.size)
     for cluster in largest[:_LISTED_CLUSTERS]:

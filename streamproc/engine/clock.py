@@ -19,6 +19,7 @@ BENCH = 16  # seats in a bucket; an id's hash picks the bucket, whose oldest wit
 QUORUM_SHARE = 8  # a full quorum is one in so many seats
 LEAST_QUORUM = 16
 SLACK = 1 / 8  # of the window: so far ahead of the quorum is in step, however dense the stream is
+MARGIN = 3  # times the recent pace and gaps that are still in step
 HEARING_EVERY = 512  # records; or sooner, after LEAST_QUORUM that are out of step
 
 NOW, LIMIT, STRIDE, DUE = range(4)  # places in `dial`
@@ -102,8 +103,8 @@ def _hear(times: Floats, received: Floats, window: float) -> tuple[float, float,
         widest, second = max(widest, gap), max(second, min(widest, gap))
     usual = max(second, min(widest, window / 2))
     span = ranked[place] - ranked[place - gaps] - widest + usual
-    limit = ranked[place] + max(SLACK * window, 2 * span * quorum / max(1, gaps))
-    stride = max(SLACK * window, 3 * usual)
+    limit = ranked[place] + max(SLACK * window, MARGIN * span * quorum / max(1, gaps))
+    stride = max(SLACK * window, MARGIN * usual)
     while place + 1 < len(times) and ranked[place + 1] <= min(limit, ranked[place] + stride):
         place += 1
     return ranked[place], limit, stride, seated >= 2 * full

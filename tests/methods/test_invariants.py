@@ -1,17 +1,21 @@
 """What every published method promises, with its defaults."""
 
+import inspect
 import subprocess
 import sys
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone, is_clusterer
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import adjusted_rand_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
-from streamproc import methods
+from streamproc import StreamClusterer, methods
 
 MAKERS = {name: getattr(methods, name) for name in methods.__all__ if name != "ConvergenceWarning"}
 MAKERS["CURE"] = partial(methods.CURE, n_clusters=3)  # it has no rule for finding the number
@@ -117,6 +121,75 @@ def test_a_bad_parameter_is_named(model, blobs):
             clone(model).set_params(**{name: "many"}).fit(blobs[0])
     with pytest.raises(ValueError, match="no parameter 'colour'"):
         model.set_params(colour=1)
+
+
+EVERY_CLASS = MAKERS | {"StreamClusterer": StreamClusterer}
+TAKING_MORE_ROWS = [
+    (name, call)
+    for name, make in EVERY_CLASS.items()
+    for call in ("predict", "query", "insert", "partial_fit")
+    if hasattr(make, call)
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", EVERY_CLASS)
+def test_scikit_learns_own_checks_pass(name):
+    model = EVERY_CLASS[name]()
+    excused = {"check_dtype_object": "wants TypeError for a dict in X; all bad input raises ValueError here"}
+    if name == "StreamClusterer":
+        excused["check_do_not_raise_errors_in_init_or_set_params"] = "a bad setting fails at once, as on a worker"
+    elif "sample_weight" in inspect.signature(model.fit).parameters:
+        excused["check_sample_weight_equivalence_on_dense_data"] = "uses weights of 0; a row stands for some points"
+    results = check_estimator(model, on_fail=None)
+    assert {each["check_name"] for each in results if each["status"] == "failed"} == excused.keys()
+
+
+@pytest.mark.parametrize(("name", "call"), TAKING_MORE_ROWS)
+def test_columns_count_by_name(name, call, blobs):
+    frame = pd.DataFrame(blobs[0], columns=["temp", "humidity"])
+    outcomes = []
+    for more in frame[:50], frame[["humidity", "temp"]][:50], blobs[0][:50]:
+        model = EVERY_CLASS[name]().fit(frame)
+        result = getattr(model, call)(more)
+        outcomes.append(getattr(result, "labels_", result).tolist())
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+    assert list(model.feature_names_in_) == ["temp", "humidity"]
+    with pytest.raises(ValueError, match="columns 'wind', 'temp', but the model has 'humidity', 'temp'"):
+        getattr(model, call)(frame.rename(columns={"humidity": "wind"}))
+    assert not hasattr(model.fit(blobs[0]), "feature_names_in_")
+
+
+@pytest.mark.parametrize(("name", "call"), [each for each in TAKING_MORE_ROWS if each[1] != "partial_fit"])
+def test_use_before_fit_is_refused(name, call):
+    with pytest.raises(NotFittedError):
+        getattr(EVERY_CLASS[name](), call)([[0, 0]])
+
+
+def test_a_failed_fit_changes_nothing(model, blobs):
+    before = dict(vars(model.fit(pd.DataFrame(blobs[0], columns=["a", "b"]))))
+    weighted = "sample_weight" in inspect.signature(model.fit).parameters
+    with pytest.raises(ValueError, match="sample_weight" if weighted else "row 0"):
+        model.fit(np.eye(3), sample_weight=[1]) if weighted else model.fit([[np.nan] * 3])
+    assert vars(model).keys() == before.keys() and all(vars(model)[name] is before[name] for name in before)
+
+
+@pytest.mark.parametrize("call", ["insert", "update"])
+def test_a_similarity_that_fails_midway_changes_nothing(blobs, call):
+    def similarity(rows, others):
+        if rows.max() > 1e6:
+            raise OverflowError
+        return -((rows[:, None] - others) ** 2).sum(axis=2)
+
+    model = methods.AffinityPropagation(similarity=similarity).fit(blobs[0][::5])
+
+    def state():
+        return model.labels_.tolist(), model.exemplars_.tolist(), model.query(blobs[0], 3).tolist()
+
+    before = state()
+    with pytest.raises(OverflowError):
+        model.insert([[1e9, 0]]) if call == "insert" else model.update(model.exemplars_[:1], [[1e9, 0]])
+    assert state() == before
 
 
 def test_methods_load_lazily_and_without_scikit_learn():
