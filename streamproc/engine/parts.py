@@ -15,9 +15,10 @@ from streamproc.engine.codec import narrowed
 from streamproc.engine.id_index import index_all, texts_of, with_text_room, write_text
 from streamproc.engine.landmarks import mark_cells
 from streamproc.engine.leaf_classes import classify_afresh
-from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.messages import NO_LABEL, UNSTAMPED
 from streamproc.engine.pages import reserve
 from streamproc.engine.points import (
+    ARRIVALS,
     DEAD,
     FREE,
     GRAVES,
@@ -26,6 +27,7 @@ from streamproc.engine.points import (
     NAMED,
     NONE,
     REWRITTEN,
+    TEXT_LIVE,
     UNPUBLISHED,
     UNSAVED,
     USED,
@@ -35,13 +37,15 @@ from streamproc.engine.points import (
     with_slots,
 )
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Bools, Bytes, Int32s, Ints, Records, as_int, step
+from streamproc.methods.arrays import Bools, Bytes, Int32s, Ints, Records, as_int, inlined, step
 from streamproc.methods.tree import regrow
 
 POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
 CELL_COLUMNS = ("uid", "origin", "membership", "halo", "label", "nearest", "kind")
 ROW_BYTES = 51  # stored for a slot, apart from its vector and text
 PART_OVERHEAD = 16384  # bytes that a part counts for at least, so that many tiny parts are swept too
+MOST_SWEPT_FOR_SMALL_ROWS = 4 << 20  # bytes
+EXPIRED = -2  # as a touched slot's cell. All points can expire at once, and their whole rows would not fit in memory
 
 
 class Part(NamedTuple):
@@ -75,15 +79,16 @@ class Rows(msgspec.Struct, eq=False):
 class Journal:
     """Chooses what goes into each part."""
 
-    def __init__(self, cells: Cells, progress: Progress) -> None:
-        self.progress = progress
+    def __init__(self, cells: Cells, progress: Progress, arrivals: int = 0) -> None:
+        self.progress, self._saved_arrivals = progress, arrivals
         self._saved_cells = cells.records.copy()
 
     def next_rows(self, points: Points, cells: Cells, state_bytes: int) -> Rows:
         """The changes, which now count as saved. `record` must follow."""
         progress, changed = self.progress, queued(points, UNSAVED)
         rewritten = np.empty(len(changed), np.bool_)
-        _mark_saved(points, changed, rewritten)
+        _mark_saved(points, changed, self._saved_arrivals, rewritten)
+        self._saved_arrivals = int(points.tally[ARRIVALS])
         whole, touched = changed[rewritten], changed[~rewritten]
         differs = np.any([cells.records[name] != self._saved_cells[name] for name in CELL_COLUMNS], axis=0)
         self._saved_cells = cells.records.copy()
@@ -94,7 +99,9 @@ class Journal:
             # By bytes, as a deleted point's row is far smaller than those that the sweep passes.
             row_bytes = state_bytes // max(1, int(points.tally[NAMED])) + 1
             live = int(np.count_nonzero(points.records["state"][whole] == LIVE))
-            others = ROW_BYTES * (len(whole) - live) + 16 * len(touched) + 4 * PART_OVERHEAD
+            others = (
+                ROW_BYTES * (len(whole) - live) + min(16 * len(touched), MOST_SWEPT_FOR_SMALL_ROWS) + 4 * PART_OVERHEAD
+            )
             length = 2 * (live + others // max(ROW_BYTES, row_bytes)) + 1
             start, progress.sweep_slot = progress.sweep_slot, min(progress.sweep_slot + length, int(points.tally[USED]))
             whole = np.union1d(whole, np.arange(start, progress.sweep_slot))
@@ -119,12 +126,14 @@ def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, change
     columns = {name: records[name][whole] for name in POINT_COLUMNS}
     live = columns["state"] == LIVE
     vectors = points.vectors.take(whole[live], axis=0)
+    touches = np.empty((3, len(touched)), np.int32)
+    _read_touches(points, touched, touches)
     return Rows(
         whole.astype(np.int32),
         columns,
         *texts_of(points, whole, with_kept=live),
         narrowed(vectors),
-        np.array([touched, records["cell"][touched], records["label"][touched]], np.int32),
+        touches,
         changed_cells,
         {name: cells.records[name][changed_cells] for name in CELL_COLUMNS},
     )
@@ -132,11 +141,11 @@ def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, change
 
 def scatter_rows(points: Points, cells: Cells, rows: Rows) -> Points:
     """Write stored rows back. After the last of them, `rebuild` makes the shard usable."""
-    slots, (touched, touched_cells, touched_labels) = rows.slots.astype(np.int64), rows.touched
+    slots, touched = rows.slots.astype(np.int64), rows.touched[0]
     used = int(max(points.tally[USED], slots.max(initial=NONE) + 1, touched.max(initial=NONE) + 1))
     points = with_text_room(with_slots(points, used), len(rows.ids.data) + len(rows.kept.data))
     points.tally[USED] = used
-    points.records["cell"][touched], points.records["label"][touched] = touched_cells, touched_labels
+    _write_touches(points, rows.touched)
     for name in POINT_COLUMNS:
         points.records[name][slots] = rows.columns[name]
     if len(rows.vectors):  # an app that never stored a point may have had other dimensions
@@ -164,11 +173,36 @@ def rebuild(points: Points, cells: Cells) -> Points:
     return points
 
 
+@inlined
+def _has_expired(points: Points, slot: int) -> bool:
+    return bool(points.records[slot]["state"] == DEAD and points.records[slot]["stamp"] == UNSTAMPED)
+
+
 @step
-def _mark_saved(points: Points, slots: Ints, rewritten: Bools) -> None:
+def _read_touches(points: Points, slots: Ints, touches: Int32s) -> None:
     for row in range(len(slots)):
         point = points.records[slots[row]]
-        rewritten[row] = point["flags"] & REWRITTEN != 0
+        touches[0, row], touches[2, row] = slots[row], point["label"]
+        touches[1, row] = EXPIRED if _has_expired(points, slots[row]) else point["cell"]
+
+
+@step
+def _write_touches(points: Points, touches: Int32s) -> None:
+    for row in range(touches.shape[1]):
+        point = points.records[touches[0, row]]
+        point["cell"], point["label"] = touches[1, row], touches[2, row]
+        if point["cell"] == EXPIRED:
+            points.tally[TEXT_LIVE] -= point["kept_length"]
+            point["cell"], point["state"], point["stamp"], point["kept_length"] = NONE, DEAD, UNSTAMPED, 0
+
+
+@step
+def _mark_saved(points: Points, slots: Ints, saved_arrivals: int, rewritten: Bools) -> None:
+    for row in range(len(slots)):
+        point = points.records[slots[row]]
+        # A label shows that the slot holds an upsert, and the arrival that an earlier part has it.
+        stored = point["label"] != NO_LABEL and (saved_arrivals - point["arrival"]) & 0x80000000 == 0
+        rewritten[row] = point["flags"] & REWRITTEN != 0 and not (stored and _has_expired(points, slots[row]))
         point["flags"] &= ~(REWRITTEN | 1 << UNSAVED)
     points.tally[UNSAVED] = 0
 

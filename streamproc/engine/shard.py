@@ -51,7 +51,7 @@ from streamproc.methods.arrays import Floats, Int32s, Ints
 
 SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
 CELL_COPIES = 8  # vectors that a cell counts for: two moments, and its mean in landmarks, summaries and the merge
-FIXED_COPY_BYTES = 48 << 20  # so much of those copies, in all shards, is among a process's fixed needs
+FIXED_COPY_BYTES = 24 << 20  # so much of those copies, in all shards, is among a process's fixed needs
 
 
 class Counters(msgspec.Struct):
@@ -258,7 +258,7 @@ class Shard:
     def _resume(self, stored: Stored) -> None:
         self._points = parts.rebuild(self._points, self._cells)
         self._counters, self._saved_counters = stored.counters, msgspec.structs.replace(stored.counters)
-        self._journal = Journal(self._cells, stored.progress)
+        self._journal = Journal(self._cells, stored.progress, stored.arrivals)
         self._cells.tally[NEXT_UID] = self._learner.summarised = stored.next_uid
         self._points.tally[ARRIVALS], self._learner.reshaper.price = stored.arrivals, stored.price
         records = self._points.records[: self._points.tally[USED]]

@@ -9,7 +9,9 @@ import psutil
 import pytest
 
 from streamproc.engine import codec, pages
+from streamproc.engine.merger import Merger
 from streamproc.engine.messages import deletes, upserts
+from streamproc.engine.parts import PART_OVERHEAD
 from streamproc.engine.points import POINT, TEXT_LIVE, TEXT_USED, bytes_in_use
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard import Shard, Stored
@@ -79,3 +81,20 @@ def test_only_cells_in_use_count_and_wide_ones_count_with_their_copies():
     assert shard.nbytes > 8 * vectors.nbytes
     shard.apply(deletes(ids, 4096))
     assert shard.nbytes == 0
+
+
+def test_points_that_expire_together_take_few_bytes_each_and_stay_expired():
+    settings = Settings(shards=1)
+    shard = Shard(settings, 2, 0, 32)
+    shard.apply(with_kept(range(5000), [b"kept"] * 5000))
+    shard.adopt(Merger(settings, 2).merge([shard.summary()], 0).models[0])
+    shard.drain(5000)
+    first = shard.checkpoint().data
+    shard = Shard.restore(Settings(shards=1, max_points=100), 2, 0, [first])
+    shard.apply(with_kept(range(5000, 5200), [b"kept"] * 200))
+    second = shard.checkpoint().data
+    assert len(second) < 12 * 5000 + 20_000 + PART_OVERHEAD
+
+    restored = Shard.restore(settings, 2, 0, [first, second])
+    assert restored.points == 100
+    assert {change.id for change in restored.drain(10_000) if change.cluster is None} == set(map(str, range(5000)))
