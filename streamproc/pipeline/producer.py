@@ -1,5 +1,6 @@
 """Writing points to a worker's input topic."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, get_args
 
@@ -19,12 +20,12 @@ from streamproc.pipeline.records.binary import encode_binary
 from streamproc.pipeline.records.keys import as_key
 from streamproc.pipeline.records.layout import KEY_FORMATS
 from streamproc.pipeline.records.rows import pick
-from streamproc.pipeline.topics import Topics, create_points_topic, partition_counts
+from streamproc.pipeline.topics import Topics, batch_bytes, create_points_topic, partition_counts
 
 Form = Literal["json", "packed", "binary"]
 Fields = Sequence[Mapping[str, Any]]
 
-_PACKED_BYTES = 384 * 1024  # with one more point of any size, a record stays under 512 KiB
+_PACKED_SHARE = 0.75  # of a batch; with one more point of any size, a record stays under 512 KiB
 _SETTINGS = {
     "enable.idempotence": True,  # retries neither reorder nor repeat an id's records
     "partitioner": "murmur2_random",  # as Java's
@@ -71,6 +72,7 @@ class PointProducer:
         self.topic = topics.points
         self._form, self._key_format = form, key_format
         self._partitions = partition_counts(admin)[self.topic]
+        self._batch_bytes = batch_bytes(admin, self.topic)
         failures: list[KafkaError] = []
 
         def report(error: KafkaError, _: Message) -> None:
@@ -78,7 +80,7 @@ class PointProducer:
 
         self._failures = failures
         deadline = {"message.timeout.ms": int(timeout * 1000), "on_delivery": report}
-        self._producer = Producer(connection.confluent(_SETTINGS | deadline))
+        self._producer = Producer(connection.confluent(_SETTINGS | deadline | {"batch.size": self._batch_bytes}))
 
     def __enter__(self) -> Self:
         return self
@@ -138,7 +140,7 @@ class PointProducer:
         partitions = Texts.from_bytes(keys).partitions(self._partitions)
         for partition in np.unique(partitions).tolist():
             rows = np.flatnonzero(partitions == partition)
-            packs = np.cumsum(sizes[rows]) // _PACKED_BYTES
+            packs = np.cumsum(sizes[rows]) // math.ceil(_PACKED_SHARE * self._batch_bytes)
             for pack in np.split(rows, np.flatnonzero(np.diff(packs)) + 1):
                 yield partition, pack
 

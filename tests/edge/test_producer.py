@@ -63,6 +63,15 @@ def test_fields_and_the_key_format_reach_the_worker(connection, app, form):
     assert (decoded.batch.times[0], decoded.batch.kept.to_bytes()[0]) == (5, b'{"at.depth":3}')
 
 
+@pytest.mark.parametrize("form", ["json", "packed", "binary"])
+def test_batches_fit_a_topic_with_a_small_limit(connection, app, form):
+    create_missing(AdminClient(connection.confluent()), {app: TopicLayout(1, {"max.message.bytes": 20_000})})
+    with PointProducer(connection, topic=app, form=form) as producer:
+        producer.upsert([str(number) for number in range(5000)], np.ones((5000, 8)))
+    [records] = partitions(connection, app)
+    assert len(Decoder(Layout(8), Settings()).decode(Fetch.from_messages(records, 0)).batch) == 5000
+
+
 def test_a_record_that_kafka_refuses_is_an_error(connection, app):
     create_missing(AdminClient(connection.confluent()), {app: TopicLayout(1, {"max.message.bytes": 500})})
     with pytest.raises(DeliveryError, match="too large"), PointProducer(connection, topic=app) as producer:
