@@ -18,6 +18,7 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(chunks, "PAYLOAD_BYTES", 2000)
     monkeypatch.setattr(blocks, "PAYLOAD_BYTES", 1000)
     monkeypatch.setattr(shard, "MAX_LABELS", 25)
+    monkeypatch.setattr(shard, "MAX_LABELS_WITH_FIELDS", 25)
 
 
 def test_the_promise_holds_through_a_crash_at_every_step():

@@ -24,7 +24,7 @@ def test_a_paused_worker_frees_expired_points_and_tells_of_all_that_it_drops(ser
     options, began = ("--window", "5s", "--time", "time", "--shards", "2", "--keep", "time"), int(time.time()) - 100
     roomy, small = service.start(*options).wait_ready(), service.start(*options, "--max-memory", "2MB").wait_ready()
     wait_for(lambda: len(roomy.series("shard_points")) == len(small.series("shard_points")) == 1, "a shard each")
-    service.send(dated("burst", 100_000, began))
+    service.send(dated("burst", 50_000, began))
     small.wait_log("Input is paused")
     assert "shorten --window" in small.log() and "with --window" not in small.log()
     wait_for(lambda: "paused    Input is paused" in status(service), "status to tell of the pause")
