@@ -4,7 +4,17 @@ import time
 import numpy as np
 import pytest
 
-from streamproc.engine.messages import NO_LABEL, Cluster, Event, LabelChanges, Round, Statistics, deletes, upserts
+from streamproc.engine.messages import (
+    NO_LABEL,
+    Cluster,
+    Event,
+    Intake,
+    LabelChanges,
+    Round,
+    Statistics,
+    deletes,
+    upserts,
+)
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.metrics import Metrics, ShardGauges
 from streamproc.pipeline.web.protocol import WebOptions
@@ -50,11 +60,20 @@ def test_updates_and_labels_are_counted_by_kind(serve, metrics):
     ids = Texts.from_strings(list("abcdef"))
     metrics.applied(0, upserts(ids, np.zeros((6, 2))))
     metrics.applied(1, deletes(ids.take(np.arange(2)), 2))
-    cluster, previous = np.array([[1, -1, 2, 2, -1, NO_LABEL], [NO_LABEL, NO_LABEL, NO_LABEL, 1, 2, 1]], np.int32)
+    cluster, previous = np.array([[1, -1, 2, 2, -1, NO_LABEL], [NO_LABEL, NO_LABEL, 2, 1, 2, 1]], np.int32)
     metrics.published(LabelChanges(ids, cluster, previous, cluster, np.ones(6), Texts.blank(6), 1))
     url = serve(metrics=metrics).url
     assert [scrape(url, "updates_total", operation=name) for name in ("upsert", "delete")] == [[6], [2]]
-    assert [scrape(url, "labels_total", kind=kind) for kind in ("first", "changed", "removed")] == [[3], [2], [1]]
+    kinds = "first", "changed", "fields", "removed"
+    assert [scrape(url, "labels_total", kind=kind) for kind in kinds] == [[2], [2], [1], [1]]
+
+
+def test_dropped_updates_are_counted_by_cause_from_zero(serve, metrics):
+    metrics.took_in(Intake(upserts=9, tombstones=5, expired=4, overtaken=1, unknown_tombstones=3))
+    url = serve(metrics=metrics).url
+    causes = "expired", "displaced", "overtaken"
+    assert [scrape(url, "dropped_total", cause=cause) for cause in causes] == [[4], [0], [1]]
+    assert scrape(url, "unknown_tombstones_total") == [3]
 
 
 def test_latency_skips_records_with_no_timestamp_and_is_never_negative(serve, metrics):

@@ -33,7 +33,8 @@ class DatedTraffic:
 
     def _point(self, name, partition, time):
         value = {"vector": [0, self._random.random()], "time": time, "tag": self._random.randrange(3)}
-        return Sent(partition, 1000 * self.now, name.encode(), json.dumps(value).encode())
+        stamp = time if name == "fast-1" else self.now  # that one sets its records' Kafka timestamps too
+        return Sent(partition, 1000 * stamp, name.encode(), json.dumps(value).encode())
 
     def _dated(self, sent):
         self.now = sent.stamp // 1000

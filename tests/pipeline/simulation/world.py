@@ -115,7 +115,8 @@ class World:
             written = sum(map(len, self.kafka.logs.values()))
             for task in self._tasks:
                 self._step(task, lambda owner: owner.steps)
-            quiet = quiet + 1 if written == sum(map(len, self.kafka.logs.values())) else 0
+            is_busy = self.is_any_paused() or written != sum(map(len, self.kafka.logs.values()))
+            quiet = 0 if is_busy else quiet + 1
             if quiet == QUIET_ROUNDS:
                 return
         raise AssertionError("the output never came to rest")
