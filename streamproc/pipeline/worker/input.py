@@ -18,7 +18,7 @@ from streamproc.pipeline.worker.compaction import CompactionWatch, now_ms
 _IDLE_SECONDS = 0.5
 _GATHER_SECONDS = 0.05
 _ASSIGN_SECONDS = 30
-_READ_BYTES = 8 << 20
+_READ_BYTES = 4 << 20  # a read is copied several times on its way to blocks
 _RECORDS_A_SHARD = 3000  # enough to spread a block's fixed cost; a much larger read outgrows the processor's cache
 _READING = {
     "enable.auto.commit": False,
@@ -27,7 +27,7 @@ _READING = {
     "auto.offset.reset": "error",
     "enable.partition.eof": True,  # tells of the offsets that markers and aborted records take up at the end
     "fetch.queue.backoff.ms": 10,
-    "queued.max.messages.kbytes": 32 << 10,
+    "queued.max.messages.kbytes": 12 << 10,
     "receive.message.max.bytes": 2**31 - 1,  # whatever the broker took, so that it can be rejected
     "reconnect.backoff.max.ms": 1000,
 }
