@@ -1,9 +1,15 @@
 """An app has one set of settings, whichever workers come and go."""
 
+import asyncio
 import json
+from dataclasses import replace
+from unittest.mock import AsyncMock, Mock
 
 import pytest
+from faust.types import TP
 
+from streamproc.pipeline.worker import ownership
+from tests.pipeline.tasks.support import config_with
 from tests.pipeline.worker.running import blob
 from tests.pipeline.workers import wait_for
 
@@ -41,3 +47,29 @@ def test_a_corrected_command_reads_the_input_from_its_start(service, shards):
     output = service.output.settle(150)
     assert output.labels.keys() == set(map(str, range(50, 200)))
     assert len(output.rejects) == 200
+
+
+@pytest.mark.parametrize(("changed_at", "restores", "runs"), [(None, 1, True), (1, 0, False), (2, 1, False)])
+def test_a_shard_never_runs_after_a_restore_under_old_options(monkeypatch, changed_at, restores, runs):
+    """The options change before or during the restore, and only the worker's own look at them can tell."""
+
+    def look():
+        if owner.refresh_config.call_count == changed_at:
+            clients.config = replace(clients.config, settings=config_with(window=3600).settings)
+
+    async def rebalance():
+        await owner.claim([shard])
+        await owner._begin_term(app.rebalancing_count)
+
+    table = Mock(**{"take.return_value.bytes_read": 0})
+    restore = Mock(return_value=Mock(**{"cursors.return_value": {}}))
+    restore.return_value.name = "shard 0"
+    monkeypatch.setattr(ownership, "StateTable", Mock(return_value=table))
+    monkeypatch.setattr(ownership, "take_over", Mock())
+    monkeypatch.setattr(ownership.Ownership, "_restore", restore)
+    app, clients = Mock(channel=AsyncMock, **{"reader.read_from": AsyncMock()}), Mock(config=config_with(window=1))
+    shard = TP(clients.config.topics.state, 0)
+    owner = ownership.Ownership(app, clients, lambda work: work.close())
+    owner.refresh_config = AsyncMock(side_effect=look)
+    asyncio.run(rebalance())
+    assert (restore.call_count, shard in owner.runners, app.reader.rejoin.called) == (restores, runs, not runs)
