@@ -18,11 +18,15 @@ from confluent_kafka.admin import (
 
 from streamproc.errors import UserError
 from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.lag import Offsets
 from streamproc.pipeline.local.broker import LocalBroker
 from streamproc.pipeline.producer import PointProducer
+from streamproc.pipeline.tasks.positions import Position, Trail
+from streamproc.pipeline.topics import Layout, Topics, create_missing, partition_counts
+from streamproc.pipeline.worker.compaction import CompactionWatch
 from tests.edge.certificates import Authority
 from tests.edge.commands import run
-from tests.pipeline.workers import Output, Workers
+from tests.pipeline.workers import Output, Workers, wait_for
 
 SECRET = "s3cret-Passw0rd"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
@@ -149,6 +153,25 @@ def test_other_commands_run_with_their_lesser_acls(secure, workers):
     assert len(run_as("reader", READER_ACLS, "labels").splitlines()) == 1 + 200
     (file := secure.folder / "points.csv").write_text("id,x,y\n1,1,2\n2,2,1\n")
     run_as("sender", SENDER_ACLS, "send", file, "--id", "id")
+
+
+def test_an_input_topic_whose_settings_may_not_be_read_brings_one_warning(secure, app, caplog):
+    topics = Topics(app, f"theirs-{app}")
+    compacted = Layout(1, {"cleanup.policy": "compact", "delete.retention.ms": 0})
+    create_missing(AdminClient(Connection(secure.kafka.address).confluent()), {topics.points: compacted})
+    grant(secure, app, "reader", [(ResourceType.TOPIC, "theirs-{}", "READ")])
+    connection = Connection(
+        secure.kafka.addresses["LOGIN"], settings_for(secure, "LOGIN") | {"sasl.username": "reader"}
+    )
+    admin, offsets = AdminClient(connection.confluent()), Offsets(connection, topics)
+    watch = CompactionWatch(SimpleNamespace(admin=admin, offsets=offsets, config=SimpleNamespace(topics=topics)))
+    wait_for(lambda: topics.points in partition_counts(admin), "the ACL")
+    for _ in range(2):
+        watch.start({0: Position("id", 0, 5, stamp=0, trail=Trail(5, 0, caught_up=0))})
+        watch.look()
+        assert watch.advance(0, records=1, stop=9)
+    [warning] = caplog.messages
+    assert topics.points in warning and "DescribeConfigs" in warning
 
 
 def test_scram_sha_256(secure):
