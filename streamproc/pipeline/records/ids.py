@@ -4,14 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import msgspec
-
 from streamproc.engine.messages import MAX_ID_BYTES
+from streamproc.engine.spelling import join_id, spell_number
 from streamproc.engine.texts import Texts
 from streamproc.methods.arrays import Ints
 from streamproc.pipeline.records.documents import Documents, Layers, look_up
 from streamproc.pipeline.records.fetch import Fetch
-from streamproc.pipeline.records.layout import Layout, join_id
+from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Fault, Faults
 
 
@@ -75,5 +74,4 @@ def spell_id(path: str, value: Any) -> str:
         raise Fault("missing_field", f'"{path}", which names the point, is missing or null')
     if type(value) in (list, dict):
         raise Fault("bad_id", f'"{path}" must be text or a number to serve as an id')
-    # Some producers write every number as a float, and 7.0 is the same id as 7.
-    return msgspec.json.encode(int(value) if type(value) is float and value.is_integer() else value).decode()
+    return spell_number(value)

@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamproc.engine.spelling import join_id
 from streamproc.engine.texts import Texts
 from streamproc.errors import UserError
 from streamproc.methods.arrays import Bools
 from streamproc.pipeline.records.documents import UNREADABLE
 from streamproc.pipeline.records.envelopes import column_name, is_wrapper
 from streamproc.pipeline.records.ids import spell_id
-from streamproc.pipeline.records.layout import Layout, join_id
+from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.records.registry import Registry, is_framed
 from streamproc.pipeline.records.rows import Fault
 
