@@ -3,6 +3,7 @@
 import inspect
 import subprocess
 import sys
+import warnings
 from functools import partial
 
 import numpy as np
@@ -132,7 +133,6 @@ TAKING_MORE_ROWS = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", EVERY_CLASS)
 def test_scikit_learns_own_checks_pass(name):
     model = EVERY_CLASS[name]()
@@ -141,7 +141,8 @@ def test_scikit_learns_own_checks_pass(name):
         excused["check_do_not_raise_errors_in_init_or_set_params"] = "a bad setting fails at once, as on a worker"
     elif "sample_weight" in inspect.signature(model.fit).parameters:
         excused["check_sample_weight_equivalence_on_dense_data"] = "uses weights of 0; a row stands for some points"
-    results = check_estimator(model, on_fail=None)
+    with warnings.catch_warnings(action="ignore"):  # that the class has no BaseEstimator, and of skipped checks
+        results = check_estimator(model, on_fail=None)
     assert {each["check_name"] for each in results if each["status"] == "failed"} == excused.keys()
 
 
