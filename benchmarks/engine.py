@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import print_table, timed
 from streamproc import StreamClusterer
-from streamproc.engine.merger import Merger
+from streamproc.engine.merge.merger import Merger
 from streamproc.engine.warmup import warm_up
 
 CLUSTERS, BATCH, RUNS = 20, 10_000, 3

@@ -12,9 +12,9 @@ import numpy as np
 from confluent_kafka import Producer
 
 from benchmarks.pipeline.harness import PATIENCE, Bench, Data
+from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS
 from streamproc.pipeline.local.broker import LocalBroker
 from streamproc.pipeline.records.binary import encode_binary
-from streamproc.pipeline.topics import DEFAULT_SHARDS
 from tests.pipeline.workers import wait_for
 
 RECORD_BYTES = 256_000

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.local.broker import LocalBroker
 
 

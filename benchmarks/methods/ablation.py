@@ -11,13 +11,13 @@ import numpy as np
 
 from benchmarks.harness import Labelled, battery, gaussians, print_table, timed
 from streamproc import StreamClusterer
-from streamproc.engine import learning
-from streamproc.engine.cells import LEAF, WAITING, cells_of
-from streamproc.engine.directory import list_leaves, near_leaf
-from streamproc.engine.items import Items
-from streamproc.engine.reshaping import Reshaper
-from streamproc.methods.fuzzy_classes import NO_CLASS
-from streamproc.methods.neighbours import squared_distance
+from streamproc.engine.merge.items import Items
+from streamproc.engine.shard import placement as learning
+from streamproc.engine.shard.cells import LEAF, WAITING, cells_of
+from streamproc.engine.shard.leaf_index import index_leaves, near_leaf
+from streamproc.engine.shard.reshaping import Reshaper
+from streamproc.kernels.fuzzy_classes import NO_CLASS
+from streamproc.kernels.neighbours import squared_distance
 
 MERGES = 4
 LARGE = 3000  # rows; smaller sets lie mostly in the buffers
@@ -26,7 +26,7 @@ LARGE = 3000  # rows; smaller sets lie mostly in the buffers
 def without_typical_sets():
     """Each point that no leaf absorbs becomes a leaf, however sparse it is."""
 
-    def each_alone(points, cells, directory):
+    def each_alone(points, cells, leaf_index):
         waiting = cells_of(cells, WAITING)
         return waiting, np.arange(len(waiting) + 1)
 
@@ -87,10 +87,10 @@ def stage_rows(data: Path) -> Iterator[list[object]]:
 
 
 @numba.njit
-def search_tree(directory, means, points):
+def search_tree(leaf_index, means, points):
     total = 0.0
     for row in range(len(points)):
-        total += squared_distance(points, row, means, near_leaf(directory, points, row))
+        total += squared_distance(points, row, means, near_leaf(leaf_index, points, row))
     return total
 
 
@@ -110,7 +110,7 @@ def search_rows() -> Iterator[list[object]]:
         points = gaussians(30_000, dimensions, 20).points
         cells = StreamClusterer().fit(points)._shards[0]._cells
         means = cells.tree.nodes.mean[cells_of(cells, LEAF)]
-        tree = list_leaves(cells.tree), cells.tree.nodes.mean
+        tree = index_leaves(cells.tree), cells.tree.nodes.mean
         search_tree(*tree, points[:1]), scan_leaves(means, points[:1])
         (found, searching), (best, scanning) = timed(search_tree, *tree, points), timed(scan_leaves, means, points)
         yield [dimensions, len(means), f"{scanning / searching:.1f}", f"{found / best - 1:.1%}"]

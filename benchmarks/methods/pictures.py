@@ -11,7 +11,7 @@ from sklearn.datasets import make_moons
 
 from streamproc import StreamClusterer, methods
 from streamproc.engine.settings import MERGES
-from streamproc.methods.gmm_tree import Node
+from streamproc.methods.gmm_tree.estimator import Node
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 INK = {"color": "black", "linewidth": 0.6}

@@ -13,10 +13,10 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
 from sklearn.metrics import adjusted_rand_score
 
-from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.lag import Offsets
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import Offsets
+from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS, Topics, create_points_topic
 from streamproc.pipeline.producer import PointProducer
-from streamproc.pipeline.topics import DEFAULT_SHARDS, Topics, create_points_topic
 from tests.pipeline.workers import Workers, wait_for
 
 GAUSSIANS = 20

@@ -9,7 +9,7 @@ import numpy as np
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.pipeline.harness import Bench, Data, last_labels, load, new_app
-from streamproc.pipeline.topics import DEFAULT_SHARDS, Layout, create_missing
+from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS, Layout, create_missing
 
 QUIX = [
     "uv",

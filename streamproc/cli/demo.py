@@ -19,7 +19,7 @@ from typer import Option
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.running import point_text, until_stopped
 from streamproc.errors import UserError
-from streamproc.pipeline.connection import DEFAULT_BROKER, Connection
+from streamproc.pipeline.kafka.connection import DEFAULT_BROKER, Connection
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import LOOPBACK, free_port
 
@@ -55,9 +55,9 @@ def demo(
 
 def _run_everything(app: str, rate: int, port: int, http_port: int) -> None:
     from streamproc.engine.warmup import is_warm
-    from streamproc.pipeline.following import Follower
+    from streamproc.pipeline.kafka.following import Follower
+    from streamproc.pipeline.kafka.topics import Topics
     from streamproc.pipeline.local.broker import LocalBroker
-    from streamproc.pipeline.topics import Topics
 
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="streamproc-demo-")))

@@ -10,7 +10,7 @@ from typer import Option
 from streamproc.cli.labelfile import CsvWriter
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.running import existing_topics, until_stopped
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 
 
 class _Label(msgspec.Struct, gc=False):
@@ -32,8 +32,8 @@ def labels(
     ] = False,
 ) -> None:
     """Print every live point's current label, as CSV."""
-    from streamproc.pipeline.following import Follower
-    from streamproc.pipeline.web.reader import Reader
+    from streamproc.pipeline.kafka.following import Follower
+    from streamproc.pipeline.kafka.reader import Reader
 
     topics = existing_topics(connection, app)
     writer = CsvWriter(sys.stdout, ["id", *_Label.__struct_fields__])

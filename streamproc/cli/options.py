@@ -15,7 +15,7 @@ from typer import Option
 from streamproc.cli.units import parse_duration, parse_names, parse_numbers
 from streamproc.engine.settings import MERGES, METRICS, Settings
 from streamproc.errors import UserError
-from streamproc.pipeline.connection import DEFAULT_BROKER, Connection
+from streamproc.pipeline.kafka.connection import DEFAULT_BROKER, Connection
 from streamproc.pipeline.records.layout import BY_KEY, KEY_FORMATS, Layout
 
 Command = Callable[..., None]

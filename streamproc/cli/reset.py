@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option, confirm
 
 from streamproc.cli.options import app_option, connection_options, with_options
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 
 
 @with_options(connection=connection_options, app=app_option)
@@ -19,8 +19,8 @@ def reset(
     """Delete an app's state, labels and other output. Its next worker reads the input from the beginning."""
     from confluent_kafka.admin import AdminClient
 
-    from streamproc.pipeline.reset import delete_app, doomed_topics
-    from streamproc.pipeline.topics import Topics
+    from streamproc.pipeline.admin.reset import delete_app, doomed_topics
+    from streamproc.pipeline.kafka.topics import Topics
 
     connection.check()
     admin, topics = AdminClient(connection.confluent()), Topics(app)

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from streamproc.errors import UserError
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 
 if TYPE_CHECKING:
-    from streamproc.pipeline.topics import Topics
+    from streamproc.pipeline.kafka.topics import Topics
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -32,8 +32,8 @@ def until_stopped() -> Iterator[None]:
 
 def existing_topics(connection: Connection, app: str) -> "Topics":
     """Raises UserError unless Kafka answers and a worker has run under this name."""
-    from streamproc.pipeline.identity import stored_identity
-    from streamproc.pipeline.topics import Topics
+    from streamproc.pipeline.admin.setup import stored_identity
+    from streamproc.pipeline.kafka.topics import Topics
 
     connection.check()
     identity = stored_identity(connection, Topics(app))

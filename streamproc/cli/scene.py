@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 
 CYCLE_SECONDS = 40
 _REPORT_SECONDS = 3  # between two reports of one point

@@ -12,7 +12,7 @@ from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.units import parse_names
 from streamproc.errors import UserError
 from streamproc.files.request import Request
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 
 
 @with_options(request=file_options, connection=connection_options, app=app_option)

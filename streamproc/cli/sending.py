@@ -16,11 +16,11 @@ from streamproc.files.points import FilePoints
 from streamproc.files.request import Request
 from streamproc.files.spool import SpoolBatch
 from streamproc.files.table import listed, loose
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.admin.stored_settings import Start, stored_settings
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.topics import Topics
 from streamproc.pipeline.producer import PointProducer
 from streamproc.pipeline.records.keys import as_key
-from streamproc.pipeline.stored_settings import Start, stored_settings
-from streamproc.pipeline.topics import Topics
 from streamproc.pipeline.wording import counted
 
 _PACED_BATCHES_A_SECOND = 50

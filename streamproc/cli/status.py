@@ -10,11 +10,11 @@ from typer import Option
 
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.running import existing_topics, point_text
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.wording import DROP_CAUSES, counted
 
 if TYPE_CHECKING:
-    from streamproc.pipeline.report import Report
+    from streamproc.pipeline.admin.status import Report
 
 _CLUSTERS_SHOWN = 20
 
@@ -26,7 +26,7 @@ def status(
     json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster.")] = False,
 ) -> None:
     """Show the clusters, lag, rejects and dropped input. Needs no running worker."""
-    from streamproc.pipeline.report import read_report
+    from streamproc.pipeline.admin.status import read_report
 
     report = read_report(connection, existing_topics(connection, app))
     if json:

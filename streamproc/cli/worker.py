@@ -13,7 +13,7 @@ from streamproc.cli.options import app_option, connection_options, layout_option
 from streamproc.cli.units import parse_duration, parse_size
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.records.layout import Layout
 
 if TYPE_CHECKING:
@@ -93,8 +93,8 @@ def _set_up_logging() -> None:
         "aiokafka",
         "faust",
         "mode",
-        "streamproc.pipeline.worker.driver",
-        "streamproc.pipeline.worker.table",
+        "streamproc.pipeline.worker.faust_internals.driver",
+        "streamproc.pipeline.worker.faust_internals.table",
     ):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 

@@ -16,16 +16,16 @@ from streamproc.engine import codec
 from streamproc.engine.clock import stream_times
 from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.inputs import Ids, as_ids, as_times
-from streamproc.engine.merger import Merger
+from streamproc.engine.merge.merger import Merger
+from streamproc.engine.merge.predictor import Predictor
 from streamproc.engine.messages import NO_LABEL, OUTLIER, Batch, Cluster, Event, Intake, LabelChanges, deletes, upserts
-from streamproc.engine.predictor import Predictor
 from streamproc.engine.settings import FIXED, Settings
-from streamproc.engine.shard import Shard
+from streamproc.engine.shard.shard import Shard
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Floats, Ints
+from streamproc.kernels.arrays import Floats, Ints
+from streamproc.kernels.validation import as_points, column_names
 from streamproc.methods.estimator import Estimator, all_or_nothing
-from streamproc.methods.validation import as_points, column_names
 
 EVERYTHING = 2**62
 
@@ -299,7 +299,7 @@ class StreamClusterer(Estimator):
 
     def _share_clock(self, settings: Settings) -> None:
         if settings.window is not None and len(self._shards) > 1:
-            times = stream_times([shard.witnesses for shard in self._shards], settings.window)
+            times = stream_times([shard.time_sample for shard in self._shards], settings.window)
             for shard, time in zip(self._shards, times, strict=True):
                 shard.advance_clock(time)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from streamproc.methods.arrays import Floats, Records
+from streamproc.kernels.arrays import Floats, Records
 
 FORMAT_VERSION = 2  # format 1 differs by fields that now have defaults
 

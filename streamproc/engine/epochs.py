@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 
 # As seconds, 1e11 is in the year 5138; as milliseconds, in 1973. So its size tells a number's unit.
 _UNIT_LIMITS = np.array([1e11, 1e14, 1e17])

@@ -14,7 +14,7 @@ from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.spelling import join_id, spell_number
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 
 Ids = Iterable[Hashable]  # text, numbers, UUIDs, or tuples of them
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Bools, Floats, Int32s, Ints
+from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints
 
 OUTLIER = -1
 NO_LABEL = -2  # never published, or published as a tombstone
@@ -122,15 +122,15 @@ class Intake(msgspec.Struct, frozen=True):
         return warnings
 
 
-class Witnesses(msgspec.Struct, frozen=True, eq=False):
-    """The ids that a shard was last given, one a seat, for `clock`. An empty seat has -inf."""
+class TimeSample(msgspec.Struct, frozen=True, eq=False):
+    """The ids that a shard was last given, for `clock`. An empty entry has -inf."""
 
     times: Floats
     received: Floats  # in seconds; inf if unknown
     certain: float = -np.inf  # what the shard has settled on so far
 
     @property
-    def seated(self) -> int:
+    def sampled(self) -> int:
         return int(np.count_nonzero(self.times > -np.inf))
 
 
@@ -139,7 +139,7 @@ class StreamTime(msgspec.Struct, frozen=True):
 
     certain: float = -np.inf  # never goes back
     likely: float = -np.inf  # may rest on few ids, and go back when more have come
-    seated: int = 0  # how many witnesses of the shard that is told had been heard
+    sampled: int = 0  # how many ids the told shard's sample had then
 
 
 class Summary(msgspec.Struct, frozen=True, eq=False):
@@ -158,7 +158,7 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     member_kept: Texts
     published: dict[int, int]  # label -> number of points whose last published label it is
     leaves: int  # how many of the items are leaves
-    witnesses: Witnesses | None = None  # only with a window
+    time_sample: TimeSample | None = None  # only with a window
     intake: Intake = Intake()
 
     @property

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from streamproc.methods.setting_checks import SettingChecks, is_positive
+from streamproc.kernels.setting_checks import SettingChecks, is_positive
 
 METRICS = ("euclidean", "cosine", "haversine")
 MERGES = ("cure", "dcnda", "fuzzy", "tree", "affinity")

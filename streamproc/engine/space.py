@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamproc.engine.settings import Settings
-from streamproc.methods.arrays import Floats
-from streamproc.methods.validation import MAX_MAGNITUDE
+from streamproc.kernels.arrays import Floats
+from streamproc.kernels.validation import MAX_MAGNITUDE
 
 EARTH_RADIUS_KM = 6371.0088
 

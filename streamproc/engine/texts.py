@@ -6,7 +6,8 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from streamproc.methods.arrays import Bools, Bytes, Ints, as_int, inlined, step
+from streamproc.kernels.arrays import Bools, Bytes, Ints
+from streamproc.kernels.jit import as_int, inlined, step
 
 
 class Texts(msgspec.Struct, frozen=True, eq=False):
@@ -101,6 +102,11 @@ def murmur2(data: Bytes, start: int, stop: int) -> int:
         state = (state ^ _little_endian(data, tail, stop)) * multiplier & low
     state = (state ^ state >> 13) * multiplier & low
     return state ^ state >> 15
+
+
+@inlined
+def hash_id(data: Bytes, start: int, stop: int) -> int:
+    return murmur2(data, start, stop) >> 1
 
 
 @inlined

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from streamproc.engine.intake import apply_revisions
-from streamproc.engine.merger import Merger
+from streamproc.engine.merge.merger import Merger
 from streamproc.engine.messages import deletes, upserts
 from streamproc.engine.settings import Settings
-from streamproc.engine.shard import Shard
+from streamproc.engine.shard.revisions import apply_revisions
+from streamproc.engine.shard.shard import Shard
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import is_cached
-from streamproc.methods.neighbours import PRODUCTS_FROM, WARDS_FROM, nearest_neighbours
+from streamproc.kernels.neighbours import PIVOTS_FROM, PRODUCTS_FROM, nearest_neighbours
+from streamproc.kernels.numba_internals import is_cached
 
 
 def is_warm() -> bool:
@@ -20,7 +20,7 @@ def is_warm() -> bool:
 def warm_up(merge: str = "cure") -> None:
     """Run small streams through every stage, which compiles the kernels or loads them from the cache."""
     vectors = (
-        np.random.default_rng(0).normal(size=(WARDS_FROM, PRODUCTS_FROM)) + 20 * (np.arange(WARDS_FROM) % 4)[:, None]
+        np.random.default_rng(0).normal(size=(PIVOTS_FROM, PRODUCTS_FROM)) + 20 * (np.arange(PIVOTS_FROM) % 4)[:, None]
     )
     ids, flat = Texts.from_strings(list(map(str, range(len(vectors))))), vectors[:, :2].copy()
     ids.partitions(8)

@@ -14,7 +14,7 @@ import numpy as np
 from streamproc.files.request import DecimalMark
 from streamproc.files.source import FileError
 from streamproc.files.table import CellValues, Chunk, Table
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 
 _BLANKS = frozenset(["", "-", "--", ".", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
 _TRUTHS = {"true": 1.0, "false": 0.0}

@@ -13,7 +13,7 @@ from matplotlib.patheffects import withStroke
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.methods.arrays import Bools, Floats, Ints
+from streamproc.kernels.arrays import Bools, Floats, Ints
 
 _NAMED_CLUSTERS = 100
 # Strong colours first, then their pale twins; grey is kept for outliers.

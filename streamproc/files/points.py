@@ -21,7 +21,7 @@ from streamproc.files.source import FileError, OnProgress
 from streamproc.files.spool import Spool, SpoolBatch
 from streamproc.files.table import CellValues, Chunk, Table, listed
 from streamproc.files.times import TimeReader
-from streamproc.methods.arrays import Bools, Floats
+from streamproc.kernels.arrays import Bools, Floats
 
 JoinId = Callable[[Sequence[str]], str]
 

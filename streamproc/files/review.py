@@ -9,8 +9,8 @@ from streamproc.engine.settings import Settings
 from streamproc.files.columns import Feature
 from streamproc.files.points import FilePoints
 from streamproc.files.table import listed, loose
-from streamproc.methods.arrays import Floats
-from streamproc.methods.estimator import MAX_MAGNITUDE
+from streamproc.kernels.arrays import Floats
+from streamproc.kernels.validation import MAX_MAGNITUDE
 
 MAX_VARIANCE_SHARE = 0.99
 MAX_SKIPPED_SHARE = 0.10

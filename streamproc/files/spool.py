@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamproc.engine.texts import Texts
 from streamproc.files.source import OnProgress
-from streamproc.methods.arrays import Bools, Floats, Ints
+from streamproc.kernels.arrays import Bools, Floats, Ints
 
 _BATCH_ROWS = 10_000
 _BATCH_NUMBERS = 500_000

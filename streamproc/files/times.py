@@ -15,7 +15,7 @@ from streamproc.files.numbers import NumberReader
 from streamproc.files.request import TimeFormat
 from streamproc.files.source import FileError
 from streamproc.files.table import CellValues, Table
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
 _DATE_SIGN = re.compile(r"\d[-/:T]|[A-Za-z]{3}|\.\s?\d+\.")

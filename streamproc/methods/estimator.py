@@ -9,10 +9,9 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamproc.methods.arrays import Floats, Function, Ints
-from streamproc.methods.setting_checks import SettingChecks
-from streamproc.methods.validation import MAX_MAGNITUDE as MAX_MAGNITUDE
-from streamproc.methods.validation import as_points, column_names, in_column_order
+from streamproc.kernels.arrays import Floats, Function, Ints
+from streamproc.kernels.setting_checks import SettingChecks
+from streamproc.kernels.validation import as_points, column_names, in_column_order
 
 
 def all_or_nothing(method: Function) -> Function:
@@ -102,12 +101,3 @@ class Estimator(SettingChecks, ABC):
             name = type(self).__name__
             raise ValueError(f"X has {points.shape[1]} features, but {name} is expecting {count} features as input")
         return points.reshape(len(points), count)
-
-
-def renumber(groups: Ints) -> Ints:
-    """The same groups numbered 0, 1, 2… in order of first appearance. Any negative number becomes -1."""
-    labels = np.full(len(groups), -1, np.int64)
-    grouped = groups >= 0
-    _, first, inverse = np.unique(groups[grouped], return_index=True, return_inverse=True)
-    labels[grouped] = np.argsort(np.argsort(first))[inverse]
-    return labels

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamproc.kernels.typical_sets import typical_sets
 from streamproc.methods.estimator import Estimator, all_or_nothing
 from streamproc.methods.sampling import bandwidth, centroids, spread
-from streamproc.methods.typical_sets import typical_sets
 
 BANDWIDTHS = 1.5  # in the default radius
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamproc.methods.arrays import Bools, Floats, Ints
+from streamproc.kernels.arrays import Bools, Floats, Ints
 
 FAR = 4  # times the distance that holds nine tenths of the weight
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from streamproc.engine.settings import Settings
+from streamproc.pipeline.kafka.topics import Topics
 from streamproc.pipeline.records.layout import Layout
-from streamproc.pipeline.topics import Topics
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,13 @@ from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.settings import MAX_DIMENSIONS
 from streamproc.engine.texts import Texts
 from streamproc.errors import UserError
-from streamproc.methods.arrays import Floats, Ints
-from streamproc.pipeline.connection import Connection
+from streamproc.kernels.arrays import Floats, Ints
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.topics import Topics, batch_bytes, create_points_topic, partition_counts
 from streamproc.pipeline.records.binary import encode_binary
 from streamproc.pipeline.records.keys import as_key
 from streamproc.pipeline.records.layout import KEY_FORMATS
 from streamproc.pipeline.records.rows import pick
-from streamproc.pipeline.topics import Topics, batch_bytes, create_points_topic, partition_counts
 
 Form = Literal["json", "packed", "binary"]
 Fields = Sequence[Mapping[str, Any]]

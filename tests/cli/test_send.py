@@ -7,10 +7,10 @@ from confluent_kafka import Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from streamproc.engine.settings import Settings
+from streamproc.pipeline.admin.setup import prepare_topics
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.identity import prepare_topics
+from streamproc.pipeline.kafka.topics import Topics, create_points_topic, partition_counts
 from streamproc.pipeline.records.layout import Layout
-from streamproc.pipeline.topics import Topics, create_points_topic, partition_counts
 
 READINGS = "id,time,x,y\n007,2020-01-03,1,2\n008,2020-01-01,3,5\n007,2020-01-02,4,1\n"
 NEW_YEAR = 1577836800

@@ -6,10 +6,10 @@ import pytest
 
 from streamproc import StreamClusterer
 from streamproc.engine import codec
-from streamproc.engine.merger import Merger
+from streamproc.engine.merge.merger import Merger
 from streamproc.engine.messages import NO_LABEL, Intake, deletes, upserts
 from streamproc.engine.settings import Settings
-from streamproc.engine.shard import Shard
+from streamproc.engine.shard.shard import Shard
 from streamproc.engine.texts import Texts
 from tests.engine.streams import names
 

@@ -8,21 +8,21 @@ from aiokafka.partitioner import murmur2
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 
-from streamproc.engine.cells import LEAF, cells_of
-from streamproc.engine.density.borders import GAP_SHARE, chart
-from streamproc.engine.density.joins import after_joins, join_order
-from streamproc.engine.density.sites import pool
-from streamproc.engine.density.terrain import climb, survey
-from streamproc.engine.density.valleys import Rules, valley_depth
-from streamproc.engine.directory import list_leaves, near_leaf
-from streamproc.engine.items import Items
-from streamproc.engine.leaf_classes import THRESHOLD
-from streamproc.engine.reshaping import likelihood_loss
+from streamproc.engine.merge.density.borders import GAP_SHARE, chart
+from streamproc.engine.merge.density.joins import after_joins, join_order
+from streamproc.engine.merge.density.sites import pool
+from streamproc.engine.merge.density.terrain import climb, survey
+from streamproc.engine.merge.density.valleys import Rules, valley_depth
+from streamproc.engine.merge.items import Items
+from streamproc.engine.shard.cells import LEAF, cells_of
+from streamproc.engine.shard.leaf_classes import THRESHOLD
+from streamproc.engine.shard.leaf_index import index_leaves, near_leaf
+from streamproc.engine.shard.reshaping import likelihood_loss
 from streamproc.engine.texts import Texts
-from streamproc.methods.estimator import renumber
-from streamproc.methods.moments import add_point, new_gaussians
-from streamproc.methods.neighbours import nearest_neighbours
-from streamproc.methods.tree import TWIGS, exact_nearest_leaf, new_tree, regrow
+from streamproc.kernels.arrays import renumber
+from streamproc.kernels.moments import add_point, new_gaussians
+from streamproc.kernels.neighbours import nearest_neighbours
+from streamproc.kernels.tree import LEAF_PARENTS, exact_nearest_leaf, new_tree, regrow
 from tests.engine.streams import blob, cluster, mixture
 
 
@@ -54,12 +54,12 @@ def test_both_leaf_searches_match_a_scan(rng, dimensions):
     tree = new_tree(700, dimensions, full=False)
     tree.nodes.weight[:700], tree.nodes.mean[:700] = 1, means
     regrow(tree, np.arange(700), np.inf)
-    distances, directory = cdist(queries, means), list_leaves(tree)
+    distances, leaf_index = cdist(queries, means), index_leaves(tree)
     assert [exact_nearest_leaf(tree, queries, row, -1)[0] for row in range(200)] == list(distances.argmin(axis=1))
-    twigs = tree.twigs[: tree.state[TWIGS]]
-    for row, order in enumerate(np.argsort(cdist(queries, tree.nodes.mean[twigs]))):
-        searched = np.isin(tree.parent[:700], twigs[order[:2]])
-        assert distances[row, near_leaf(directory, queries, row)] <= 1.001 * distances[row, searched].min()
+    leaf_parents = tree.leaf_parents[: tree.state[LEAF_PARENTS]]
+    for row, order in enumerate(np.argsort(cdist(queries, tree.nodes.mean[leaf_parents]))):
+        searched = np.isin(tree.parent[:700], leaf_parents[order[:2]])
+        assert distances[row, near_leaf(leaf_index, queries, row)] <= 1.001 * distances[row, searched].min()
 
 
 @pytest.fixture

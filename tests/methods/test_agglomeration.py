@@ -5,8 +5,8 @@ import pytest
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import cdist
 
-from streamproc.methods.agglomeration import agglomerate
-from streamproc.methods.estimator import renumber
+from streamproc.kernels.arrays import renumber
+from streamproc.methods.cure.agglomeration import agglomerate
 
 
 def plain_representatives(points, weights, most, shrink):

@@ -6,8 +6,8 @@ from sklearn.datasets import make_moons
 from sklearn.metrics import adjusted_rand_score
 
 from streamproc.methods import CURE, DCNDA
-from streamproc.methods.dbscan import dbscan
-from streamproc.methods.dcnda import peak_weight
+from streamproc.methods.dcnda.dbscan import dbscan
+from streamproc.methods.dcnda.estimator import peak_weight
 
 
 @pytest.mark.parametrize(("dimensions", "eps", "min_pts"), [(1, 0.02, 15), (2, 0.15, 14), (2, 0.6, 150), (5, 1.0, 12)])

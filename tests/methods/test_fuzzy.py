@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
+from streamproc.kernels.arrays import renumber
 from streamproc.methods import FuzzyClustering
-from streamproc.methods.estimator import renumber
-from streamproc.methods.similarities import SIMILARITIES, similarity_to
+from streamproc.methods.fuzzy.similarities import SIMILARITIES, similarity_to
 
 SCALE = 3.0
 

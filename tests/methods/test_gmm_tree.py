@@ -5,11 +5,11 @@ from scipy.spatial.distance import cdist
 from scipy.stats import norm
 from sklearn.metrics import adjusted_rand_score
 
+from streamproc.kernels.moments import Gaussians
 from streamproc.methods import GMMTree
-from streamproc.methods.cq_cut import _ward
-from streamproc.methods.mixture import Mixture, gqfd
-from streamproc.methods.moments import Gaussians
-from streamproc.methods.tree_growth import likeliest_leaf
+from streamproc.methods.gmm_tree.cq_cut import _ward
+from streamproc.methods.gmm_tree.growth import likeliest_leaf
+from streamproc.methods.gmm_tree.mixture import Mixture, gqfd
 
 
 def checked_rows(node, points, leaves):

@@ -11,11 +11,11 @@ from pathlib import Path
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 from confluent_kafka.admin import AdminClient
 
-from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.lag import Offsets
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import Offsets
+from streamproc.pipeline.kafka.topics import Topics, partition_counts
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import free_port
-from streamproc.pipeline.topics import Topics, partition_counts
 from tests.pipeline.audit import Published
 
 PATIENCE = 120  # seconds; the first worker may have to compile

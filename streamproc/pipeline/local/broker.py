@@ -10,7 +10,7 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from streamproc.errors import UserError
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.java import java_command
 from streamproc.pipeline.local.ports import LOOPBACK, free_port, is_free

@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from streamproc.methods.arrays import Bools, Floats
+from streamproc.kernels.arrays import Bools, Floats
 from streamproc.pipeline.records.documents import Documents, is_blank
 from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.records.rows import where

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Floats, Ints
+from streamproc.kernels.arrays import Floats, Ints
 from streamproc.pipeline.records.rows import Fault, Faults, Rows, pick, where
 from streamproc.pipeline.wording import counted
 

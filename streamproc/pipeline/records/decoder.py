@@ -10,7 +10,7 @@ from streamproc.engine.messages import Batch
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Bools, Bytes, Ints
+from streamproc.kernels.arrays import Bools, Bytes, Ints
 from streamproc.pipeline.records import survey
 from streamproc.pipeline.records.absent import AbsentFields
 from streamproc.pipeline.records.binary import read_binary

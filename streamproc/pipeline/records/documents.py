@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from streamproc.methods.arrays import Bools, Ints
+from streamproc.kernels.arrays import Bools, Ints
 from streamproc.pipeline.records.layout import MAX_PACKED_POINTS, Layout
 from streamproc.pipeline.records.rows import ITEM_MASK, Faults, where
 

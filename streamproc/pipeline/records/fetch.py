@@ -9,7 +9,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from streamproc.engine.messages import Batch
-from streamproc.methods.arrays import Ints
+from streamproc.kernels.arrays import Ints
 
 RejectCode = Literal[
     "too_large",

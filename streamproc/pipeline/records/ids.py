@@ -7,7 +7,7 @@ from typing import Any
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.spelling import join_id, spell_number
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Ints
+from streamproc.kernels.arrays import Ints
 from streamproc.pipeline.records.documents import Documents, Layers, look_up
 from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.records.layout import Layout

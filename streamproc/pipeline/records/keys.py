@@ -12,7 +12,7 @@ import numpy as np
 from streamproc.engine.spelling import join_id
 from streamproc.engine.texts import Texts
 from streamproc.errors import UserError
-from streamproc.methods.arrays import Bools
+from streamproc.kernels.arrays import Bools
 from streamproc.pipeline.records.documents import UNREADABLE
 from streamproc.pipeline.records.envelopes import column_name, is_wrapper
 from streamproc.pipeline.records.ids import spell_id

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from streamproc.errors import UserError
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.records.fetch import Fetch, RegistryUnavailable
 from streamproc.pipeline.records.layout import MAX_RECORD_BYTES
 from streamproc.pipeline.records.rows import ITEM_BITS, Fault, Faults

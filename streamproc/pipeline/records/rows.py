@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Bools, Floats, Ints
+from streamproc.kernels.arrays import Bools, Floats, Ints
 from streamproc.pipeline.records.fetch import RejectCode
 from streamproc.pipeline.records.layout import MAX_PACKED_POINTS
 

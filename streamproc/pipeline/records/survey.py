@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Bytes, Ints, kernel
+from streamproc.kernels.arrays import Bytes, Ints
+from streamproc.kernels.jit import kernel
 from streamproc.pipeline.records.binary import MAGIC
 from streamproc.pipeline.records.layout import MAX_NESTING, MAX_RECORD_BYTES
 

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.epochs import epoch_seconds
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 from streamproc.pipeline.records.documents import Documents, is_blank, or_else
 from streamproc.pipeline.records.rows import Fault, Faults
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 from streamproc.pipeline.records.documents import Documents, is_blank
 from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.records.rows import Fault, Faults

@@ -8,9 +8,9 @@ from typing import Generic, TypeVar
 import msgspec
 
 from streamproc.engine import codec
-from streamproc.engine.shard import Restorer
-from streamproc.pipeline.tasks import chunks
-from streamproc.pipeline.tasks.writes import Write
+from streamproc.engine.shard.shard import Restorer
+from streamproc.pipeline.kafka.transactions import Write
+from streamproc.pipeline.wire import chunks
 
 Progress = TypeVar("Progress")
 Entries = MutableMapping[bytes, bytes]

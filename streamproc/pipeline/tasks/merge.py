@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 
 from streamproc.engine import codec
-from streamproc.engine.merger import Merger
+from streamproc.engine.merge.merger import Merger
 from streamproc.engine.messages import Round, Summary
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.outputs import cluster_value, event_value, metrics_value
-from streamproc.pipeline.tasks import chunks
+from streamproc.pipeline.kafka.transactions import BY_KEY, Write
 from streamproc.pipeline.tasks.ledger import Entries, Ledger, Manifest
-from streamproc.pipeline.tasks.summaries import RESEND, SummaryReceiver
-from streamproc.pipeline.tasks.writes import BY_KEY, Write
+from streamproc.pipeline.wire import chunks
+from streamproc.pipeline.wire.outputs import cluster_value, event_value, metrics_value
+from streamproc.pipeline.wire.summaries import RESEND, SummaryReceiver
 
 _ASK_AGAIN_SECONDS = 30.0
 _REST = 30  # times as long as a round took, which keeps merging to a small share of a core

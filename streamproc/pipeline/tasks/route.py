@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.transactions import Producer, deliver
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Fetch, Reject
-from streamproc.pipeline.tasks.blocks import Block, to_shards
-from streamproc.pipeline.tasks.chunks import PAYLOAD_BYTES
 from streamproc.pipeline.tasks.positions import Trail
 from streamproc.pipeline.tasks.transit import Sent
-from streamproc.pipeline.tasks.writes import Producer, deliver
+from streamproc.pipeline.wire.blocks import Block, to_shards
+from streamproc.pipeline.wire.chunks import PAYLOAD_BYTES
 
 _MAX_REASON_BYTES = 1000
 

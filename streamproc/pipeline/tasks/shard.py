@@ -8,18 +8,18 @@ import numpy as np
 
 from streamproc.engine import codec
 from streamproc.engine.messages import Batch, Intake, LabelChanges, Model
-from streamproc.engine.shard import Restorer
+from streamproc.engine.shard.shard import Restorer
 from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.outputs import label_values
-from streamproc.pipeline.tasks.blocks import Mark, is_outdated, unseen_rows
-from streamproc.pipeline.tasks.chunks import Assembler
+from streamproc.pipeline.kafka.transactions import BY_KEY, Write
 from streamproc.pipeline.tasks.forgetting import Forgetting
 from streamproc.pipeline.tasks.ledger import Entries, Ledger, Manifest
 from streamproc.pipeline.tasks.positions import Position
 from streamproc.pipeline.tasks.route import Rejected, Routed
-from streamproc.pipeline.tasks.summaries import RESEND, SummarySender
-from streamproc.pipeline.tasks.writes import BY_KEY, Write
+from streamproc.pipeline.wire.blocks import Mark, is_outdated, unseen_rows
+from streamproc.pipeline.wire.chunks import Assembler
+from streamproc.pipeline.wire.outputs import label_values
+from streamproc.pipeline.wire.summaries import RESEND, SummarySender
 
 MAX_LABELS = 100_000  # in one checkpoint
 MAX_LABELS_WITH_FIELDS = 10_000
@@ -151,7 +151,7 @@ class ShardTask:
         """All that happened since the last cut, or None if nothing did. Commit it, or drop this task."""
         if (stamp := self.forgetting.due(self.progress.next_block)) is not None:
             self.shard.forget_deletes(stamp)
-        summary_due = self.shard.news != self._told and now >= self._summary_due
+        summary_due = self.shard.version != self._told and now >= self._summary_due
         self._note_if_labelled()
         if not (summary_due or self.shard.backlog or self.shard.dirty or self.progress != self.sealed):
             return None
@@ -162,13 +162,13 @@ class ShardTask:
         checkpoint = Checkpoint(_copy(self.progress), self._oldest_stamp, self._rejects, labels, intake)
         self.sealed, self._oldest_stamp, self._rejects, self._uncommitted_bytes = checkpoint.progress, None, [], 0
         self._add_output(checkpoint)
-        if self.shard.news != self._told and now >= self._summary_due:
+        if self.shard.version != self._told and now >= self._summary_due:
             self._add_summary(checkpoint, now)
         self._add_state(checkpoint)
         return checkpoint
 
     def _note_if_labelled(self) -> None:
-        has_model = self.shard.news[1] > 0
+        has_model = self.shard.version[1] > 0
         if not (self.shard.backlog if has_model else self.shard.points):
             self.progress.labelled = self.progress.next_block
 
@@ -188,7 +188,7 @@ class ShardTask:
     def _add_summary(self, checkpoint: Checkpoint, now: float) -> None:
         pieces = self._summaries.encode(self.shard.summary())
         checkpoint.writes.append(Write(self._config.topics.summaries, 0, [b"%d" % self.index] * len(pieces), pieces))
-        self._told = self.shard.news
+        self._told = self.shard.version
         if self.shard.points:
             # Large summaries come less often. An empty one holds nothing up, as labels wait for the first model.
             self._summary_due = now + self._config.merge_interval * max(1, len(pieces) / 8)

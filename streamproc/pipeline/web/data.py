@@ -8,8 +8,8 @@ from aiohttp import web
 
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
+from streamproc.pipeline.kafka.topics import Topics
 from streamproc.pipeline.metrics import Metrics
-from streamproc.pipeline.topics import Topics
 from streamproc.pipeline.web.errors import Refusal, json_response
 from streamproc.pipeline.web.exchange import Exchange
 from streamproc.pipeline.web.label_index import LabelIndex

@@ -13,9 +13,9 @@ from confluent_kafka import Message
 from numpy.typing import NDArray
 
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Ints
+from streamproc.kernels.arrays import Ints
+from streamproc.pipeline.kafka.reader import Reader
 from streamproc.pipeline.web.errors import Refusal
-from streamproc.pipeline.web.reader import Reader
 
 MAX_REMEMBERED = 4_000_000  # records, at 12 bytes each
 MAX_SECONDS = 30

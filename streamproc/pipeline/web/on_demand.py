@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from confluent_kafka import KafkaException
 
-from streamproc.pipeline.web.reader import Reader
+from streamproc.pipeline.kafka.reader import Reader
 
 # Far below any tombstone's retention, so a cache that is kept cannot have missed a delete.
 IDLE_SECONDS = 120.0

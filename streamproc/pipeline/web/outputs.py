@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 from confluent_kafka import Message
 
-from streamproc.pipeline.topics import Topics
-from streamproc.pipeline.web.reader import Reader
+from streamproc.pipeline.kafka.reader import Reader
+from streamproc.pipeline.kafka.topics import Topics
 
 Record = dict[str, Any]
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.settings import Settings
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.records.layout import BY_OFFSET, Layout

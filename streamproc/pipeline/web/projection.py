@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 
 
 def principal_plane(points: Floats, previous: Floats | None) -> Floats:

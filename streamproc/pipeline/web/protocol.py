@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from streamproc.engine.texts import Texts
-from streamproc.methods.arrays import Floats, Int32s
+from streamproc.kernels.arrays import Floats, Int32s
 
 if TYPE_CHECKING:
-    from streamproc.engine.predictor import Predictor
+    from streamproc.engine.merge.predictor import Predictor
 
 
 @dataclass(frozen=True)

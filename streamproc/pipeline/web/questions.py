@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.space import Space
-from streamproc.methods.arrays import Floats, Int32s
+from streamproc.kernels.arrays import Floats, Int32s
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.protocol import Worker
 

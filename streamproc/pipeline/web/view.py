@@ -9,7 +9,7 @@ import numpy as np
 
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.methods.arrays import Floats
+from streamproc.kernels.arrays import Floats
 from streamproc.pipeline.web.exchange import Exchange
 from streamproc.pipeline.web.on_demand import OnDemand
 from streamproc.pipeline.web.outputs import Outputs, Record

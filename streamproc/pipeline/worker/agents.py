@@ -7,9 +7,9 @@ from typing import Any
 from faust.types import TP, ChannelT, Message, StreamT
 
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.worker.clients import Clients
-from streamproc.pipeline.worker.driver import App, Chaining, is_next
+from streamproc.pipeline.worker.faust_internals.driver import App, Chaining, is_next
 from streamproc.pipeline.worker.memory import MemoryBudget
 from streamproc.pipeline.worker.ownership import Ownership
 from streamproc.pipeline.worker.pause_log import PauseLog

@@ -8,11 +8,11 @@ import time
 from confluent_kafka import KafkaException
 
 from streamproc.errors import UserError
-from streamproc.pipeline.identity import report_options
+from streamproc.pipeline.admin.setup import report_options
+from streamproc.pipeline.admin.stored_settings import IN_USE, SettingsLog, Start, StoredSettings, differences
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Decoded, Fetch
 from streamproc.pipeline.records.registry import Registry
-from streamproc.pipeline.stored_settings import IN_USE, SettingsLog, Start, StoredSettings, differences
 from streamproc.pipeline.worker.clients import Clients
 
 _TURN_SECONDS = 0.5

@@ -4,8 +4,8 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.lag import Offsets
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import Offsets
 from streamproc.pipeline.metrics import Metrics
 
 _WRITING = {

@@ -11,8 +11,8 @@ from collections.abc import Mapping
 
 from confluent_kafka import KafkaError, KafkaException
 
+from streamproc.pipeline.kafka.topics import read_settings
 from streamproc.pipeline.tasks.positions import Position
-from streamproc.pipeline.topics import read_settings
 from streamproc.pipeline.worker.clients import Clients
 
 _LOOKS_IN_RETENTION = 20

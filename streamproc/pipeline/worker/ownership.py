@@ -11,14 +11,14 @@ from confluent_kafka import KafkaException, Producer
 from faust.types import TP
 
 from streamproc.engine.codec import FormatError
-from streamproc.engine.shard import Restorer
+from streamproc.engine.shard.shard import Restorer
 from streamproc.errors import UserError
+from streamproc.pipeline.kafka.transactions import take_over
 from streamproc.pipeline.tasks.ledger import Ledger, Replay
-from streamproc.pipeline.tasks.writes import take_over
 from streamproc.pipeline.worker.clients import Clients
-from streamproc.pipeline.worker.driver import App
+from streamproc.pipeline.worker.faust_internals.driver import App
+from streamproc.pipeline.worker.faust_internals.table import Recovered, StateTable
 from streamproc.pipeline.worker.runners import MergeRunner, Runner, ShardRunner
-from streamproc.pipeline.worker.table import Recovered, StateTable
 
 Spawn = Callable[[Coroutine[None, None, None]], "asyncio.Task[None]"]
 

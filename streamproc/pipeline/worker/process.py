@@ -7,10 +7,10 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from streamproc.engine.predictor import Predictor
+from streamproc.engine.merge.predictor import Predictor
+from streamproc.pipeline.admin.setup import prepare_topics
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.identity import prepare_topics
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.records.fetch import REJECT_CODES
 from streamproc.pipeline.records.registry import Registry, open_registry

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaException
 
 from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.lag import partitions_of
+from streamproc.pipeline.kafka.offsets import partitions_of
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import RegistryUnavailable
 from streamproc.pipeline.tasks.lookahead import LookAhead

@@ -14,16 +14,16 @@ from confluent_kafka import Producer
 from faust.types import TP
 
 from streamproc.engine.messages import Round
-from streamproc.engine.shard import Restorer
+from streamproc.engine.shard.shard import Restorer
+from streamproc.pipeline.kafka.transactions import OwnershipLost, Write, commit
 from streamproc.pipeline.metrics import ShardGauges
 from streamproc.pipeline.tasks.ledger import Entries
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.shard import Checkpoint, ShardTask
-from streamproc.pipeline.tasks.writes import OwnershipLost, Write, commit
 from streamproc.pipeline.worker.clients import Clients
 
 if TYPE_CHECKING:
-    from streamproc.engine.predictor import Predictor
+    from streamproc.engine.merge.predictor import Predictor
 
 _ADVICE_SECONDS = 60.0
 
@@ -107,7 +107,7 @@ class ShardRunner(Runner):
 
     def _report_size(self) -> None:
         shard = self.task.shard
-        gauges = ShardGauges(shard.points, shard.leaves, shard.nbytes, shard.backlog, model=shard.news[1])
+        gauges = ShardGauges(shard.points, shard.leaves, shard.nbytes, shard.backlog, model=shard.version[1])
         self._clients.metrics.set_shard(self.task.index, gauges)
 
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
-from streamproc.pipeline.lag import Commit, Partition, ShardNote, partitions_of
+from streamproc.pipeline.kafka.offsets import Commit, Partition, ShardNote, partitions_of
 from streamproc.pipeline.tasks.forgetting import GRACE_SECONDS
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.loss_log import DropLog

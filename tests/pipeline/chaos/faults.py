@@ -8,8 +8,8 @@ from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, C
 
 from streamproc.engine.settings import Settings
 from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.topics import create_points_topic
 from streamproc.pipeline.records.layout import Layout
-from streamproc.pipeline.topics import create_points_topic
 from tests.pipeline import audit
 from tests.pipeline.chaos.stage import PARTITIONS, SHARDS, Feeder, Stage, TimedOutput, read_partition
 from tests.pipeline.workers import Workers

@@ -4,8 +4,9 @@ from itertools import islice
 
 import numpy as np
 
+from streamproc.pipeline.kafka import transactions as writes
 from streamproc.pipeline.records.fetch import Fetch
-from streamproc.pipeline.tasks import route, writes
+from streamproc.pipeline.tasks import route
 from streamproc.pipeline.tasks.ledger import Ledger
 from streamproc.pipeline.tasks.lookahead import LookAhead
 from streamproc.pipeline.tasks.merge import MergeTask

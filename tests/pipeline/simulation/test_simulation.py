@@ -1,8 +1,10 @@
 import pytest
 
-from streamproc.pipeline.tasks import blocks, chunks, route, shard, writes
+from streamproc.pipeline.kafka import transactions as writes
+from streamproc.pipeline.tasks import route, shard
 from streamproc.pipeline.tasks.forgetting import Forgetting
 from streamproc.pipeline.tasks.lookahead import LookAhead
+from streamproc.pipeline.wire import blocks, chunks
 from tests.pipeline.simulation.world import World
 
 SEEDS = 200

@@ -8,9 +8,9 @@ import numpy as np
 from streamproc.engine.settings import Settings
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.transactions import OwnershipLost
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.layout import Layout
-from streamproc.pipeline.tasks.writes import OwnershipLost
 from tests.pipeline import audit
 from tests.pipeline.simulation.dated import DatedTraffic
 from tests.pipeline.simulation.kafka import Crash, Kafka

@@ -9,7 +9,7 @@ import msgspec
 
 from streamproc.engine import codec
 from streamproc.engine.messages import deletes
-from streamproc.pipeline.identity import Identity
+from streamproc.pipeline.admin.setup import Identity
 from streamproc.pipeline.tasks.positions import Position
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 

@@ -5,9 +5,9 @@ from streamproc.engine.settings import Settings
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.records.layout import Layout
-from streamproc.pipeline.tasks.blocks import Block, to_shards
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.shard import ShardTask
+from streamproc.pipeline.wire.blocks import Block, to_shards
 
 
 def config_with(dimensions=2, **settings):

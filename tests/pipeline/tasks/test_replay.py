@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from streamproc.engine.codec import FormatError
-from streamproc.engine.shard import Restorer
-from streamproc.pipeline.tasks import chunks
+from streamproc.engine.shard.shard import Restorer
 from streamproc.pipeline.tasks.ledger import Replay
 from streamproc.pipeline.tasks.shard import ShardTask
+from streamproc.pipeline.wire import chunks
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 CONFIG = config_with(shards=1)

@@ -1,7 +1,7 @@
 import msgspec
 
 from streamproc.engine import codec
-from streamproc.pipeline.identity import Identity
+from streamproc.pipeline.admin.setup import Identity
 from tests.pipeline.tasks.stored_sample import CONFIG, Sample, path_of
 from tests.pipeline.tasks.support import Wired, blobs
 

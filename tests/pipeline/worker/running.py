@@ -7,7 +7,7 @@ import numpy as np
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
-from streamproc.pipeline.topics import Topics, create_points_topic
+from streamproc.pipeline.kafka.topics import Topics, create_points_topic
 from tests.pipeline.workers import Output, Workers
 
 

@@ -8,10 +8,10 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamproc.errors import UserError
-from streamproc.pipeline.connection import Connection
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.topics import Layout, Topics, create_missing, read_settings, verify
+from streamproc.pipeline.kafka.transactions import OwnershipLost, Write, commit
 from streamproc.pipeline.producer import PointProducer
-from streamproc.pipeline.tasks.writes import OwnershipLost, Write, commit
-from streamproc.pipeline.topics import Layout, Topics, create_missing, read_settings, verify
 from tests.pipeline.audit import table_of
 from tests.pipeline.chaos.stage import read_partition
 from tests.pipeline.worker.running import Running, blob

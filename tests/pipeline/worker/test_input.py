@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from streamproc.pipeline.topics import Layout, create_missing, partition_counts
+from streamproc.pipeline.kafka.topics import Layout, create_missing, partition_counts
 from tests.pipeline.audit import origin_of
 from tests.pipeline.worker.running import blob
 from tests.pipeline.workers import wait_for

@@ -11,13 +11,13 @@ from confluent_kafka.admin import NewPartitions
 
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
+from streamproc.pipeline.admin.setup import prepare_topics, stored_identity
+from streamproc.pipeline.admin.stored_settings import IN_USE, SettingsLog
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.identity import prepare_topics, stored_identity
-from streamproc.pipeline.lag import partitions_of
+from streamproc.pipeline.kafka.offsets import partitions_of
+from streamproc.pipeline.kafka.topics import Layout as TopicLayout
+from streamproc.pipeline.kafka.topics import create_missing, partition_counts
 from streamproc.pipeline.records.layout import Layout
-from streamproc.pipeline.stored_settings import IN_USE, SettingsLog
-from streamproc.pipeline.topics import Layout as TopicLayout
-from streamproc.pipeline.topics import create_missing, partition_counts
 from tests.pipeline.worker.running import Running, blob
 from tests.pipeline.workers import wait_for
 

@@ -9,11 +9,11 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc.engine.settings import Settings
 from streamproc.pipeline.config import WorkerConfig
-from streamproc.pipeline.connection import Connection
-from streamproc.pipeline.lag import Offsets
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import Offsets
+from streamproc.pipeline.kafka.topics import Layout, create_missing
 from streamproc.pipeline.records.layout import Layout as RecordLayout
 from streamproc.pipeline.tasks.positions import InputLog, Position, reconcile
-from streamproc.pipeline.topics import Layout, create_missing
 from streamproc.pipeline.worker.input import InputChanged, InputReader
 from tests.pipeline.chaos.stage import read_partition
 from tests.pipeline.worker.running import blob

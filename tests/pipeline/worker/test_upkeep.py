@@ -5,7 +5,7 @@ from confluent_kafka import Consumer
 
 from streamproc.engine.messages import Intake
 from streamproc.engine.settings import Settings
-from streamproc.pipeline.lag import partitions_of
+from streamproc.pipeline.kafka.offsets import partitions_of
 from streamproc.pipeline.worker.loss_log import DropLog
 from streamproc.pipeline.worker.memory import MemoryBudget
 from streamproc.pipeline.worker.pause_log import PauseLog, why_paused

@@ -1,0 +1,232 @@
+"""A shard's stored state: numbered parts, each holding the slots and cells that changed since the one before.
+
+Once old parts hold much that is out of date, each new part also carries a run of unchanged slots. When that sweep has
+passed every slot, the parts before it are not needed. So no checkpoint is much larger than its changes.
+Moments, the tree and the id index are not stored: they follow from the points.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from streamproc.engine.codec import narrowed
+from streamproc.engine.messages import NO_LABEL, UNSTAMPED
+from streamproc.engine.shard.cells import CELL, LEAF, UNUSED, WAITING, Cells, add_member, cells_of
+from streamproc.engine.shard.id_index import index_all, texts_of, with_text_room, write_text
+from streamproc.engine.shard.landmarks import mark_cells
+from streamproc.engine.shard.leaf_classes import classify_afresh
+from streamproc.engine.shard.pages import reserve
+from streamproc.engine.shard.points import (
+    ARRIVALS,
+    DEAD,
+    FREE,
+    LIVE,
+    LIVE_COUNT,
+    NAMED,
+    NONE,
+    REWRITTEN,
+    TEXT_LIVE,
+    TOMBSTONES,
+    UNPUBLISHED,
+    UNSAVED,
+    USED,
+    Points,
+    enqueue,
+    queued,
+    with_slots,
+)
+from streamproc.engine.texts import Texts
+from streamproc.kernels.arrays import Bools, Bytes, Int32s, Ints, Records
+from streamproc.kernels.jit import as_int, inlined, step
+from streamproc.kernels.tree import regrow
+
+POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
+CELL_COLUMNS = ("uid", "origin", "membership", "halo", "label", "nearest", "kind")
+ROW_BYTES = 51  # stored for a slot, apart from its vector and text
+PART_OVERHEAD = 16384  # bytes that a part counts for at least, so that many tiny parts are swept too
+MOST_SWEPT_FOR_SMALL_ROWS = 4 << 20  # bytes
+EXPIRED = -2  # as a touched slot's cell. All points can expire at once, and their whole rows would not fit in memory
+
+
+class Part(NamedTuple):
+    number: int
+    data: bytes
+    first_needed: int
+
+
+class PartSeries(msgspec.Struct):
+    """Where the series of parts stands."""
+
+    number: int = 0  # of the next part
+    first_needed: int = 0
+    needed_bytes: int = 0
+    sweep_start: int = NONE  # the part that began the running sweep
+    sweep_slot: int = 0
+    sweep_bytes: int = 0
+
+
+class PartRows(msgspec.Struct, eq=False):
+    slots: Int32s  # stored whole
+    columns: dict[str, Records]
+    ids: Texts
+    kept: Texts
+    vectors: Records  # of the live slots; float32 where that loses nothing
+    touched: Int32s  # (3, n): slot, cell and label, where nothing else changed
+    cells: Ints
+    cell_columns: dict[str, Records]
+
+
+class Journal:
+    """Chooses what goes into each part."""
+
+    def __init__(self, cells: Cells, progress: PartSeries, arrivals: int = 0) -> None:
+        self.progress, self._saved_arrivals = progress, arrivals
+        self._saved_cells = cells.records.copy()
+
+    def next_rows(self, points: Points, cells: Cells, state_bytes: int) -> PartRows:
+        """The changes, which now count as saved. `record` must follow."""
+        progress, changed = self.progress, queued(points, UNSAVED)
+        rewritten = np.empty(len(changed), np.bool_)
+        _mark_saved(points, changed, self._saved_arrivals, rewritten)
+        self._saved_arrivals = int(points.counters[ARRIVALS])
+        whole, touched = changed[rewritten], changed[~rewritten]
+        differs = np.any([cells.records[name] != self._saved_cells[name] for name in CELL_COLUMNS], axis=0)
+        self._saved_cells = cells.records.copy()
+        if progress.sweep_start == NONE and progress.needed_bytes > 2 * state_bytes + 32 * PART_OVERHEAD:
+            progress.sweep_start, progress.sweep_slot, progress.sweep_bytes = progress.number, 0, 0
+            differs[:] = True
+        if progress.sweep_start != NONE:
+            # By bytes, as a deleted point's row is far smaller than those that the sweep passes.
+            row_bytes = state_bytes // max(1, int(points.counters[NAMED])) + 1
+            live = int(np.count_nonzero(points.records["state"][whole] == LIVE))
+            others = (
+                ROW_BYTES * (len(whole) - live) + min(16 * len(touched), MOST_SWEPT_FOR_SMALL_ROWS) + 4 * PART_OVERHEAD
+            )
+            length = 2 * (live + others // max(ROW_BYTES, row_bytes)) + 1
+            start, progress.sweep_slot = (
+                progress.sweep_slot,
+                min(progress.sweep_slot + length, int(points.counters[USED])),
+            )
+            whole = np.union1d(whole, np.arange(start, progress.sweep_slot))
+        return gather_rows(points, cells, whole, touched, np.flatnonzero(differs))
+
+    def record(self, points: Points, rows: PartRows) -> int:
+        """Count a part in. Returns its number."""
+        progress = self.progress
+        size = PART_OVERHEAD + rows.vectors.nbytes + rows.touched.nbytes + len(rows.ids.data) + len(rows.kept.data)
+        size += ROW_BYTES * len(rows.slots) + CELL.itemsize * len(rows.cells)
+        progress.needed_bytes += size
+        progress.sweep_bytes += size
+        if progress.sweep_start != NONE and progress.sweep_slot == points.counters[USED]:
+            progress.first_needed, progress.needed_bytes = progress.sweep_start, progress.sweep_bytes
+            progress.sweep_start = NONE
+        progress.number += 1
+        return progress.number - 1
+
+
+def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, changed_cells: Ints) -> PartRows:
+    records = points.records
+    columns = {name: records[name][whole] for name in POINT_COLUMNS}
+    live = columns["state"] == LIVE
+    vectors = points.vectors.take(whole[live], axis=0)
+    touches = np.empty((3, len(touched)), np.int32)
+    _read_touches(points, touched, touches)
+    return PartRows(
+        whole.astype(np.int32),
+        columns,
+        *texts_of(points, whole, with_kept=live),
+        narrowed(vectors),
+        touches,
+        changed_cells,
+        {name: cells.records[name][changed_cells] for name in CELL_COLUMNS},
+    )
+
+
+def scatter_rows(points: Points, cells: Cells, rows: PartRows) -> Points:
+    """Write stored rows back. After the last of them, `rebuild` makes the shard usable."""
+    slots, touched = rows.slots.astype(np.int64), rows.touched[0]
+    used = int(max(points.counters[USED], slots.max(initial=NONE) + 1, touched.max(initial=NONE) + 1))
+    points = with_text_room(with_slots(points, used), len(rows.ids.data) + len(rows.kept.data))
+    points.counters[USED] = used
+    _write_touches(points, rows.touched)
+    for name in POINT_COLUMNS:
+        points.records[name][slots] = rows.columns[name]
+    if len(rows.vectors):  # an app that never stored a point may have had other dimensions
+        points.vectors[slots[rows.columns["state"] == LIVE]] = rows.vectors
+    _write_texts(points, slots, rows.ids.data, rows.ids.bounds, rows.kept.data, rows.kept.bounds)
+    for name in CELL_COLUMNS:
+        cells.records[name][rows.cells] = rows.cell_columns[name]
+    return points
+
+
+def rebuild(points: Points, cells: Cells) -> Points:
+    named = int(np.count_nonzero(points.records["state"][: points.counters[USED]] != FREE))
+    size = max(16, 1 << int(named / 0.7).bit_length())
+    points = points._replace(table=reserve((size,), np.int64, 8 * size))
+    index_all(points)
+    cells.records["head"] = NONE
+    _gather_members(points, cells)
+    cells.records["changes"] = 0
+    for kind in (UNUSED, WAITING, LEAF):
+        cells.counters[kind] = len(cells_of(cells, kind))
+    cells.unused[: cells.counters[UNUSED]] = cells_of(cells, UNUSED)[::-1]
+    regrow(cells.tree, cells_of(cells, LEAF), np.inf)
+    classify_afresh(cells)
+    mark_cells(cells)
+    return points
+
+
+@inlined
+def _has_expired(points: Points, slot: int) -> bool:
+    return bool(points.records[slot]["state"] == DEAD and points.records[slot]["stamp"] == UNSTAMPED)
+
+
+@step
+def _read_touches(points: Points, slots: Ints, touches: Int32s) -> None:
+    for row in range(len(slots)):
+        point = points.records[slots[row]]
+        touches[0, row], touches[2, row] = slots[row], point["label"]
+        touches[1, row] = EXPIRED if _has_expired(points, slots[row]) else point["cell"]
+
+
+@step
+def _write_touches(points: Points, touches: Int32s) -> None:
+    for row in range(touches.shape[1]):
+        point = points.records[touches[0, row]]
+        point["cell"], point["label"] = touches[1, row], touches[2, row]
+        if point["cell"] == EXPIRED:
+            points.counters[TEXT_LIVE] -= point["kept_length"]
+            point["cell"], point["state"], point["stamp"], point["kept_length"] = NONE, DEAD, UNSTAMPED, 0
+
+
+@step
+def _mark_saved(points: Points, slots: Ints, saved_arrivals: int, rewritten: Bools) -> None:
+    for row in range(len(slots)):
+        point = points.records[slots[row]]
+        # A label shows that the slot holds an upsert, and the arrival that an earlier part has it.
+        stored = point["label"] != NO_LABEL and (saved_arrivals - point["arrival"]) & 0x80000000 == 0
+        rewritten[row] = point["flags"] & REWRITTEN != 0 and not (stored and _has_expired(points, slots[row]))
+        point["flags"] &= ~(REWRITTEN | 1 << UNSAVED)
+    points.counters[UNSAVED] = 0
+
+
+@step
+def _write_texts(points: Points, slots: Ints, ids: Bytes, id_bounds: Ints, kept: Bytes, kept_bounds: Ints) -> None:
+    for row in range(len(slots)):
+        write_text(points, slots[row], ids, id_bounds, kept, kept_bounds, row)
+
+
+@step
+def _gather_members(points: Points, cells: Cells) -> None:
+    for slot in range(points.counters[USED]):
+        point = points.records[slot]
+        if point["state"] == LIVE:
+            add_member(points, cells, slot, as_int(point["cell"]))
+            point["flags"] &= ~(1 << UNSAVED)
+            points.counters[UNSAVED] = 0
+            points.counters[LIVE_COUNT] += 1
+        elif point["state"] == DEAD:
+            enqueue(points, TOMBSTONES, slot)
+            if point["label"] != NO_LABEL:
+                enqueue(points, UNPUBLISHED, slot)

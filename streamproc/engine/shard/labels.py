@@ -1,0 +1,131 @@
+"""Applying a model to the cells, and turning the points that it touched into label changes."""
+
+import msgspec
+import numpy as np
+
+from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
+from streamproc.engine.shard.cells import UNUSED, Cells, republish
+from streamproc.engine.shard.id_index import find_slots, texts_of
+from streamproc.engine.shard.landmarks import label_by_landmarks, mark_cells, mark_model
+from streamproc.engine.shard.leaf_classes import classify_afresh
+from streamproc.engine.shard.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue, queued
+from streamproc.engine.shard.revisions import RESTATED
+from streamproc.engine.texts import Texts
+from streamproc.kernels.arrays import Floats, Int32s, Ints
+from streamproc.kernels.jit import as_int, step
+
+SCAN_ADVANTAGE = 16  # slots read in order in the time of one reached through a member list
+
+
+def apply_model(points: Points, cells: Cells, model: Model) -> None:
+    """Costs in proportion to the cells, and to the points whose label changes."""
+    records = cells.records
+    used = np.flatnonzero(records["kind"] != UNUSED)
+    before = records["label"][used]
+    rows = model.rows_of(records["uid"][used])
+    rows = np.where(rows == NONE, model.rows_of(records["origin"][used]), rows)
+    seen, unseen, rows = used[rows != NONE], used[rows == NONE], rows[rows != NONE]
+    records["label"][seen], records["nearest"][seen] = model.clusters[rows], model.nearest[rows]
+    records["membership"][seen], records["halo"][seen] = model.membership[rows], model.halos[rows]
+    for field in ("label", "nearest"):
+        records[field][unseen] = [model.successors.get(old, OUTLIER) for old in records[field][unseen].tolist()]
+    records["halo"][unseen] = 0
+    if len(model.means):
+        mark_model(cells, model)
+    else:
+        mark_cells(cells)
+    label_by_landmarks(cells, unseen)
+    classify_afresh(cells)
+    changed = used[records["label"][used] != before]
+    if cells.tree.nodes.weight[changed].sum() * SCAN_ADVANTAGE > points.counters[USED]:
+        _republish_by_scan(points, cells)
+    else:
+        _republish_all(points, cells, changed)
+
+
+def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelChanges:
+    """Up to `limit` changes, now marked as published.
+
+    Half are the oldest, so that none starves, and half the newest, so that a relabelling does not hold up new points.
+    """
+    room = min(limit, int(points.counters[UNPUBLISHED]))
+    slots, previous = np.empty(room, np.int64), np.empty(room, np.int32)
+    count = _publish(points, cells, slots, previous)
+    slots, previous = slots[:count], previous[:count]
+    cluster, nearest = np.empty((2, len(slots)), np.int32)
+    membership = np.empty(len(slots))
+    _read_labels(points, cells, slots, True, cluster, nearest, membership)
+    ids, kept = texts_of(points, slots)
+    return LabelChanges(ids, cluster, previous, nearest, membership, kept, model)
+
+
+def restated_slots(points: Points) -> Ints:
+    """The points whose label waits to be published again, with other kept bytes."""
+    slots = queued(points, UNPUBLISHED)
+    restated: Ints = slots[points.records["flags"][slots] & RESTATED != 0]
+    return restated
+
+
+def look_up(points: Points, cells: Cells, ids: Texts, published: bool, model: int) -> LabelChanges:
+    found, slots = LabelChanges.unknown(ids, model), find_slots(points, ids)
+    _read_labels(points, cells, slots, published, found.cluster, found.nearest, found.membership)
+    return msgspec.structs.replace(found, kept=texts_of(points, slots)[1]) if published else found
+
+
+@step
+def restate(points: Points, slots: Ints) -> None:
+    for slot in slots:
+        points.records[slot]["flags"] |= RESTATED
+        enqueue(points, UNPUBLISHED, slot)
+
+
+@step
+def _republish_all(points: Points, cells: Cells, changed: Ints) -> None:
+    for index in changed:
+        republish(points, cells, index)
+
+
+@step
+def _republish_by_scan(points: Points, cells: Cells) -> None:
+    for slot in range(points.counters[USED]):
+        point = points.records[slot]
+        if point["state"] == LIVE and point["label"] != cells.records[point["cell"]]["label"]:
+            enqueue(points, UNPUBLISHED, slot)
+
+
+@step
+def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int:
+    """Returns how many rows of the outputs it filled."""
+    queue, front, back, row = points.queues[UNPUBLISHED], 0, points.counters[UNPUBLISHED], 0
+    takes_all = back <= len(slots)
+    while row < len(slots) and front < back:
+        if takes_all or 2 * row < len(slots):
+            slot, front = as_int(queue[front]), front + 1
+        else:
+            slot, back = as_int(queue[back - 1]), back - 1
+        point = points.records[slot]
+        label = cells.records[point["cell"]]["label"] if point["state"] == LIVE else NO_LABEL
+        if label != point["label"] or (label != NO_LABEL and point["flags"] & RESTATED):
+            slots[row], previous[row], point["label"] = slot, point["label"], label
+            row += 1
+            enqueue(points, UNSAVED, slot)
+        point["flags"] &= ~(RESTATED | 1 << UNPUBLISHED)
+    for place in range(front, back):
+        queue[place - front] = queue[place]
+    points.counters[UNPUBLISHED] = back - front
+    return row
+
+
+@step
+def _read_labels(
+    points: Points, cells: Cells, slots: Ints, published: bool, cluster: Int32s, nearest: Int32s, membership: Floats
+) -> None:
+    for row in range(len(slots)):
+        cluster[row], nearest[row], membership[row] = NO_LABEL, OUTLIER, 0.0
+        if slots[row] != NONE:
+            point = points.records[slots[row]]
+            cluster[row] = point["label"] if published else NO_LABEL
+            if point["state"] == LIVE:
+                cell = cells.records[point["cell"]]
+                nearest[row], membership[row] = cell["nearest"], cell["membership"]
+                cluster[row] = point["label"] if published else cell["label"]

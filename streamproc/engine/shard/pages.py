@@ -1,0 +1,50 @@
+"""Large arrays in pages of their own, so that room not yet used takes no memory, and growing never holds two copies."""
+
+import contextlib
+import math
+import mmap
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from streamproc.kernels.arrays import Records
+
+_MAPPED_FROM = 1 << 16  # bytes, as are the next two
+_HUGE_PAGES_FROM = 8 << 20  # they are quicker, but the first touch of one takes 2 MB
+_MOVED_AT_ONCE = 4 << 20
+
+
+def reserve(shape: tuple[int, ...], dtype: DTypeLike, filled: int = 0) -> Records:
+    """Zeros, of which about `filled` bytes in a row are about to be written."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < _MAPPED_FROM:
+        return np.zeros(shape, dtype)
+    array: Records = np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+    small = 0 if filled >= _HUGE_PAGES_FROM else _HUGE_PAGES_FROM
+    _advise(array, "MADV_NOHUGEPAGE", 0, small)
+    _advise(array, "MADV_HUGEPAGE", small, size)
+    return array
+
+
+def moved(array: Records, length: int, used: int) -> Records:
+    """An array of `length` rows that begins with the first `used` of this one, whose contents are lost."""
+    filled = array[:used].nbytes
+    longer = reserve((length, *array.shape[1:]), array.dtype, filled)
+    source, target = (each[:used].reshape(-1).view(np.uint8) for each in (array, longer))
+    for start in range(0, filled, _MOVED_AT_ONCE):
+        target[start : start + _MOVED_AT_ONCE] = source[start : start + _MOVED_AT_ONCE]
+        release(array, start, start + _MOVED_AT_ONCE)
+    return longer
+
+
+def release(array: Records, start: int, stop: int) -> None:
+    """Give the system back these bytes of a reserved array. Their contents are lost."""
+    _advise(array, "MADV_DONTNEED", start, stop)
+
+
+def _advise(array: Records, advice: str, start: int, stop: int) -> None:
+    """Applies to the whole pages in the range. Not every system knows every advice, and no result depends on one."""
+    start, stop = start + -start % mmap.PAGESIZE, min(stop, array.nbytes) // mmap.PAGESIZE * mmap.PAGESIZE
+    if isinstance(array.base, mmap.mmap) and hasattr(mmap, advice) and start < stop:
+        with contextlib.suppress(OSError):
+            array.base.madvise(getattr(mmap, advice), start, stop - start)

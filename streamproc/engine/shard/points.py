@@ -1,0 +1,100 @@
+"""A shard's live points: one slot each in flat arrays, with queues of the slots that need attention."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.engine.shard.pages import moved, reserve
+from streamproc.kernels.arrays import Bytes, Floats, Int32s, Ints, Records
+from streamproc.kernels.jit import inlined
+
+NONE = -1
+CHEAP_ADDRESS_SPACE = 1 << 27  # bytes; smaller arrays grow in long strides, which saves copying
+
+POINT = np.dtype(
+    [
+        ("time", "f8"),
+        ("stamp", "i8"),
+        ("text", "i8"),  # where the id, then the kept bytes, start in `text`
+        ("arrival", "i4"),  # wraps around; breaks ties in time
+        ("cell", "i4"),
+        ("next", "i4"),  # in the cell's member list, or among the free slots
+        ("previous", "i4"),
+        ("label", "i4"),  # as last published
+        ("source", "i2"),
+        ("id_length", "u2"),
+        ("kept_length", "u2"),
+        ("state", "u1"),
+        ("flags", "u1"),
+    ]
+)
+FREE, LIVE, DEAD = range(3)  # a dead point awaits its tombstone, or guards against an overtaken insert
+
+# Queue q holds the slots that have flag 1 << q.
+UNPUBLISHED, UNSAVED, TOMBSTONES = range(3)
+REWRITTEN = 1 << 3  # more than the cell and the label is unsaved
+
+# Places in `tally`, after the three queue lengths.
+USED, LIVE_COUNT, FIRST_FREE, TEXT_USED, TEXT_LIVE, ARRIVALS, OVERWRITES, NAMED = range(3, 11)
+SINK = 11  # takes values that are loaded only to warm the cache
+
+
+class Points(NamedTuple):
+    records: Records
+    vectors: Floats  # in the inner space
+    queues: Int32s  # (3, slots)
+    text: Bytes
+    table: Ints  # of ids; see `id_index`
+    counters: Ints
+
+
+def new_points(dimensions: int) -> Points:
+    counters = np.zeros(SINK + 1, np.int64)
+    counters[FIRST_FREE] = NONE
+    empty = np.zeros(0, POINT), np.zeros((0, dimensions)), np.zeros((3, 0), np.int32), np.zeros(0, np.uint8)
+    return Points(*empty, np.zeros(16, np.int64), counters)
+
+
+def with_slots(points: Points, count: int) -> Points:
+    """The same points with room for `count` slots. The points given must not be used again."""
+    if count <= len(points.records):
+        return points
+    growth = 8 if points.vectors.nbytes + points.records.nbytes < CHEAP_ADDRESS_SPACE else 2
+    size, used = max(count, growth * len(points.records)), points.counters[USED]
+    records, vectors = moved(points.records, size, used), moved(points.vectors, size, used)
+    queues = reserve((3, size), np.int32)
+    for queue in (UNPUBLISHED, UNSAVED, TOMBSTONES):
+        queues[queue, : points.counters[queue]] = points.queues[queue, : points.counters[queue]]
+    return points._replace(records=records, vectors=vectors, queues=queues)
+
+
+def queued(points: Points, queue: int) -> Ints:
+    return points.queues[queue, : points.counters[queue]].astype(np.int64)
+
+
+def slots_in(points: Points, state: int) -> Ints:
+    return np.flatnonzero(points.records["state"][: points.counters[USED]] == state)
+
+
+def slot_bytes(points: Points) -> int:
+    return int(POINT.itemsize + 8 * points.vectors.shape[1] + 8 + 16)  # with two queues and the id table
+
+
+def bytes_in_use(points: Points) -> int:
+    """Freed slots are left out, since new points take them first."""
+    return int(points.counters[NAMED] * slot_bytes(points) + points.counters[TEXT_LIVE])
+
+
+@inlined
+def enqueue(points: Points, queue: int, slot: int) -> None:
+    point = points.records[slot]
+    if not point["flags"] & 1 << queue:
+        point["flags"] |= 1 << queue
+        points.queues[queue, points.counters[queue]] = slot
+        points.counters[queue] += 1
+
+
+@inlined
+def mark_rewritten(points: Points, slot: int) -> None:
+    points.records[slot]["flags"] |= REWRITTEN
+    enqueue(points, UNSAVED, slot)

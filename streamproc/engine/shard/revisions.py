@@ -1,0 +1,105 @@
+"""Applying revisions to the stored points. Finding each new vector its cell comes after, in `learning`."""
+
+from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.shard.cells import Cells, remove_member
+from streamproc.engine.shard.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
+from streamproc.engine.shard.points import (
+    ARRIVALS,
+    DEAD,
+    LIVE,
+    LIVE_COUNT,
+    NONE,
+    OVERWRITES,
+    TOMBSTONES,
+    UNPUBLISHED,
+    Points,
+    enqueue,
+    mark_rewritten,
+)
+from streamproc.kernels.arrays import Bools, Bytes, Floats, Int32s, Ints
+from streamproc.kernels.jit import as_int, inlined, step
+from streamproc.kernels.neighbours import squared_distance
+
+RESTATED = 1 << 4  # a point's flag: its kept bytes are not those of its published label
+
+
+@inlined
+def delete_point(points: Points, cells: Cells, slot: int) -> None:
+    point = points.records[slot]
+    if point["cell"] != NONE:
+        remove_member(points, cells, slot)
+    points.counters[LIVE_COUNT] -= point["state"] == LIVE
+    point["state"] = DEAD
+    mark_rewritten(points, slot)
+    enqueue(points, UNPUBLISHED, slot)
+    enqueue(points, TOMBSTONES, slot)
+
+
+@inlined
+def _is_overtaken(points: Points, slot: int, stamp: int, deleted: bool, source: int) -> bool:
+    """Log order wins within a source. Across them the later stamp wins, then a delete, then the higher source."""
+    point = points.records[slot]
+    if source == point["source"]:
+        return False
+    if stamp != point["stamp"]:
+        return bool(stamp < point["stamp"])
+    if deleted != (point["state"] == DEAD):
+        return not deleted
+    return bool(source < point["source"])
+
+
+@step
+def apply_revisions(
+    points: Points,
+    cells: Cells,
+    ids: Bytes,
+    id_bounds: Ints,
+    kept: Bytes,
+    kept_bounds: Ints,
+    vectors: Floats,
+    deleted: Bools,
+    times: Floats,
+    stamps: Ints,
+    sources: Int32s,
+    slots: Ints,
+) -> tuple[int, int, int]:
+    """Leaves in `slots` where each upsert went, and NONE for other rows.
+
+    Returns how many rows were overtaken, deleted an unknown id, and changed published kept bytes.
+    """
+    overtaken = unknown = restated = 0
+    for row in range(len(slots)):
+        if row % LOOKAHEAD == 0:
+            hash_ahead(points, ids, id_bounds[row:], slots[row : row + LOOKAHEAD])
+        hashed, slots[row] = slots[row], NONE
+        slot = find(points, hashed, ids, id_bounds[row], id_bounds[row + 1])
+        if slot == NONE:
+            slot = claim_slot(points, hashed)
+            unknown += int(deleted[row])
+        elif _is_overtaken(points, slot, stamps[row], deleted[row], sources[row]):
+            overtaken += 1
+            continue
+        point, length = points.records[slot], kept_bounds[row + 1] - kept_bounds[row]
+        kept_start = point["text"] + as_int(point["id_length"])
+        same_length = point["id_length"] > 0 and point["kept_length"] == length
+        if not (same_length and same_bytes(points.text, kept_start, kept, kept_bounds[row], length)):
+            write_text(points, slot, ids, id_bounds, kept, kept_bounds, row)
+            if point["label"] != NO_LABEL:
+                point["flags"] |= RESTATED
+                enqueue(points, UNPUBLISHED, slot)
+                restated += 1
+        point["stamp"], point["source"] = stamps[row], sources[row]
+        if deleted[row]:
+            delete_point(points, cells, slot)
+            continue
+        if point["cell"] != NONE and squared_distance(points.vectors, slot, vectors, row) > 0:
+            remove_member(points, cells, slot)
+        for axis in range(vectors.shape[1]):
+            points.vectors[slot, axis] = vectors[row, axis]
+        points.counters[LIVE_COUNT] += point["state"] != LIVE
+        points.counters[OVERWRITES] += point["state"] == LIVE
+        points.counters[ARRIVALS] += 1
+        point["state"], point["time"], point["arrival"] = LIVE, times[row], points.counters[ARRIVALS]
+        mark_rewritten(points, slot)
+        slots[row] = slot
+    return overtaken, unknown, restated

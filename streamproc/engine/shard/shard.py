@@ -1,0 +1,338 @@
+"""One shard: the live points whose ids hash to it, their leaves, and their published labels."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from streamproc.engine import codec
+from streamproc.engine.clock import Clock
+from streamproc.engine.epochs import epoch_seconds
+from streamproc.engine.messages import (
+    NO_LABEL,
+    UNSTAMPED,
+    Batch,
+    Intake,
+    LabelChanges,
+    Model,
+    StreamTime,
+    Summary,
+    TimeSample,
+)
+from streamproc.engine.settings import Settings
+from streamproc.engine.shard import checkpoint, labels
+from streamproc.engine.shard.cells import BUDGET, LEAF, NEXT_UID, UNUSED, leaf_budget, new_cells
+from streamproc.engine.shard.checkpoint import Journal, Part, PartRows, PartSeries
+from streamproc.engine.shard.id_index import find_slots, release_tombstones, texts_of, with_room
+from streamproc.engine.shard.learner import Learner
+from streamproc.engine.shard.points import (
+    ARRIVALS,
+    DEAD,
+    LIVE,
+    LIVE_COUNT,
+    NAMED,
+    NONE,
+    OVERWRITES,
+    TOMBSTONES,
+    UNPUBLISHED,
+    UNSAVED,
+    USED,
+    bytes_in_use,
+    new_points,
+    queued,
+)
+from streamproc.engine.shard.revisions import apply_revisions
+from streamproc.engine.shard.summary import summarise
+from streamproc.engine.shard.window import Window
+from streamproc.engine.space import Space
+from streamproc.engine.texts import Texts
+from streamproc.kernels.arrays import Floats, Int32s, Ints
+
+SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
+CELL_COPIES = 8  # vectors that a cell counts for: two moments, and its mean in landmarks, summaries and the merge
+FIXED_COPY_BYTES = 24 << 20  # so much of those copies, in all shards, is among a process's fixed needs
+
+
+class Counters(msgspec.Struct):
+    revision: int = 0
+    model: int = 0
+    published_changes: int = 0
+    intake: Intake = Intake()
+
+
+class Stored(msgspec.Struct, eq=False):
+    counters: Counters
+    progress: PartSeries
+    budget: int
+    next_uid: int
+    arrivals: int
+    price: float
+    rows: PartRows
+    window_clock: Clock | None = None  # format 1's `clock`, a bare number that a stray could drag, is passed over
+    restated: Ints | None = None  # None in format 1
+
+
+class Shard:
+    """Not thread-safe. Properties, `lookup` and `sample` change nothing."""
+
+    def __init__(self, settings: Settings, dimensions: int, index: int, budget: int | None = None) -> None:
+        self.index = index
+        self.space = Space(settings, dimensions)
+        inner = self.space.inner_dimensions
+        self._points = new_points(inner)
+        self._cells = new_cells(budget or leaf_budget(settings.shards, inner), inner)
+        self._learner = Learner(self._cells)
+        self._window = Window(index)
+        self._window.set_limits(settings, self._points)
+        self._journal = Journal(self._cells, PartSeries())
+        self._counters, self._saved_counters = Counters(), Counters()
+        self._published: Counter[int] = Counter()
+        self._tombstones_kept = 0
+        self._fixed_copy_bytes = FIXED_COPY_BYTES // settings.shards
+        self._may_be_restated = False  # saves each checkpoint a pass over the backlog
+
+    @property
+    def points(self) -> int:
+        return int(self._points.counters[LIVE_COUNT])
+
+    @property
+    def leaves(self) -> int:
+        return int(self._cells.counters[LEAF])
+
+    @property
+    def nbytes(self) -> int:
+        cells = len(self._cells.records) - int(self._cells.counters[UNUSED])
+        mean_bytes = 8 * cells * self.space.inner_dimensions
+        cell_bytes = max(2 * mean_bytes, CELL_COPIES * mean_bytes - self._fixed_copy_bytes)
+        # Dead points are left out: a worker that is paused for memory could not forget them, and so would stay paused.
+        live_share = self.points / max(1, int(self._points.counters[NAMED]))
+        return int(bytes_in_use(self._points) * live_share) + self._window.nbytes + cell_bytes
+
+    @property
+    def clock(self) -> float:
+        """The event time that the window is measured from; -inf without one."""
+        return self._window.now
+
+    @property
+    def time_sample(self) -> TimeSample | None:
+        return self._window.clock.sample_copy() if self._window.clock else None
+
+    @property
+    def intake(self) -> Intake:
+        return self._counters.intake
+
+    @property
+    def version(self) -> tuple[int, int, int]:
+        """Differs whenever a new summary would."""
+        return self._counters.revision, self._counters.model, self._counters.published_changes
+
+    @property
+    def unpublished(self) -> int:
+        """At least as many as the points whose label is not published yet."""
+        return int(self._points.counters[UNPUBLISHED])
+
+    @property
+    def backlog(self) -> int:
+        """`unpublished`, once there is a model to label them by. `drain(n)` takes n or more off it."""
+        return self.unpublished if self._counters.model else 0
+
+    @property
+    def dirty(self) -> bool:
+        return bool(self._points.counters[UNSAVED]) or self.version[:2] != self._saved_version
+
+    @property
+    def _saved_version(self) -> tuple[int, int]:
+        return self._saved_counters.revision, self._saved_counters.model
+
+    def apply(self, batch: Batch) -> int:
+        """Returns how many upserts overwrote a live point."""
+        overwritten = self._points.counters[OVERWRITES]
+        for start in range(0, len(batch), SLICE):
+            slots, intake = self._store(batch, start, min(start + SLICE, len(batch)))
+            self._counters.intake += intake + self._window.admit(self._points, self._cells, batch, start, slots)
+            self._learner.learn(self._points, slots, self._counters.model > 0)
+            self._counters.revision += 1
+            if self._points.counters[TOMBSTONES] > 2 * self._tombstones_kept + SLICE:
+                self._release_tombstones()
+        return int(self._points.counters[OVERWRITES] - overwritten)
+
+    def preview(self, batch: Batch) -> None:
+        """Free what rows that still wait for `apply` will free, by their deletes and times. Stores none of them."""
+        if self._window.clock is None and not batch.deleted.any():
+            return
+        self._window.watch(batch, np.flatnonzero(~batch.deleted))
+        deletes = batch.take(batch.deleted)
+        deletes = deletes.take(find_slots(self._points, deletes.ids) != NONE)
+        self._store(deletes, 0, len(deletes))
+        self._window.expire(self._points, self._cells)
+        self._counters.revision += 1
+        self._learner.reshape(self._points)
+
+    def set_limits(self, settings: Settings) -> None:
+        """Take up another window or `max_points`."""
+        before = self.points
+        self._window.set_limits(settings, self._points)
+        self._window.expire(self._points, self._cells)
+        self._note_expiry(before)
+
+    def advance_clock(self, time: StreamTime) -> None:
+        """Follow the whole stream's time, so that a shard which gets few records still expires its points."""
+        before = self.points
+        self._counters.intake += self._window.follow(self._points, self._cells, time)
+        self._note_expiry(before)
+
+    def forget_deletes(self, stamp: int) -> None:
+        """Forget the deletes held now that are stamped up to `stamp`: no record that they overtook is still to come."""
+        tombstones = queued(self._points, TOMBSTONES)
+        records = self._points.records
+        records["stamp"][
+            tombstones[(records["stamp"][tombstones] <= stamp) & (records["state"][tombstones] == DEAD)]
+        ] = UNSTAMPED
+        self._release_tombstones()
+
+    def summary(self) -> Summary:
+        self._learner.summarised = int(self._cells.counters[NEXT_UID])
+        counters, published = self._counters, dict(+self._published)
+        return summarise(
+            self._points,
+            self._cells,
+            self.index,
+            counters.revision,
+            counters.model,
+            published,
+            self.time_sample,
+            self.intake,
+        )
+
+    def adopt(self, model: Model) -> None:
+        """Apply a model, unless it is no newer than the last."""
+        if model.version > self._counters.model:
+            self._counters.model = model.version
+            labels.apply_model(self._points, self._cells, model)
+            self.advance_clock(model.time)
+
+    def drain(self, limit: int) -> LabelChanges:
+        """Up to `limit` label changes, which now count as published. There are none before the first model."""
+        model = self._counters.model
+        changes = labels.take_changes(self._points, self._cells, limit if model else 0, model)
+        if len(changes):
+            self._published.update(_count_labels(changes.cluster))
+            self._published.subtract(_count_labels(changes.previous))
+            self._published = +self._published
+            self._counters.published_changes += len(changes)
+            self._release_tombstones()
+        return changes
+
+    def lookup(self, ids: Texts, published: bool = True) -> LabelChanges:
+        """Each id's label as last published, or else as it stands; NO_LABEL if it has none."""
+        return labels.look_up(self._points, self._cells, ids, published, self._counters.model)
+
+    def sample(self, count: int) -> tuple[Texts, Floats, Int32s]:
+        """Up to `count` labelled points, spread over the slots: ids, vectors in the user's units, and labels."""
+        records, used = self._points.records, int(self._points.counters[USED])
+        # Strides that double keep most of a sample in the next one.
+        slots = np.arange(0, used, 1 << (self.points // (count + 1)).bit_length())
+        slots = slots[(records["state"][slots] == LIVE) & (records["label"][slots] != NO_LABEL)][:count]
+        return (
+            texts_of(self._points, slots)[0],
+            self.space.to_user(self._points.vectors[slots]),
+            records["label"][slots],
+        )
+
+    def checkpoint(self) -> Part:
+        """What changed since the last one. The caller must store it, or drop this shard."""
+        rows = self._journal.next_rows(self._points, self._cells, bytes_in_use(self._points))
+        number, progress = self._journal.record(self._points, rows), self._journal.progress
+        self._saved_counters = msgspec.structs.replace(self._counters)
+        return Part(number, self._encode(progress, rows), progress.first_needed)
+
+    def snapshot(self) -> bytes:
+        """The whole shard as one part, for `restore`."""
+        slots, cells = np.arange(self._points.counters[USED]), np.arange(len(self._cells.records))
+        return self._encode(PartSeries(), checkpoint.gather_rows(self._points, self._cells, slots, slots[:0], cells))
+
+    @classmethod
+    def restore(cls, settings: Settings, dimensions: int, index: int, data: Iterable[bytes]) -> "Shard":
+        """From the parts `first_needed` to the last, in order. Raises FormatError."""
+        return Restorer(settings, dimensions, index).finish(data)
+
+    def _resume(self, stored: Stored) -> None:
+        self._points = checkpoint.rebuild(self._points, self._cells)
+        self._counters, self._saved_counters = stored.counters, msgspec.structs.replace(stored.counters)
+        self._journal = Journal(self._cells, stored.progress, stored.arrivals)
+        self._cells.counters[NEXT_UID] = self._learner.summarised = stored.next_uid
+        self._points.counters[ARRIVALS], self._learner.reshaper.price = stored.arrivals, stored.price
+        records = self._points.records[: self._points.counters[USED]]
+        self._published = Counter(_count_labels(records["label"]))
+        self._window.clock = stored.window_clock
+        if stored.restated is None:
+            records["time"] = epoch_seconds(records["time"])  # Python stored them in the caller's unit
+        else:
+            labels.restate(self._points, stored.restated)
+            self._may_be_restated = len(stored.restated) > 0
+
+    def _encode(self, progress: PartSeries, rows: PartRows) -> bytes:
+        counters = self._cells.counters
+        numbers = (
+            int(counters[BUDGET]),
+            int(counters[NEXT_UID]),
+            int(self._points.counters[ARRIVALS]),
+            self._learner.reshaper.price,
+        )
+        restated = labels.restated_slots(self._points) if self._may_be_restated else np.zeros(0, np.int64)
+        self._may_be_restated = len(restated) > 0
+        return codec.encode(Stored(self._counters, progress, *numbers, rows, self._window.clock, restated))
+
+    def _store(self, batch: Batch, start: int, stop: int) -> tuple[Ints, Intake]:
+        id_bounds, kept_bounds = batch.ids.bounds[start : stop + 1], batch.kept.bounds[start : stop + 1]
+        text_bytes = int(id_bounds[-1] - id_bounds[0] + kept_bounds[-1] - kept_bounds[0])
+        self._points = with_room(self._points, stop - start, text_bytes)
+        rows, slots = slice(start, stop), np.empty(stop - start, np.int64)
+        texts = batch.ids.data, id_bounds, batch.kept.data, kept_bounds
+        columns = batch.deleted[rows], batch.times[rows], batch.stamps[rows], batch.sources[rows]
+        overtaken, unknown, restated = apply_revisions(
+            self._points, self._cells, *texts, self.space.embed(batch.vectors[rows]), *columns, slots
+        )
+        self._may_be_restated |= restated > 0
+        tombstones = int(np.count_nonzero(batch.deleted[rows]))
+        return slots, Intake(len(slots) - tombstones, tombstones, overtaken=overtaken, unknown_tombstones=unknown)
+
+    def _note_expiry(self, points_before: int) -> None:
+        if self.points < points_before:
+            self._counters.revision += 1
+            self._learner.reshape(self._points)
+
+    def _release_tombstones(self) -> None:
+        release_tombstones(self._points)
+        self._tombstones_kept = int(self._points.counters[TOMBSTONES])
+
+
+class Restorer:
+    """Takes a shard's parts one at a time, oldest first. Parts before `first_needed` do no harm. Raises FormatError."""
+
+    def __init__(self, settings: Settings, dimensions: int, index: int) -> None:
+        self._settings, self._new_shard = settings, partial(Shard, settings, dimensions, index)
+        self._shard: Shard | None = None
+        self._last: Stored | None = None
+
+    def add(self, part: bytes) -> None:
+        stored = codec.decode(part, Stored)
+        shard = self._shard = self._shard or self._new_shard(stored.budget)
+        shard._points = checkpoint.scatter_rows(shard._points, shard._cells, stored.rows)
+        self._last = stored
+
+    def finish(self, remaining: Iterable[bytes]) -> Shard:
+        for part in remaining:
+            self.add(part)
+        if self._shard is None or self._last is None:
+            return self._new_shard()
+        self._shard._resume(self._last)
+        self._shard.set_limits(self._settings)
+        return self._shard
+
+
+def _count_labels(labels: Int32s) -> dict[int, int]:
+    values, counts = np.unique(labels[labels != NO_LABEL], return_counts=True)
+    return dict(zip(values.tolist(), counts.tolist(), strict=True))

@@ -1,0 +1,1 @@
+"""Affinity propagation: plain, partitioned and by landmarks."""

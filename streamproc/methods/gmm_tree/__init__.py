@@ -1,0 +1,1 @@
+"""The GMM tree and its cut."""

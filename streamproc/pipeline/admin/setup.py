@@ -1,0 +1,143 @@
+"""A worker's first steps: agreeing with the app's stored settings, and making its topics."""
+
+import logging
+import time
+from contextlib import closing
+
+from confluent_kafka.admin import AdminClient
+from msgspec.structs import replace
+
+from streamproc.errors import UserError
+from streamproc.pipeline.admin.reset import count_workers, delete_topics, require_no_workers
+from streamproc.pipeline.admin.stored_settings import (
+    IN_USE,
+    RESHARDED,
+    START,
+    SettingsLog,
+    Start,
+    StoredSettings,
+    differences,
+    stored_settings,
+)
+from streamproc.pipeline.admin.stored_settings import Identity as Identity
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import Offsets, partitions_of
+from streamproc.pipeline.kafka.topics import Topics, create_missing, create_points_topic, partition_counts, verify
+
+_WAYS_OUT = "use another --app, or start over with `streamproc reset --app {}`"
+_LEAVING_SECONDS = 20.0
+
+log = logging.getLogger(__name__)
+
+
+def stored_identity(connection: Connection, topics: Topics) -> Identity | None:
+    """None if no worker has run. Raises UserError if a record is damaged."""
+    stored = stored_settings(connection, topics)
+    return None if stored is None else stored.start.identity
+
+
+def prepare_topics(connection: Connection, config: WorkerConfig) -> WorkerConfig:
+    """Make this worker's options the app's, create what is missing, and return the config to run with.
+
+    Raises UserError, and discards nothing, if stored points do not suit `config`. Safe to cut short at any step.
+    """
+    admin, topics = AdminClient(connection.confluent()), config.topics
+    layouts = topics.layouts(config.settings.shards)
+    start = Start.of(config, "schema.registry.url" in connection.registry)
+    before = stored_settings(connection, topics)
+    if before is not None:
+        before = _with_format_1_points(connection, admin, topics, before)
+        start = _with_format_1_keys(start, before)
+        _require_agreement(before.after(start), start, config.app)
+    if before is None or not before.resharding:
+        _refuse_partial_state(connection, admin, topics)
+    create_points_topic(admin, topics, config.settings.shards)
+    create_missing(admin, {topics.settings: layouts[topics.settings]})
+    with closing(SettingsLog(connection, topics)) as settings_log:
+        stored = before if before and before.after(start) == before else settings_log.append(START, start)
+        _require_agreement(stored, start, config.app)
+        if before is not None:
+            _report(before, stored, topics)
+        if stored.resharding:
+            _reshard(admin, settings_log, stored.applied_to(config))
+    create_missing(admin, layouts)
+    verify(admin, layouts)
+    return stored.applied_to(config)
+
+
+def report_options(old: Start, new: Start) -> None:
+    was, now = differences(old.options, new.options)
+    if now:
+        log.warning("The app's options changed to those of the worker that started last: %s (before: %s)", now, was)
+
+
+def _report(before: StoredSettings, stored: StoredSettings, topics: Topics) -> None:
+    if stored.epoch != before.epoch:
+        log.info("No point was stored yet, so these settings replace the old, and %s is read anew", topics.points)
+    elif before.has_options:
+        report_options(before.start, stored.start)
+
+
+def _with_format_1_points(
+    connection: Connection, admin: AdminClient, topics: Topics, stored: StoredSettings
+) -> StoredSettings:
+    """Format 1 did not mark an app as in use."""
+    if stored.in_use or not (stored.from_format_1 and _hold_records(connection, admin, topics, topics.blocks)):
+        return stored
+    with closing(SettingsLog(connection, topics)) as settings_log:
+        return settings_log.append(IN_USE, stored.epoch)
+
+
+def _with_format_1_keys(start: Start, stored: StoredSettings) -> Start:
+    """Format 1 took a key's text for the id, even if it was JSON, and its points must keep their ids."""
+    if stored.from_format_1 and stored.in_use and start.identity.by_key and start.key_format == "auto":
+        log.info("Keys are read as with --key-format string, which the stored ids were made with")
+        return replace(start, key_format="string")
+    return start
+
+
+def _require_agreement(stored: StoredSettings, start: Start, app: str) -> None:
+    theirs, ours = differences(stored.start.fixed, start.fixed)
+    if ours and not stored.in_use:
+        raise UserError(f"another worker of {app} has just started with {theirs}, but this one has {ours}")
+    if ours:
+        raise UserError(
+            f"the stored state of {app} was made with {theirs}, but this worker has {ours}. "
+            f"Nothing was changed. Start it with the stored settings, {_WAYS_OUT.format(app)}"
+        )
+
+
+def _reshard(admin: AdminClient, settings_log: SettingsLog, config: WorkerConfig) -> None:
+    """Delete the topics that have a partition for each shard. They hold no point."""
+
+    def is_due() -> bool:
+        stored = settings_log.read()
+        return stored is not None and stored.resharding and stored.epoch == config.epoch
+
+    topics = config.topics
+    # Workers with the old settings stop by themselves, and one that was killed times out.
+    deadline = time.monotonic() + config.session_timeout + _LEAVING_SECONDS
+    while is_due() and count_workers(admin, topics) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    if is_due():  # unless another new worker was quicker
+        require_no_workers(admin, topics)
+        delete_topics(admin, [topics.state, topics.models, topics.blocks, topics.labels])
+        settings_log.append(RESHARDED, config.epoch)
+
+
+def _refuse_partial_state(connection: Connection, admin: AdminClient, topics: Topics) -> None:
+    if _hold_records(connection, admin, topics, topics.state, topics.merge_state):
+        counts = partition_counts(admin)  # again, as another worker may have set up meanwhile
+        missing = [name for name, layout in topics.layouts(1).items() if layout.vital and name not in counts]
+        if missing:
+            raise UserError(
+                f"{topics.app} has stored state, but its topic {missing[0]} is gone: {_WAYS_OUT.format(topics.app)}"
+            )
+
+
+def _hold_records(connection: Connection, admin: AdminClient, topics: Topics, *names: str) -> bool:
+    counts = partition_counts(admin)
+    partitions = [at for name in names for at in partitions_of(name, counts.get(name, 0))]
+    with closing(Offsets(connection, topics)) as offsets:
+        return any(offsets.end(partitions).values())

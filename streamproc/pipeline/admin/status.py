@@ -1,0 +1,69 @@
+"""How an app is doing, as far as Kafka alone can tell."""
+
+from collections import Counter
+from contextlib import closing
+from typing import Any
+
+import msgspec
+from confluent_kafka.admin import AdminClient
+
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import Offsets
+from streamproc.pipeline.kafka.reader import Reader
+from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, Topics
+from streamproc.pipeline.web.outputs import Outputs
+
+_REJECT_OFFSETS = 10_000
+_REASONS = 5
+
+
+class Reason(msgspec.Struct):
+    reason: str
+    count: int
+    latest: str  # partition:offset in the input
+
+
+class Rejects(msgspec.Struct):
+    count: int
+    older_uncounted: bool
+    reasons: list[Reason]  # the most frequent
+    more_reasons: int
+
+
+class Report(msgspec.Struct):
+    app: str
+    input_topic: str
+    workers: int
+    lag: dict[str, int]
+    merge: dict[str, Any] | None  # the last record of the metrics topic
+    rejects: Rejects
+    clusters: list[dict[str, Any]]
+    paused: list[str] = []  # a sentence from each worker that is at its memory limit
+
+
+def read_report(connection: Connection, topics: Topics) -> Report:
+    """Blocks, and raises KafkaException."""
+    admin, group = AdminClient(connection.confluent()), topics.workers
+    members = admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)[group].result().members
+    # Lag first: if it is 0, what is read afterwards covers all of the input.
+    with closing(Offsets(connection, topics)) as offsets:
+        lag, paused = offsets.lag()._asdict(), offsets.pauses() if members else []
+    with closing(Reader(connection.confluent({"group.id": topics.group}))) as reader:
+        outputs, rejects = Outputs(reader, topics), _read_rejects(reader, topics.rejects)
+        merge, clusters = outputs.totals(), outputs.clusters()
+    return Report(topics.app, topics.points, len(members), lag, merge, rejects, clusters, paused)
+
+
+def _read_rejects(reader: Reader, topic: str) -> Rejects:
+    counts: Counter[str] = Counter()
+    latest, older = {}, False
+    for partition in range(reader.partitions(topic)):
+        first, end = reader.bounds(topic, partition)
+        older |= end - first > _REJECT_OFFSETS
+        for record in reader.read(topic, partition, max(first, end - _REJECT_OFFSETS), end):
+            headers: dict[str, Any] = dict(record.headers() or ())
+            reason, *position = (headers[f"streamproc.{name}"].decode() for name in ("reason", "partition", "offset"))
+            counts[reason] += 1
+            latest[reason] = ":".join(position)
+    reasons = [Reason(reason, count, latest[reason]) for reason, count in counts.most_common(_REASONS)]
+    return Rejects(counts.total(), older, reasons, len(counts) - len(reasons))

@@ -1,0 +1,189 @@
+"""The settings topic: what each worker was started with, and which of that counts.
+
+Everyone reads the records by the same rules, so their order settles every race:
+1. Until the app is in use, a start that reads the input differently replaces the settings and begins a new epoch.
+2. A worker marks its epoch as in use before it routes a first point. The mark counts only if that epoch is current.
+3. From then on a start changes the options alone, and counts only if it agrees with the identity.
+"""
+
+import time
+from contextlib import closing
+from dataclasses import replace as replace_fields
+from typing import Self
+
+import msgspec
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from msgspec.structs import replace
+
+from streamproc.engine import codec
+from streamproc.engine.settings import FIXED, Settings
+from streamproc.errors import UserError
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import Offsets
+from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, Topics, partition_counts
+from streamproc.pipeline.kafka.transactions import Write, deliver
+from streamproc.pipeline.records.layout import BY_KEY
+
+FORMAT_1, START, IN_USE, RESHARDED = b"settings", b"start", b"in use", b"resharded"  # the records' keys
+
+_OPTION_NAMES = {"id_rule": "id", "n_clusters": "clusters"}
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """What gives stored points their meaning. Format 1 stored nothing else."""
+
+    dimensions: int
+    features: tuple[str, ...]
+    id_rule: str
+    input_topic: str | None
+    metric: str
+    scale: tuple[float, ...] | None
+    shards: int
+
+    @classmethod
+    def of(cls, config: WorkerConfig) -> Self:
+        layout, settings = config.layout, config.settings
+        source = layout.dimensions, tuple(layout.features), layout.id_rule, layout.input_topic
+        return cls(*source, settings.metric, settings.scale, settings.shards)
+
+    @property
+    def by_key(self) -> bool:
+        return (self.id_rule,) == BY_KEY
+
+
+class Start(msgspec.Struct, frozen=True):
+    """What a worker was started with. The defaults stand for format 1."""
+
+    identity: Identity
+    settings: Settings = Settings()
+    keep: tuple[str, ...] = ()
+    time: str | None = None
+    key_format: str = "string"
+    has_registry: bool = False
+
+    @classmethod
+    def of(cls, config: WorkerConfig, has_registry: bool = False) -> Self:
+        layout = config.layout
+        return cls(Identity.of(config), config.settings, layout.keep, layout.time, layout.key_format, has_registry)
+
+    @property
+    def fixed(self) -> dict[str, object]:
+        """What cannot change once a point is stored."""
+        return msgspec.structs.asdict(self.identity) | ({"key_format": self.key_format} if self.identity.by_key else {})
+
+    @property
+    def options(self) -> dict[str, object]:
+        """What may change at any time."""
+        model = {name: value for name, value in vars(self.settings).items() if name not in FIXED}
+        return model | {"keep": self.keep, "time": self.time, "key_format": self.key_format}
+
+    def reads_like(self, other: "Start") -> bool:
+        return replace(self, settings=other.settings, keep=other.keep) == other
+
+
+class StoredSettings(msgspec.Struct, frozen=True):
+    """What the records add up to."""
+
+    start: Start  # the last one that counted
+    epoch: int = 0
+    in_use: bool = False
+    resharding: bool = False  # topics may still have the partitions of another --shards
+    from_format_1: bool = False
+    has_options: bool = True  # false until a worker of a later format has started
+
+    def applied_to(self, config: WorkerConfig) -> WorkerConfig:
+        start = self.start
+        layout = replace_fields(config.layout, keep=start.keep, time=start.time, key_format=start.key_format)
+        return replace_fields(config, layout=layout, settings=start.settings, epoch=self.epoch)
+
+    def after(self, start: Start) -> "StoredSettings":
+        if self.in_use or start.reads_like(self.start):
+            return replace(self, start=start, has_options=True) if start.fixed == self.start.fixed else self
+        resharding = self.resharding or start.identity.shards != self.start.identity.shards
+        return StoredSettings(start, self.epoch + 1, resharding=resharding)
+
+
+def with_record(stored: StoredSettings | None, key: bytes | None, value: bytes) -> StoredSettings:
+    """Raises FormatError."""
+    if key == FORMAT_1:
+        return stored or StoredSettings(Start(codec.decode(value, Identity)), from_format_1=True, has_options=False)
+    if key == START:
+        start = codec.decode(value, Start)
+        return stored.after(start) if stored else StoredSettings(start)
+    epoch = codec.decode(value, int)
+    if stored is None or key not in (IN_USE, RESHARDED):
+        raise codec.FormatError("a record is missing or foreign")
+    if epoch != stored.epoch:
+        return stored
+    return replace(stored, in_use=True) if key == IN_USE else replace(stored, resharding=False)
+
+
+class SettingsLog:
+    """The topic must exist. Methods block, and raise KafkaException if there is no answer. Not thread-safe."""
+
+    def __init__(self, connection: Connection, topics: Topics, timeout: float = REQUEST_SECONDS) -> None:
+        self._connection, self._topics, self._timeout = connection, topics, timeout
+        self._offsets = Offsets(connection, topics, timeout)
+        self._stored: StoredSettings | None = None
+        self._next = 0
+
+    def read(self) -> StoredSettings | None:
+        """As of now; None if no worker has run. Raises UserError if a record is damaged."""
+        [end] = self._offsets.end([(self._topics.settings, 0)]).values()
+        if self._next < end:
+            try:
+                self._read_to(end)
+            except codec.FormatError as error:
+                raise UserError(f"cannot use the topic {self._topics.settings}: {error}") from error
+        return self._stored
+
+    def append(self, key: bytes, value: object) -> StoredSettings:
+        """Returns what counts afterwards, which tells whether this record did."""
+        writing = {"enable.idempotence": True, "message.timeout.ms": 30_000}
+        record = Write(self._topics.settings, 0, [key], [codec.encode(value)])
+        [offset] = deliver(Producer(self._connection.confluent(writing)), [record])
+        while (stored := self.read()) is None or self._next <= offset:
+            time.sleep(0.05)  # a new leader may not show the record at once
+        return stored
+
+    def close(self) -> None:
+        self._offsets.close()
+
+    def _read_to(self, end: int) -> None:
+        reading = {"group.id": self._topics.group, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
+        with closing(Consumer(self._connection.confluent(reading | {"auto.offset.reset": "error"}))) as consumer:
+            consumer.assign([TopicPartition(self._topics.settings, 0, self._next)])
+            while self._next < end:
+                record = consumer.poll(self._timeout)
+                if record is None or record.error():
+                    cause = "no answer" if record is None else record.error()
+                    raise KafkaException(KafkaError(KafkaError._FAIL, f"cannot read {self._topics.settings}: {cause}"))
+                self._stored = with_record(self._stored, record.key(), record.value() or b"")
+                self._next = (record.offset() or 0) + 1
+
+
+def stored_settings(connection: Connection, topics: Topics) -> StoredSettings | None:
+    """None if no worker has run. Raises UserError if a record is damaged."""
+    if topics.settings not in partition_counts(AdminClient(connection.confluent())):
+        return None
+    with closing(SettingsLog(connection, topics)) as log:
+        return log.read()
+
+
+def differences(ours: dict[str, object], theirs: dict[str, object]) -> tuple[str, str]:
+    """Each side's differing values, as a command line spells them; empty if there are none."""
+    names = [name for name in ours if name in theirs and ours[name] != theirs[name]]
+    first, second = (" and ".join(_as_option(name, side[name]) for name in names) for side in (ours, theirs))
+    return first, second
+
+
+def _as_option(name: str, value: object) -> str:
+    option = "--" + _OPTION_NAMES.get(name, name).replace("_", "-")
+    if value is None or value == ():
+        return f"no {option}"
+    if isinstance(value, tuple):
+        return f"{option} {','.join(map(str, value))}"
+    text = f"{value:.15g}" if isinstance(value, float) else value
+    return f"{option} {text}s" if name == "window" else f"{option} {text}"

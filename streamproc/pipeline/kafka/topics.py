@@ -1,0 +1,232 @@
+"""The names and settings of an app's topics, and their creation and verification."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.cimpl import NewTopic
+
+from streamproc.errors import UserError
+from streamproc.pipeline.kafka.client_settings import BATCH_BYTES, MAX_RECORD_BYTES
+
+REQUEST_SECONDS = 20.0
+DEFAULT_SHARDS = 4
+
+_MINUTE = 60_000
+_DAY = 24 * 60 * _MINUTE
+# Kafka neither compacts nor deletes the segment that it is writing, and the default one holds a gigabyte.
+_SMALL_SEGMENTS = {"segment.bytes": 16 << 20, "segment.ms": 10 * _MINUTE}
+_FOREVER = {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1}
+_LATEST = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": 0.2, **_SMALL_SEGMENTS}
+_STATE = {**_LATEST, "min.compaction.lag.ms": 0, "delete.retention.ms": 10 * _MINUTE}
+_LABELS = {
+    "cleanup.policy": "compact",
+    "min.compaction.lag.ms": 60 * _MINUTE,  # a reader that is less than an hour behind sees every change
+    "delete.retention.ms": 7 * _DAY,
+    "segment.bytes": 128 << 20,
+    "segment.ms": _DAY,
+}
+_SETTING_REFUSED = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, KafkaError.INVALID_REQUEST)
+
+log = logging.getLogger(__name__)
+
+
+class Layout(NamedTuple):
+    partitions: int
+    config: Mapping[str, object]
+    vital: bool = True  # results would be wrong without its records, or with other partitions or another policy
+
+    def untuned(self) -> "Layout":
+        """With only the settings that decide whether records are kept."""
+        needed = _FOREVER if self.vital else {"cleanup.policy"}
+        return self._replace(config={key: value for key, value in self.config.items() if key in needed})
+
+
+@dataclass(frozen=True)
+class Topics:
+    """Raises UserError if the input is one of the topics that the app writes."""
+
+    app: str
+    input_topic: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.input_topic in self.layouts(1):
+            raise UserError(f"--input-topic cannot be {self.input_topic}, which the app itself writes")
+
+    def named(self, suffix: str) -> str:
+        return f"{self.app}-{suffix}"
+
+    @property
+    def group(self) -> str:
+        """Holds the offsets of the input and of the blocks, for lag monitors. It has no members."""
+        return self.app
+
+    @property
+    def workers(self) -> str:
+        """The group in which Faust shares out the tasks."""
+        return self.named("workers")
+
+    @property
+    def points(self) -> str:
+        return self.input_topic or self.named("points")
+
+    @property
+    def labels(self) -> str:
+        return self.named("labels")
+
+    @property
+    def clusters(self) -> str:
+        return self.named("clusters")
+
+    @property
+    def events(self) -> str:
+        return self.named("events")
+
+    @property
+    def metrics(self) -> str:
+        return self.named("metrics")
+
+    @property
+    def rejects(self) -> str:
+        return self.named("rejects")
+
+    @property
+    def blocks(self) -> str:
+        return self.named("blocks")
+
+    @property
+    def summaries(self) -> str:
+        return self.named("summaries")
+
+    @property
+    def models(self) -> str:
+        return self.named("models")
+
+    @property
+    def state(self) -> str:
+        return self.named("state")
+
+    @property
+    def merge_state(self) -> str:
+        return self.named("merges")
+
+    @property
+    def settings(self) -> str:
+        return self.named("settings")
+
+    def layouts(self, shards: int) -> dict[str, Layout]:
+        """Every topic that the app writes."""
+        return {
+            self.labels: Layout(shards, _LABELS),
+            self.clusters: Layout(1, {**_LATEST, "segment.bytes": 1 << 20, "delete.retention.ms": 7 * _DAY}),
+            self.events: Layout(1, {}, vital=False),
+            self.metrics: Layout(1, {}, vital=False),
+            self.rejects: Layout(1, {"cleanup.policy": "delete"}, vital=False),
+            self.blocks: Layout(shards, {**_FOREVER, **_SMALL_SEGMENTS}),
+            self.summaries: Layout(1, {**_FOREVER, **_SMALL_SEGMENTS}),
+            self.models: Layout(shards, _STATE),
+            self.state: Layout(shards, _STATE),
+            self.merge_state: Layout(1, _STATE),
+            self.named("queries"): Layout(1, {"retention.ms": _MINUTE, "segment.ms": _MINUTE}, vital=False),
+            self.settings: Layout(1, _FOREVER),
+        }
+
+
+def partition_counts(admin: AdminClient) -> dict[str, int]:
+    """By topic. Asking for all of them keeps a broker from creating one on demand."""
+    return {name: len(topic.partitions) for name, topic in admin.list_topics(timeout=REQUEST_SECONDS).topics.items()}
+
+
+def create_points_topic(admin: AdminClient, topics: Topics, partitions: int = DEFAULT_SHARDS) -> None:
+    """Make sure that the input exists. A topic of the user's own is never created."""
+    if topics.input_topic is None:
+        create_missing(admin, {topics.points: Layout(partitions, {"cleanup.policy": "delete"})})
+    elif topics.input_topic not in partition_counts(admin):
+        raise UserError(f"the input topic {topics.input_topic} does not exist, or this user may not describe it")
+
+
+def create_missing(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
+    """Create with the broker's default replication, and return once the topics can be seen."""
+    existing = partition_counts(admin)
+    missing = {name: layout for name, layout in layouts.items() if name not in existing}
+    if not missing:
+        return
+    errors = _create(admin, missing)
+    # Managed clusters limit the settings that a topic may have.
+    if refused := {name: error for name, error in errors.items() if error.code() in _SETTING_REFUSED}:
+        errors = {name: error for name, error in errors.items() if name not in refused}
+        errors |= _create(admin, {name: missing[name].untuned() for name in refused})
+    if errors:
+        raise UserError(f"cannot create the topic {min(errors)}: {errors[min(errors)].str()}")
+    if refused:
+        log.warning(
+            "Made %s with the broker's own segment and compaction settings, as it refused others: %s",
+            ", ".join(sorted(refused)),
+            refused[min(refused)].str(),
+        )
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while unseen := layouts.keys() - partition_counts(admin).keys():
+        if time.monotonic() > deadline:
+            raise UserError(f"the topic {min(unseen)} was created, but the broker does not list it")
+        time.sleep(0.05)
+
+
+def read_settings(
+    admin: AdminClient, names: Iterable[str], timeout: float = REQUEST_SECONDS
+) -> dict[str, dict[str, str]]:
+    """By topic. A managed cluster may leave some out. Raises KafkaException."""
+    resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
+    return {
+        resource.name: {key: entry.value for key, entry in described.result().items() if entry.value is not None}
+        for resource, described in admin.describe_configs(resources, request_timeout=timeout).items()
+    }
+
+
+def batch_bytes(admin: AdminClient, name: str) -> int:
+    """The largest batch to send to a topic, as far as this user may read its limit."""
+    try:
+        limit = int(read_settings(admin, [name])[name].get("max.message.bytes", MAX_RECORD_BYTES))
+    except KafkaException:
+        return BATCH_BYTES
+    return max(1, min(limit, MAX_RECORD_BYTES) * BATCH_BYTES // MAX_RECORD_BYTES)
+
+
+def verify(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
+    """Raise UserError if a topic, made by someone else or altered since, would refuse, lose or misplace records."""
+    counts = partition_counts(admin)
+    for name, actual in read_settings(admin, layouts).items():
+        if (limit := int(actual.get("max.message.bytes", MAX_RECORD_BYTES))) < MAX_RECORD_BYTES:
+            raise UserError(
+                f"the topic {name} has max.message.bytes={limit}, which is too small: set it to {MAX_RECORD_BYTES} or "
+                "more on every topic that the app writes, or raise the broker's message.max.bytes"
+            )
+        if not (layout := layouts[name]).vital:
+            continue
+        if counts[name] != layout.partitions:
+            raise UserError(
+                f"the topic {name} has {counts[name]} partitions and needs {layout.partitions}: "
+                "use another --app, or start over with `streamproc reset`"
+            )
+        for key, needed in layout.untuned().config.items():
+            if key in actual and actual[key] != str(needed):
+                raise UserError(f"the topic {name} has {key}={actual[key]}, which can lose data: set it to {needed}")
+
+
+def _create(admin: AdminClient, layouts: Mapping[str, Layout]) -> dict[str, KafkaError]:
+    """Returns why, for each topic that does not exist afterwards."""
+    wanted = [
+        NewTopic(name, layout.partitions, config={key: str(value) for key, value in layout.config.items()})
+        for name, layout in layouts.items()
+    ]
+    errors = {}
+    for name, created in admin.create_topics(wanted, request_timeout=REQUEST_SECONDS).items():
+        try:
+            created.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                errors[name] = error.args[0]
+    return errors

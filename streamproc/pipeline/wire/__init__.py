@@ -1,0 +1,1 @@
+"""The records that tasks send each other, and those that users read."""

@@ -1,0 +1,1 @@
+"""Every use of Faust's and aiokafka's private parts."""

@@ -1,0 +1,96 @@
+"""Client settings, and the check that turns a wrong one into one line."""
+
+import socket
+
+import pytest
+
+from streamproc.errors import UserError
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.local.ports import free_port
+
+SECRET = "hunter2-secret"
+LOGIN = {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN", "sasl.username": "me", "sasl.password": SECRET}
+
+
+def test_one_file_configures_both_clients(tmp_path):
+    file = tmp_path / "client.properties"
+    file.write_text(
+        "# As a Java client takes it\nbootstrap.servers=one:9093, two\nsecurity.protocol = sasl_ssl\n"
+        "sasl.mechanisms=scram-sha-512\nsession.timeout.ms=45000\n"
+        f'sasl.jaas.config=ScramLoginModule required \\\n  username="me" \\\n  password="{SECRET}=#";\n'
+    )
+    connection = Connection.load(file=file)
+    confluent, faust = connection.confluent(), connection.faust()
+    credentials = faust["broker_credentials"]
+    assert (confluent["bootstrap.servers"], faust["broker"]) == (
+        "one:9093,two:9092",
+        ["kafka://one:9093", "kafka://two:9092"],
+    )
+    assert confluent["security.protocol"] == credentials.protocol.value == "SASL_SSL"
+    assert confluent["sasl.mechanism"] == credentials.mechanism.value == "SCRAM-SHA-512"
+    assert confluent["sasl.password"] == credentials.password == f"{SECRET}=#"
+    assert credentials.ssl_context.check_hostname
+    assert "session.timeout.ms" not in confluent
+    assert SECRET not in repr(connection) + repr(faust)
+
+
+def test_variables_override_the_file_and_may_name_files(tmp_path, monkeypatch):
+    (tmp_path / "client.properties").write_text("".join(f"{name}={value}\n" for name, value in LOGIN.items()))
+    (tmp_path / "password").write_text("mounted\n")
+    monkeypatch.setenv("STREAMPROC_KAFKA_SASL_USERNAME", "other")
+    monkeypatch.setenv("STREAMPROC_KAFKA_SASL_PASSWORD_FILE", str(tmp_path / "password"))
+    settings = Connection.load("given:1", tmp_path / "client.properties").confluent()
+    assert [settings[name] for name in ("bootstrap.servers", "sasl.username", "sasl.password")] == [
+        "given:1",
+        "other",
+        "mounted",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("broker", "settings", "words"),
+    [
+        (f"me:{SECRET}@host:9092", {}, "HOST:PORT"),
+        ("host:99999", {}, "HOST:PORT"),
+        (None, {"sasl.password": SECRET}, "does not use SASL"),
+        (None, LOGIN | {"security.protocol": "SASL_PLAINTEXT", "ssl.ca.location": __file__}, "does not use SSL"),
+        (None, LOGIN | {"sasl.mechanism": "GSSAPI"}, "SCRAM-SHA-256"),
+        (None, LOGIN | {"sasl.username": ""}, "also needs sasl.username"),
+        (None, LOGIN | {"ssl.truststore.password": SECRET}, "ssl.ca.location"),
+        (None, LOGIN | {"ssl.ca.location": SECRET}, "does not name a file"),
+        (None, LOGIN | {"ssl.ca.location": __file__}, "must be PEM"),
+        (None, LOGIN | {"ssl.key.location": __file__}, "needs both"),
+    ],
+)
+def test_wrong_settings_are_named_without_their_values(broker, settings, words):
+    with pytest.raises(UserError, match=words) as error:
+        Connection(broker, settings).faust()
+    assert SECRET not in str(error.value)
+
+
+def test_a_secret_in_the_wrong_place_is_not_repeated(tmp_path, monkeypatch):
+    (tmp_path / "password").write_text(SECRET)
+    with pytest.raises(UserError, match=r"^line 1 of \S+ is not name=value$"):
+        Connection.load(file=tmp_path / "password")
+    monkeypatch.setenv("STREAMPROC_KAFKA_SASL_PASSWORD_FILE", SECRET)
+    with pytest.raises(UserError, match=r"_FILE names: No such file or directory$"):
+        Connection.load()
+
+
+def test_a_closed_port(capfd):
+    with pytest.raises(UserError, match=r"Connection refused; check --broker"):
+        Connection(f"127.0.0.1:{free_port()}").check(timeout=0.3)
+    assert not capfd.readouterr().err
+
+
+def test_a_server_that_never_answers():
+    with socket.create_server(("127.0.0.1", 0)) as mute, pytest.raises(UserError, match="no answer; check --broker"):
+        Connection(f"127.0.0.1:{mute.getsockname()[1]}").check(timeout=0.3)
+
+
+def test_a_cluster_that_advertises_an_unreachable_address(own_broker):
+    closed = f"127.0.0.1:{free_port()}"
+    kafka = own_broker(properties={"advertised.listeners": f"PLAINTEXT://{closed}"})
+    for _ in range(5):
+        with pytest.raises(UserError, match=f"sends clients on to {closed}.*advertised"):
+            Connection(kafka.address).check()

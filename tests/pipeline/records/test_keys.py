@@ -1,0 +1,93 @@
+"""--key-format."""
+
+import json
+import uuid
+
+import pytest
+
+from streamproc.errors import UserError
+from streamproc.pipeline.records.keys import as_key
+from tests.pipeline.records.fetches import codes, decode, points
+
+GOOD = {"vector": [1, 2]}
+UUID = uuid.UUID("00112233-4455-6677-8899-aabbccddeeff")
+
+
+def wrapped(payload):
+    return json.dumps({"schema": {"type": "struct"}, "payload": payload}).encode()
+
+
+@pytest.mark.parametrize(
+    ("key_format", "key", "name"),
+    [
+        ("auto", "é\tb".encode(), "é\tb"),
+        ("auto", b"{user}:7", "{user}:7"),
+        ("auto", b'{"id": 7.0}', "7"),
+        ("auto", b'{\n "site": "a:b",\n "sensor": 7\n}', "a\\:b:7"),
+        ("auto", wrapped({"id": 7}), "7"),
+        ("auto", wrapped("p"), "p"),
+        ("string", b'{"id":7}', '{"id":7}'),
+        ("string", b"\0\0\0\7", "\0\0\0\7"),
+        ("json", b'"p"', "p"),
+        ("json", b"7", "7"),
+        ("long", (200).to_bytes(8), "200"),
+        ("long", b"\xff" * 8, "-1"),
+        ("long", b"12345678", "3544952156018063160"),
+        ("int", bytes(4), "0"),
+        ("uuid", UUID.bytes, str(UUID)),
+        ("uuid", str(UUID).encode(), str(UUID)),
+    ],
+)
+def test_a_key_names_its_point_and_deletes_it(key_format, key, name):
+    assert points(decode([GOOD, None], [key, key], key_format=key_format)) == [(name, [1, 2]), (name, None)]
+    by_field = decode([{**GOOD, "n": name}, None], [key, key], id=("n",), key_format=key_format)
+    assert points(by_field) == [(name, [1, 2]), (name, None)]
+
+
+@pytest.mark.parametrize(
+    ("key_format", "key"),
+    [("long", b"7"), ("int", bytes(8)), ("uuid", b"p"), ("json", b"p"), ("string", b"\xff"), ("auto", b'{"a": [1]}')],
+)
+def test_a_key_in_another_format_is_a_reject_that_names_the_option(key_format, key):
+    decoded = decode([GOOD, None], [key, key], key_format=key_format)
+    assert codes(decoded) == {0: "bad_id", 1: "bad_id"}
+    assert all("--key-format" in reject.reason for reject in decoded.rejects)
+
+
+@pytest.mark.parametrize("rule", [("key",), ("n",)])
+@pytest.mark.parametrize(("key_format", "size"), [("long", 8), ("int", 4)])
+def test_javas_numbers_need_their_format(rule, key_format, size):
+    numbers = [*range(-500, 500), *range(-100, 100)]
+    values, keys = (
+        [{**GOOD, "n": n} for n in numbers[:1000]] + [None] * 200,
+        [n.to_bytes(size, signed=True) for n in numbers],
+    )
+    live = dict(points(decode(values, keys, id=rule, key_format=key_format)))
+    assert {name for name, vector in live.items() if vector} == {str(n) for n in numbers if not -100 <= n < 100}
+
+    unaided = decode(values, keys, id=rule)
+    assert list(codes(unaided)) == list(range(0 if rule == ("key",) else 1000, 1200))
+    assert all("--key-format" in reject.reason for reject in unaided.rejects)
+
+
+def test_a_keys_fields_are_taken_in_the_order_of_the_id_rule():
+    key = b'{"tenant": 1, "site": "north", "sensor": 7}'
+    assert points(decode([None], [key], id=("after.sensor", "site"))) == [("7:north", None)]
+
+
+@pytest.mark.parametrize(
+    ("key_format", "names", "impossible"),
+    [
+        ("auto", ["p", '{"id":1}', "a\0"], []),
+        ("json", ["p", "7", "a:b"], []),
+        ("long", ["0", "-5", str(2**63 - 1)], ["p", "007", str(2**63)]),
+        ("int", ["7"], [str(2**31)]),
+        ("uuid", [str(UUID)], ["sixteen letters!"]),
+    ],
+)
+def test_an_id_is_written_as_the_key_that_reads_back_as_it(key_format, names, impossible):
+    keys = [as_key(name.encode(), key_format) for name in names]
+    assert decode([GOOD] * len(keys), keys, key_format=key_format).batch.ids.to_strings() == names
+    for name in impossible:
+        with pytest.raises(UserError, match="--key-format"):
+            as_key(name.encode(), key_format)

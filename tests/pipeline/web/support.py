@@ -1,0 +1,108 @@
+"""An HTTP client, topics, and a worker's stand-in for the tests that need no clustering."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient, NewTopic
+from prometheus_client.parser import text_string_to_metric_families
+
+from streamproc.pipeline.web.protocol import Health
+
+ROOT = Path(__file__).parents[3]
+HEALTHY = Health(True, None, True, False, False, 100, 1000)
+
+
+class Reply(NamedTuple):
+    status: int
+    text: str
+    headers: dict
+
+    def json(self):
+        return json.loads(self.text)
+
+
+def call(url, path, body=None, **headers):
+    """GET, or POST `body`: bytes as they are, and anything else as JSON."""
+    client = HTTPConnection(urlsplit(url).netloc, timeout=30)
+    data = body if body is None or isinstance(body, bytes) else json.dumps(body)
+    try:
+        client.request("GET" if body is None else "POST", path, data, headers)
+        response = client.getresponse()
+        return Reply(response.status, response.read().decode(), dict(response.headers))
+    finally:
+        client.close()
+
+
+def scrape(url, name, **labels):
+    """The values of a metric's series that have these labels."""
+    samples = [
+        sample for family in text_string_to_metric_families(call(url, "/metrics").text) for sample in family.samples
+    ]
+    return [one.value for one in samples if one.name == f"streamproc_{name}" and labels.items() <= one.labels.items()]
+
+
+def eventually(check, seconds=60):
+    """Repeat `check` until it passes its assertions and does not return False."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            result = check()
+            assert result is not False
+            return result
+        except (AssertionError, ConnectionError):
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)
+
+
+def create_topics(connection, app, **partitions):
+    admin = AdminClient(connection.confluent())
+    for made in admin.create_topics([NewTopic(f"{app}-{name}", count) for name, count in partitions.items()]).values():
+        made.result()
+
+
+class Writer:
+    """Writes the output topics as a worker does: in transactions, with Java's partitioner."""
+
+    def __init__(self, connection, app):
+        self.app = app
+        self.producer = Producer(connection.confluent({"transactional.id": app, "partitioner": "murmur2"}))
+        self.producer.init_transactions(30)
+
+    def begin(self, name, records):
+        self.producer.begin_transaction()
+        self.producer.list_topics(f"{self.app}-{name}")
+        for key, value in records:
+            self.producer.produce(f"{self.app}-{name}", value and json.dumps(value), key)
+        self.producer.flush()
+
+    def commit(self, name, records):
+        self.begin(name, records)
+        self.producer.commit_transaction()
+
+    def abort(self, name, records):
+        self.begin(name, records)
+        self.producer.abort_transaction()
+
+
+@dataclass
+class StandIn:
+    state: Health = HEALTHY
+    shards: dict = field(default_factory=dict)
+    samples_taken: int = 0
+
+    def health(self):
+        return self.state
+
+    def sample(self, count):
+        self.samples_taken += 1
+        return self.shards
+
+    def predictor(self):
+        return None

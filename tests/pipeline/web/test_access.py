@@ -1,0 +1,50 @@
+"""Point data stays private by default. A 503 here means that the guard let the request in: Kafka is not connected."""
+
+import pytest
+
+from tests.pipeline.web.support import call
+
+DATA = [("/clusters", None), ("/points/a", None), ("/view", None), ("/predict", {"vector": [0, 0]})]
+MONITORING = ["/metrics", "/healthz", "/readyz"]
+
+
+def statuses(url, **headers):
+    return {call(url, path, body, **headers).status for path, body in DATA}
+
+
+@pytest.mark.parametrize("host", ["localhost:6066", "LOCALHOST", "127.0.0.1:1", "[::1]:6066"])
+def test_loopback_needs_no_token(serve, host):
+    assert statuses(serve().url, Host=host) == {503}
+
+
+@pytest.mark.parametrize("host", ["site.example", "localhost.example:6066", "127.0.0.1.example", "[::1", ""])
+def test_another_name_for_loopback_gets_no_point_data(serve, host):
+    url = serve().url
+    assert statuses(url, Host=host) <= {400, 403}
+    assert call(url, "/", Host=host).status in {400, 403}
+
+
+def test_beyond_loopback_with_no_token_only_monitoring_is_served(serve):
+    url = serve(host="0.0.0.0", token="").url
+    assert statuses(url) == statuses(url, Authorization="Bearer ") == {403}
+    assert "--http-token" in call(url, "/").json()["error"]
+    assert [call(url, path, Host="worker.example").status for path in MONITORING] == [200] * 3
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "0.0.0.0"])
+def test_a_token_that_is_set_is_always_needed(serve, host):
+    url = serve(host=host, token="sesame\n").url
+    assert statuses(url) == {401}
+    for wrong in ("Bearer sesam", "Bearer sésame", "Basic sesame", "sesame"):
+        assert statuses(url, Authorization=wrong) == {401}
+    assert statuses(url, Authorization="Bearer sesame", Host="worker.example") == {503}
+    assert [call(url, path).status for path in ("/", *MONITORING)] == [200] * 4
+
+
+def test_other_sites_can_neither_embed_nor_read_answers(serve):
+    url = serve().url
+    for path in ("/", "/clusters"):
+        headers = call(url, path, Origin="http://site.example").headers
+        assert "default-src 'self'" in headers["Content-Security-Policy"]
+        assert headers["Cross-Origin-Resource-Policy"] == "same-origin"
+        assert "Access-Control-Allow-Origin" not in headers

@@ -1,0 +1,134 @@
+"""The data routes on real Kafka, with stand-ins for the workers."""
+
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
+
+import numpy as np
+import pytest
+from confluent_kafka import Producer
+
+from streamproc.engine.settings import Settings
+from streamproc.engine.texts import Texts
+from streamproc.pipeline.kafka import reader
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.reader import Reader
+from streamproc.pipeline.web import on_demand, server
+from streamproc.pipeline.web.projection import principal_plane
+from streamproc.pipeline.web.protocol import ShardSample
+from tests.pipeline.web.support import StandIn, Writer, call, eventually
+
+
+def cluster(number, size=9, centroid=(0.0, 0.0)):
+    """Its key and value."""
+    return str(number), {"cluster": number, "size": size, "centroid": list(centroid), "radius": 1.0, "exemplars": []}
+
+
+class Blob(StandIn):
+    """Owns one shard, whose points are one cluster."""
+
+    def __init__(self, shard, centre):
+        super().__init__()
+        self.shard, self.centre = shard, centre
+
+    def sample(self, count):
+        self.samples_taken += 1
+        vectors = self.centre + np.random.default_rng(self.shard).normal(0, 0.1, (count, len(self.centre)))
+        ids = Texts.from_strings([f"{self.shard}-{row}" for row in range(count)])
+        return {self.shard: ShardSample(ids, vectors, np.full(count, self.shard, np.int32))}
+
+
+def test_clusters_follow_the_committed_records(serve_data, connection, app):
+    url, writer = serve_data(), Writer(connection, app)
+    assert call(url, "/clusters").json() == []
+    writer.commit("clusters", [cluster(10), cluster(2), cluster(3)])
+    eventually(lambda: [row["cluster"] for row in call(url, "/clusters").json()] == [2, 3, 10])
+    writer.abort("clusters", [cluster(4)])
+    writer.commit("clusters", [("3", None), cluster(2, 50)])
+    eventually(lambda: call(url, "/clusters").json() == [cluster(2, 50)[1], cluster(10)[1]])
+
+
+def test_any_text_can_be_a_point_id(serve_data, connection, app):
+    url, ids = serve_data(), ["a/b", "é 水", "50%2F", "{x}?#", "line\nbreak", "..", "ü" * 512]
+    Writer(connection, app).commit("labels", [(name, {"cluster": number}) for number, name in enumerate(ids)])
+    for number, name in enumerate(ids):
+        path = f"/points/{quote(name, safe='')}"
+        eventually(lambda: call(url, path).json() == {"cluster": number}, 5)  # noqa: B023
+    assert call(url, "/points/unknown").status == call(url, "/points/%ff").status == 404
+
+
+def test_a_reader_is_closed_when_nobody_looks_and_opened_again(serve_data, monkeypatch):
+    closed, close = [], Reader.close
+    monkeypatch.setattr(on_demand, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(Reader, "close", lambda opened: closed.append(close(opened)))
+    url = serve_data()
+    for visits in (1, 2):
+        assert call(url, "/clusters").status == 200
+        eventually(lambda: len(closed) == visits)  # noqa: B023
+
+
+def test_requests_do_not_pile_up_behind_a_silent_broker(serve, monkeypatch):
+    monkeypatch.setattr(reader, "TIMEOUT", 1)
+    monkeypatch.setattr(server, "MAX_REQUESTS", 1)
+    served = serve()
+    with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(2) as clients:
+        served.connect("test", Connection(f"127.0.0.1:{silent.getsockname()[1]}").confluent(), Settings(), 2)
+        replies = list(clients.map(call, [served.url] * 2, ["/clusters"] * 2))
+        served.stop()
+    causes = {(reply.status, reply.json()["error"].split(":")[0]) for reply in replies}
+    assert causes == {(503, "Kafka does not answer"), (503, "too many requests are waiting")}
+
+
+def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, connection, app):
+    settings, centres = Settings(shards=2), 1.7e9 + 20 * np.eye(2, 4096)
+    owners = [Blob(shard, centre) for shard, centre in enumerate(centres)]
+    *_, url = [serve_data(worker, 4096, settings) for worker in (*owners, StandIn())]
+    Writer(connection, app).commit("clusters", [cluster(n, 9, centre) for n, centre in enumerate(centres)])
+    with Producer(connection.confluent()) as producer:
+        producer.produce(f"{app}-queries", b"not a question", b"?junk")
+    time.sleep(0.3)
+    assert [owner.samples_taken for owner in owners] == [0, 0]
+
+    def both_shown():
+        frame = call(url, "/view").json()
+        assert (frame["answered"], len(frame["clusters"])) == (2, 2)
+        return frame
+
+    frame = eventually(both_shown)
+    one, other = (np.array([vector for _, label, vector in frame["points"] if label == wanted]) for wanted in (0, 1))
+    assert one.shape == other.shape == (1000, 2)
+    assert np.linalg.norm(one - other, axis=1).min() > 20
+
+
+def test_the_event_feed_holds_the_newest_events_of_all_partitions(serve_data, connection, app):
+    url, writer = serve_data(Blob(0, np.zeros(2))), Writer(connection, app)
+    writer.commit("events", [(str(model), {"model": model, "centroid": [0]}) for model in range(400)])
+    eventually(lambda: call(url, "/view").json()["events"] == [{"model": model} for model in range(399, 349, -1)])
+
+
+def test_bad_predictions_are_refused_with_the_cause(serve_data):
+    url = serve_data(settings=Settings(metric="haversine"))
+    for body, status, cause in [
+        ({"vector": [0, 0]}, 503, "no model yet"),
+        (b"", 400, "send a point"),
+        ([], 400, "send a point"),
+        (b"{oops", 400, "not valid JSON"),
+        (b'{"vector": [1, 2], "x": ' + b"[" * 100_000, 400, "nested"),
+        ({"vector": [1, None]}, 400, "number"),
+        ([{"vector": [1, 2]}, {"vector": [1]}], 400, "point 2"),
+        ({"vector": [120, 0]}, 400, "latitude"),
+        ([{"vector": [0, 0]}] * 10_001, 413, "at most 10000"),
+        (b" " * (2**21 + 1), 413, "size"),
+    ]:
+        reply = call(url, "/predict", body)
+        assert (reply.status, cause in reply.json()["error"]) == (status, True), reply
+
+
+@pytest.mark.parametrize("count", [1, 2, 300])
+def test_the_plane_is_orthonormal_and_does_not_flip(count):
+    points = np.random.default_rng(0).normal(size=(count, 5)) * [9, 0.1, 9, 0.1, 0.1]
+    axes = principal_plane(points, None)
+    assert np.allclose(axes.T @ axes, np.eye(2))
+    assert np.var(points @ axes, axis=0).sum() >= 0.99 * np.var(points, axis=0).sum()
+    assert np.allclose(principal_plane(points, -axes[:, ::-1]), -axes[:, ::-1])
