@@ -19,6 +19,7 @@ from typing import Any, cast
 import numba
 from numba.core import caching, config, cpu
 from numba.core import cgutils as cgutils
+from numba.core.extending import _Intrinsic
 from numba.extending import is_jitted
 
 from streamproc.errors import require_attributes
@@ -31,7 +32,7 @@ require_attributes(caching.CompileResultCacheImpl, "_locator_classes")
 require_attributes(numba.core.dispatcher.Dispatcher.__init__, "_cache")
 require_attributes(caching.Cache.__init__, "_impl", "_cache_file")
 require_attributes(caching.InTreeCacheLocator.__init__, "_py_file", "_cache_path")
-require_attributes(numba.extending._Intrinsic.__init__, "_defn")
+require_attributes(_Intrinsic.__init__, "_defn")
 require_attributes(cgutils, "alloca_once_value", "for_range", "get_or_insert_function")
 
 

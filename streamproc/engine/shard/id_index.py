@@ -23,7 +23,7 @@ from streamproc.engine.shard.points import (
     slot_bytes,
     with_slots,
 )
-from streamproc.engine.texts import Texts, hash_id
+from streamproc.engine.texts import Texts, copy_bytes, hash_id
 from streamproc.kernels.arrays import Bools, Bytes, Ints
 from streamproc.kernels.jit import as_int, inlined, step
 
