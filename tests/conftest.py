@@ -9,12 +9,20 @@ import pytest
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.local.broker import LocalBroker
 
+BROKER_FIXTURES = {"broker", "own_broker"}
+
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "kafka: starts or uses a broker; a broker fixture implies it")
     config.addinivalue_line("markers", "system(*programs): needs programs that pip cannot install; required in CI")
     # A developer's own settings must not point the tests at a real cluster.
     for variable in [name for name in os.environ if name.startswith("STREAMPROC_")]:
         del os.environ[variable]
+
+
+def pytest_itemcollected(item):
+    if BROKER_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("kafka")
 
 
 def pytest_runtest_setup(item):

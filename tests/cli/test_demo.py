@@ -32,6 +32,7 @@ def test_each_cycle_shows_every_kind_of_event(rate):
     assert len(version) <= 16, version
 
 
+@pytest.mark.kafka
 def test_the_demo_runs_beside_taken_ports_and_leaves_nothing(tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
     with socket.create_server(("127.0.0.1", 0)) as taken:

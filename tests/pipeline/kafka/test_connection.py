@@ -48,7 +48,7 @@ def test_variables_override_the_file_and_may_name_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("broker", "settings", "words"),
+    ("address", "settings", "words"),
     [
         (f"me:{SECRET}@host:9092", {}, "HOST:PORT"),
         ("host:99999", {}, "HOST:PORT"),
@@ -62,9 +62,9 @@ def test_variables_override_the_file_and_may_name_files(tmp_path, monkeypatch):
         (None, LOGIN | {"ssl.key.location": __file__}, "needs both"),
     ],
 )
-def test_wrong_settings_are_named_without_their_values(broker, settings, words):
+def test_wrong_settings_are_named_without_their_values(address, settings, words):
     with pytest.raises(UserError, match=words) as error:
-        Connection(broker, settings).faust()
+        Connection(address, settings).faust()
     assert SECRET not in str(error.value)
 
 

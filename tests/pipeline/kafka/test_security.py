@@ -28,6 +28,8 @@ from tests.cli.commands import run
 from tests.pipeline.kafka.certificates import Authority
 from tests.pipeline.workers import Output, Workers, wait_for
 
+pytestmark = pytest.mark.kafka
+
 SECRET = "s3cret-Passw0rd"
 LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
 MODULES = "org.apache.kafka.common.security"

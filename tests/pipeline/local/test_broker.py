@@ -17,6 +17,7 @@ from streamproc.pipeline.producer import DeliveryError, PointProducer
 from tests.cli.commands import descendants, eventually, is_alive, run, running
 
 
+@pytest.mark.kafka
 def test_the_broker_keeps_its_topics_and_never_outlives_its_command(tmp_path):
     port = free_port()
     arguments, connection = (
@@ -47,6 +48,7 @@ def test_a_port_in_use(tmp_path):
         assert "is in use" in run("broker", "--port", taken.getsockname()[1], "--data-dir", tmp_path, code=1).stderr
 
 
+@pytest.mark.kafka
 def test_a_broker_that_cannot_start_says_why(tmp_path):
     with pytest.raises(UserError, match=r"num\.partitions"):
         LocalBroker(tmp_path, properties={"num.partitions": "many"}).start()
