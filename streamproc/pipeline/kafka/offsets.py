@@ -112,12 +112,15 @@ class Offsets:
                     raise KafkaException(error)
                 return answer
             except KafkaException as error:
-                # Leaders move, and a new topic is listed before its partitions have any.
-                if time.monotonic() > deadline or error.args[0].code() in _REFUSALS:
+                if error.args[0].code() in _REFUSALS:
+                    raise
+                # Leaders move, and a new topic is listed before its partitions have any. The client keeps to what it
+                # knew until it is made to look, so look even when time is up: a dead leader uses all of it.
+                for topic in {at.topic for at in question}:
+                    self._consumer.list_topics(topic, self._timeout)
+                if time.monotonic() > deadline:
                     raise
             time.sleep(0.1)
-            for topic in {at.topic for at in question}:
-                self._consumer.list_topics(topic, self._timeout)  # or it may keep to the partitions that it knew
         return []
 
 
