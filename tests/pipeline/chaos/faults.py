@@ -37,7 +37,8 @@ def run(broker, app, faults, seed, quick):
             finally:
                 feeder.finish()
             output.settle(quiet=1 if quick else 5)
-            stage.stop(*stage.live)
+            while stage.live:
+                stage.stop(stage.live[-1])
             output.poll(0.5)
     _audit(broker.address, config, stage)
     return stage.gaps
@@ -70,11 +71,11 @@ def kill_shard_owner(stage, broker, chance):
 def pause(stage, broker, chance):
     """Pausing the merge's owner past its session"""
     [sleeper] = [worker for worker in stage.live if worker.series("merge_owner") == [1]]
-    terms = sleeper.log().count("Running")
+    assignments = sleeper.log().count("Running")
     sleeper.send_signal(signal.SIGSTOP)
     stage.wait_for_labels()
     sleeper.send_signal(signal.SIGCONT)
-    stage.wait_for(lambda: sleeper.log().count("Running") > terms, "the sleeper to join again")
+    stage.wait_for(lambda: sleeper.log().count("Running") > assignments, "the sleeper to join again")
 
 
 def restart_broker(stage, broker, chance):
