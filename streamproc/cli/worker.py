@@ -18,7 +18,7 @@ from streamproc.pipeline.records.layout import Layout
 
 if TYPE_CHECKING:
     from streamproc.pipeline.web.server import WebServer
-    from streamproc.pipeline.worker.process import Process
+    from streamproc.pipeline.worker.process import Worker
 
 DEFAULT_HTTP_PORT = 6066
 
@@ -73,9 +73,9 @@ def worker(
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: _exit(0))  # until the worker has work to hand over
 
-    from streamproc.pipeline.worker.process import Process
+    from streamproc.pipeline.worker.process import Worker
 
-    process = Process(connection, config, budget)
+    process = Worker(connection, config, budget)
     server = _listen(process, http_host, http_port, http_token)
     try:
         process.run(server)
@@ -89,17 +89,11 @@ def _set_up_logging() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     logging.getLogger("streamproc").setLevel(logging.INFO)
     # They report each rebalance and each retry as trouble. The worker says what matters itself.
-    for library in (
-        "aiokafka",
-        "faust",
-        "mode",
-        "streamproc.pipeline.worker.faust_internals.driver",
-        "streamproc.pipeline.worker.faust_internals.table",
-    ):
+    for library in ("aiokafka", "faust", "mode", "streamproc.pipeline.worker.faust_internals"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
 
 
-def _listen(process: "Process", host: str, port: int | None, token: str | None) -> "WebServer":
+def _listen(process: "Worker", host: str, port: int | None, token: str | None) -> "WebServer":
     from streamproc.pipeline.web.protocol import WebOptions
     from streamproc.pipeline.web.server import WebServer
 

@@ -11,6 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily, Metric
 
 from streamproc.engine.messages import NO_LABEL, Batch, Cluster, Intake, LabelChanges, Round, Statistics
+from streamproc.pipeline.records.fetch import REJECT_CODES
 from streamproc.pipeline.wording import DROP_CAUSES
 
 _PREFIX = "streamproc_"
@@ -51,7 +52,7 @@ class Metrics:
         self._registry = CollectorRegistry()
         ProcessCollector(namespace="streamproc", registry=self._registry)
         self._records = self._counter("input_records", "Records read from the input topic.")
-        self._rejects = self._counter("rejects", "Records written to the rejects topic.", "reason")
+        self._rejects = self._counter("rejects", "Records written to the rejects topic.", "reason", REJECT_CODES)
         self._updates = self._counter("updates", "Points handed to a shard.", "operation", ("upsert", "delete"))
         self._dropped = self._counter("dropped", "Updates that had no effect.", "cause", DROP_CAUSES)
         self._unknown = self._counter("unknown_tombstones", "Deletes of ids that had no point.")
@@ -70,11 +71,6 @@ class Metrics:
     def rejected(self, reason: str, count: int = 1) -> None:
         """`reason` comes from a small fixed set, and never holds a user's text."""
         self._rejects.labels(reason).inc(count)
-
-    def expect_rejects(self, reasons: Collection[str]) -> None:
-        """Start these series at zero: Prometheus cannot see the rise to a series' first value."""
-        for reason in reasons:
-            self._rejects.labels(reason)
 
     def applied(self, shard: int, batch: Batch) -> None:
         deletes = int(np.count_nonzero(batch.deleted))
@@ -177,7 +173,7 @@ class Metrics:
     def _counter(self, name: str, text: str, label: str = "", values: Collection[str] = ()) -> Counter:
         counter = Counter(_PREFIX + name, text, [label] if label else [], registry=self._registry)
         for value in values:
-            counter.labels(value)
+            counter.labels(value)  # starts at zero, as Prometheus cannot see the rise to a series' first value
         return counter
 
     def _histogram(self, name: str, text: str) -> Histogram:

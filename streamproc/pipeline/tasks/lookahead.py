@@ -18,14 +18,14 @@ class LookAhead:
 
     def __init__(self, tasks: Sequence[ShardTask], shards: int) -> None:
         self._tasks, self._shards = tasks, shards
-        self._reached: dict[int, int] = {}
+        self.reached: Mapping[int, Position] = {}  # the caller moves it past what it has shown
         self._ends: dict[int, int] = {}
         self._rows_at_start = self._rows
 
     @property
     def at_end(self) -> bool:
         """Whether it has seen all that was waiting at `begin`."""
-        return all(self._reached[partition] >= end for partition, end in self._ends.items())
+        return all(self.reached[partition].offset >= end for partition, end in self._ends.items())
 
     @property
     def must_go_back(self) -> bool:
@@ -36,15 +36,18 @@ class LookAhead:
     def _rows(self) -> int:
         return sum(task.progress.rows for task in self._tasks)
 
-    def begin(self, log: InputLog, labelled: Mapping[int, int]) -> dict[int, Position]:
+    def begin(self, log: InputLog, labelled: Mapping[int, int]) -> Mapping[int, Position]:
         """Where to read from. `log` has every partition, and no record below an offset in `labelled` waits."""
-        if self.must_go_back:
-            self._reached, self._rows_at_start = {}, self._rows
-        self._ends = {partition: extent.stop for partition, extent in log.extents.items()}
+        reached = {} if self.must_go_back else {partition: at.offset for partition, at in self.reached.items()}
+        self._rows_at_start = self._rows if self.must_go_back else self._rows_at_start
+        self._ends, starts = {partition: extent.stop for partition, extent in log.extents.items()}, {}
         for partition, extent in log.extents.items():
-            known = self._reached.get(partition, 0), labelled.get(partition, 0)
-            self._reached[partition] = max([extent.start, *(offset for offset in known if offset <= extent.stop)])
-        return {partition: Position(log.topic_id, 0, self._reached[partition]) for partition in log.extents}
+            known = (
+                offset for offset in (reached.get(partition, 0), labelled.get(partition, 0)) if offset <= extent.stop
+            )
+            starts[partition] = Position(log.topic_id, 0, max([extent.start, *known]))
+        self.reached = starts
+        return starts
 
     def show(self, partition: int, decoded: Decoded) -> None:
         """Take the next records of a partition."""
@@ -55,6 +58,3 @@ class LookAhead:
             if (mark := task.progress.marks.get(partition)) is not None:
                 waiting &= (offsets > mark.offset) | ((offsets == mark.offset) & (ranks > mark.rank))
             task.shard.preview(batch.take(waiting))
-
-    def reach(self, partition: int, offset: int) -> None:
-        self._reached[partition] = max(offset, self._reached[partition])

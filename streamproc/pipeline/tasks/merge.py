@@ -8,7 +8,7 @@ from streamproc.engine.merge.merger import Merger
 from streamproc.engine.messages import Round, Summary
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.transactions import BY_KEY, Write
-from streamproc.pipeline.tasks.ledger import Entries, Ledger, Manifest
+from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest
 from streamproc.pipeline.wire import chunks
 from streamproc.pipeline.wire.outputs import cluster_value, event_value, metrics_value
 from streamproc.pipeline.wire.summaries import RESEND, SummaryReceiver
@@ -26,10 +26,10 @@ class MergeTask:
 
     def __init__(self, config: WorkerConfig, entries: Entries) -> None:
         self._config = config
-        self._ledger = Ledger(config.topics.merge_state, 0)
-        manifest = self._ledger.manifest(entries, Manifest[None])
+        self._changelog = Changelog(config.topics.merge_state, 0)
+        manifest = self._changelog.manifest(entries, Manifest[None])
         shape = config.settings, config.layout.dimensions
-        self.merger = Merger.restore(*shape, *self._ledger.parts(entries, manifest)) if manifest else Merger(*shape)
+        self.merger = Merger.restore(*shape, *self._changelog.parts(entries, manifest)) if manifest else Merger(*shape)
         self._receivers = [SummaryReceiver() for _ in range(config.settings.shards)]
         self._reported: set[int] = set()
         self._deadline = math.inf
@@ -82,8 +82,8 @@ class MergeTask:
 
     def writes(self, result: Round, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""
-        topics, number = self._config.topics, self._ledger.stop
-        writes = [self._ledger.add(number, self.merger.state(), number), self._ledger.seal(None)]
+        topics, number = self._config.topics, self._changelog.stop
+        writes = [self._changelog.add(number, self.merger.state(), number), self._changelog.write_manifest(None)]
         for shard, model in result.models.items():
             pieces = chunks.cut(codec.encode(model))
             writes.append(Write(topics.models, shard, [b"%d" % index for index in range(len(pieces))], pieces))

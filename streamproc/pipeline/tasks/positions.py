@@ -6,6 +6,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from streamproc.pipeline.records.fetch import Fetch
+
 
 class Trail(msgspec.Struct, frozen=True):
     """What tells later whether the log has changed under a reader. -1 is unknown."""
@@ -27,6 +29,11 @@ class Position(msgspec.Struct, frozen=True):
     def untouched(self) -> bool:
         """No record was read, so no delete can have been missed."""
         return self.stamp == self.trail.after == -1
+
+    def past(self, fetch: Fetch, leader_epoch: int | None = None) -> "Position":
+        after = int(fetch.offsets[-1]) + 1
+        trail = replace(self.trail, after=after, epoch=-1 if leader_epoch is None else leader_epoch)
+        return replace(self, offset=max(self.offset, after), stamp=int(fetch.stamps.min()), trail=trail)
 
 
 class InputLog(NamedTuple):

@@ -1,20 +1,17 @@
-"""The Faust app and its three agents, which are thin adapters to the tasks."""
+"""The Faust app and its two agents, thin adapters that feed the shards and the merge."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from typing import Any
 
-from faust.types import TP, ChannelT, Message, StreamT
+from faust.types import TP, Message, StreamT
 
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.faust_internals.driver import App, Chaining, is_next
-from streamproc.pipeline.worker.memory import MemoryBudget
+from streamproc.pipeline.worker.memory import MemoryBudget, PauseLog
 from streamproc.pipeline.worker.ownership import Ownership
-from streamproc.pipeline.worker.pause_log import PauseLog
-from streamproc.pipeline.worker.routing import Router
-from streamproc.pipeline.worker.runners import ShardRunner
 
 
 def new_app(connection: Connection, config: WorkerConfig) -> App:
@@ -43,8 +40,10 @@ def new_app(connection: Connection, config: WorkerConfig) -> App:
 
 
 class Agents:
-    def __init__(self, app: App, clients: Clients, ownership: Ownership, router: Router, memory: MemoryBudget) -> None:
-        self._app, self._ownership, self._router, self._memory = app, ownership, router, memory
+    def __init__(
+        self, app: App, clients: Clients, ownership: Ownership, memory: MemoryBudget, is_running: Callable[[], bool]
+    ) -> None:
+        self._app, self._ownership, self._memory, self._is_running = app, ownership, memory, is_running
         self._clients, self._topics, self._metrics = clients, clients.config.topics, clients.metrics
         self._stuck: dict[TP, int] = {}
         self._refused: set[TP] = set()
@@ -53,27 +52,29 @@ class Agents:
     def register(self, fail: Callable[[BaseException], None]) -> None:
         """Faust would restart an agent that raises, past its event. Here the worker stops instead."""
 
-        def add(name: str, channel: ChannelT[Any], body: Callable[[StreamT[Any]], Awaitable[None]]) -> None:
+        def add(name: str, take: Callable[[Message], Awaitable[None]], *topics: str) -> None:
             async def agent(stream: StreamT[Any]) -> None:
                 try:
-                    await body(stream)
+                    async for event in stream.events():
+                        if self._is_wanted(event.message):
+                            await take(event.message)
                 except Exception as error:
                     fail(error)
 
-            self._app.agent(channel, name=name)(agent)
+            feed = self._app.topic(*topics, key_type=bytes, value_type=bytes, acks=False, allow_empty=True)
+            self._app.agent(feed, name=name)(agent)
 
-        add("route", self._ownership.terms, self._route)
-        add("shard", self._feed(self._topics.blocks, self._topics.models), self._shard)
-        add("merge", self._feed(self._topics.summaries), self._merge)
+        add("shard", self._feed_shard, self._topics.blocks, self._topics.models)
+        add("merge", self._feed_merge, self._topics.summaries)
 
     def measure_memory(self) -> None:
-        self._memory.measure(sum(runner.task.shard.nbytes for runner in self._ownership.shards.values()))
+        self._memory.used = sum(task.shard.nbytes for task in self._ownership.shard_tasks)
         self._pause_log.note(self._clients.config.settings, len(self._ownership.shards), time.monotonic())
 
     async def rewind_if_stuck(self) -> None:
         """Seek back to records fetched a turn ago and never taken: Faust dropped them, or a shard had no room."""
         reader = self._app.reader
-        cursors = self._ownership.cursors() if self._ownership.waiting_for is None else {}
+        cursors = self._ownership.cursors() if self._is_running() else {}
         behind = {tp: at for tp, at in cursors.items() if reader.last_fetched(tp) >= at and self._has_room(tp)}
         stuck = {tp: at for tp, at in behind.items() if tp in self._refused or self._stuck.get(tp) == at}
         self._refused -= stuck.keys()
@@ -81,46 +82,29 @@ class Agents:
         if stuck:
             await reader.read_from(stuck)
 
-    async def _route(self, terms: StreamT[Any]) -> None:
-        async for term in terms:
-            await self._router.run(term)
-
-    async def _shard(self, stream: StreamT[Any]) -> None:
-        async for message in self._in_order(stream):
-            # In a method of its own, so that no local keeps a dropped shard in memory until the next message.
-            await self._take(self._ownership.shards[message.partition], message)
-
-    async def _take(self, runner: ShardRunner, message: Message) -> None:
+    async def _feed_shard(self, message: Message) -> None:
+        runner = self._ownership.shards[message.partition]
         task = runner.task
         if message.topic == self._topics.models:
             task.take_model(message.offset, message.key or b"", message.value or b"")
         elif self._has_room(message.tp):
             self._metrics.applied(task.index, task.take_block(message.offset, message.value or b""))
             self.measure_memory()
-            await self._commit_while_crowded(runner)
+            # Blocks queue up meanwhile, but only as many as the routers have credit for.
+            while task.needs_checkpoint and not runner.lost and self._is_running():
+                await runner.checkpoint()
         else:
             self._refused.add(message.tp)
             self._app.reader.pause_partitions([message.tp])
 
-    async def _commit_while_crowded(self, runner: ShardRunner) -> None:
-        """Blocks queue up meanwhile, but only as many as the routers have credit for."""
-        while runner.task.crowded and not runner.lost and self._ownership.waiting_for is None:
-            await runner.checkpoint()
+    async def _feed_merge(self, message: Message) -> None:
+        if merge := self._ownership.merge:
+            merge.task.take_summary(message.key or b"", message.value or b"", time.monotonic())
+            merge.next_summary = message.offset + 1
 
-    async def _merge(self, stream: StreamT[Any]) -> None:
-        async for message in self._in_order(stream):
-            if merge := self._ownership.merge:
-                merge.task.take_summary(message.key or b"", message.value or b"", time.monotonic())
-                merge.next_summary = message.offset + 1
-
-    async def _in_order(self, stream: StreamT[Any]) -> AsyncIterator[Message]:
-        async for event in stream.events():
-            wanted = self._ownership.cursors().get(event.message.tp)
-            if self._ownership.waiting_for is None and wanted is not None and is_next(event.message, wanted):
-                yield event.message
+    def _is_wanted(self, message: Message) -> bool:
+        wanted = self._ownership.cursors().get(message.tp)
+        return self._is_running() and wanted is not None and is_next(message, wanted)
 
     def _has_room(self, tp: TP) -> bool:
         return tp.topic != self._topics.blocks or not self._memory.full
-
-    def _feed(self, *topics: str) -> ChannelT[Any]:
-        return self._app.topic(*topics, key_type=bytes, value_type=bytes, acks=False, allow_empty=True)

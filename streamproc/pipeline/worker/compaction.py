@@ -7,9 +7,10 @@ hole is harmless if the reader had, within that time, read all that the partitio
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from confluent_kafka import KafkaError, KafkaException
+from msgspec.structs import replace
 
 from streamproc.pipeline.kafka.topics import read_settings
 from streamproc.pipeline.tasks.positions import Position
@@ -34,32 +35,30 @@ class CompactionWatch:
         self.start({})
 
     def start(self, positions: Mapping[int, Position]) -> None:
-        self.caught_up = {number: at.trail.caught_up for number, at in positions.items()}
-        self._next = {number: at.offset for number, at in positions.items()}
-        self._waived = {number: at.trail.waived for number, at in positions.items()}
         self._first_reads = {number for number, at in positions.items() if at.untouched}
         self._goals: dict[int, tuple[int, int]] = {}  # a partition's end, and when it was that
         self._look_at = 0.0
 
-    def look(self) -> None:
+    def look(self, numbers: Iterable[int]) -> None:
         """From time to time, note the topic's settings and ends. Blocks, and raises KafkaException."""
         if (now := now_ms()) < self._look_at:
             return
-        ends = self._offsets.end([(self._topic, number) for number in self._next.keys() - self._goals.keys()])
+        ends = self._offsets.end([(self._topic, number) for number in numbers if number not in self._goals])
         self._goals |= {number: (end, now) for (_, number), end in ends.items()}
         self._retention = self._read_retention()
         self._look_at = now + min(max(self._retention / _LOOKS_IN_RETENTION, _SHORTEST_REST_MS), _LONGEST_REST_MS)
 
-    def advance(self, number: int, records: int, stop: int) -> bool:
-        """Note that this many records were read on the way to offset `stop`. False if deletes may be missing."""
-        start, patience = self._next[number], max(self._retention, _FIRST_READ_MS * (number in self._first_reads))
-        if stop - start > records and start >= self._waived[number] and now_ms() - self.caught_up[number] > patience:
-            return False
-        self._next[number] = max(start, stop)
-        if number in self._goals and self._goals[number][0] <= self._next[number]:
-            self.caught_up[number] = self._goals.pop(number)[1]
-            self._first_reads.discard(number)
-        return True
+    def may_have_missed_deletes(self, number: int, old: Position, new: Position, records: int) -> bool:
+        """`records` were read on the way from `old` to `new`."""
+        has_hole = new.offset - old.offset > records and old.offset >= old.trail.waived
+        patience = max(self._retention, _FIRST_READ_MS * (number in self._first_reads))
+        return has_hole and now_ms() - old.trail.caught_up > patience
+
+    def note_if_caught_up(self, number: int, at: Position) -> Position:
+        if number not in self._goals or at.offset < self._goals[number][0]:
+            return at
+        self._first_reads.discard(number)
+        return replace(at, trail=replace(at.trail, caught_up=self._goals.pop(number)[1]))
 
     def _read_retention(self) -> float:
         try:

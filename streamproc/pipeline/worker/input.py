@@ -4,14 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicCollection, TopicPartition
-from msgspec.structs import astuple
+from msgspec.structs import replace
 
 from streamproc.pipeline.records.fetch import Fetch
-from streamproc.pipeline.tasks.positions import InputLog, Position, Trail
+from streamproc.pipeline.tasks.positions import InputLog, Position
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.compaction import CompactionWatch, now_ms
 
@@ -39,11 +38,6 @@ class InputChanged(Exception):
     """The topic is no longer the one that was opened, has more partitions, or has lost records. `describe` tells."""
 
 
-class Reading(NamedTuple):
-    fetches: list[Fetch]
-    ends: dict[int, int]  # of the partitions that were read to their end
-
-
 class InputReader:
     """Every method blocks, and raises KafkaException if the broker fails it. After any error, `open` again.
 
@@ -52,12 +46,11 @@ class InputReader:
 
     def __init__(self, clients: Clients, watchful: bool = True) -> None:
         self._watch = CompactionWatch(clients) if watchful else None
-        self.trails: dict[int, Trail] = {}  # as of the last reading; to be stored together with its offsets
+        self.positions: Mapping[int, Position] = {}  # past all that `read` has returned
         self._diverged = self._cleaned = frozenset[int]()
         self._admin, self._offsets, self._topic = clients.admin, clients.offsets, clients.config.topics.points
         self._settings = clients.connection.confluent({**_READING, "group.id": clients.config.topics.group})
         self._consumer: Consumer | None = None
-        self._positions: Mapping[int, Position] = {}
         self._shape, self._checked_at = ("", 0), 0.0
         self._row_bytes = 8 * clients.config.layout.dimensions  # even a tombstone becomes a row
         self._count, self._most = 100, _RECORDS_A_SHARD * clients.config.settings.shards
@@ -80,13 +73,12 @@ class InputReader:
         }
 
     def open(self, positions: Mapping[int, Position]) -> None:
-        self._positions = {number: at for number, at in positions.items() if number < self.partitions}
+        self.positions = {number: at for number, at in positions.items() if number < self.partitions}
         self.release()
         self._consumer = Consumer(self._settings)  # a used one remembers the topic as it was
-        self.trails = {number: at.trail for number, at in self._positions.items()}
         if self._watch:
-            self._watch.start(self._positions)
-        starts = [self._start(number, at) for number, at in self._positions.items()]
+            self._watch.start(self.positions)
+        starts = [self._start(number, at) for number, at in self.positions.items()]
         self._consumer.assign(starts)
         for start in starts:
             if start.leader_epoch is not None:
@@ -97,11 +89,11 @@ class InputReader:
             self._consumer.close()
         self._consumer = None
 
-    def read(self) -> Reading:
+    def read(self) -> list[Fetch]:
         """What comes within a moment. Raises InputChanged."""
         assert self._consumer is not None
         if self._watch:
-            self._watch.look()
+            self._watch.look(self.positions)
         first = self._consumer.poll(_IDLE_SECONDS)
         messages = [] if first is None else [first, *self._consumer.consume(self._count, _GATHER_SECONDS)]
         # The client would go on at the old offsets in a topic that was made again, so look before using its records.
@@ -112,26 +104,23 @@ class InputReader:
             ends = {message.partition() or 0: self._end_offset(message) for message in messages if message.error()}
             messages = [message for message in messages if not message.error()]
         runs = self._by_partition(messages) if messages else {}
-        self.trails = {at: self._follow(at, runs.get(at, []), ends.get(at, 0)) for at in self.trails}
-        fetches = [Fetch.from_messages(run, self._positions[number].generation) for number, run in runs.items()]
-        return Reading(fetches, ends)
+        fetches = {number: Fetch.from_messages(run, self.positions[number].generation) for number, run in runs.items()}
+        positions = {}
+        for number, old in self.positions.items():
+            new = old.past(fetches[number], runs[number][-1].leader_epoch()) if number in runs else old
+            new = replace(new, offset=max(new.offset, ends.get(number, 0)))
+            if self._watch and self._watch.may_have_missed_deletes(number, old, new, len(runs.get(number, ()))):
+                self._cleaned |= {number}
+                raise InputChanged
+            positions[number] = self._watch.note_if_caught_up(number, new) if self._watch else new
+        self.positions = positions
+        return list(fetches.values())
 
     def _start(self, number: int, at: Position) -> TopicPartition:
         if at.trail.epoch == -1:
             return TopicPartition(self._topic, number, at.offset)
         # Not at the position, as the markers before it may be of a later epoch, which would look like a truncation.
         return TopicPartition(self._topic, number, at.trail.after, leader_epoch=at.trail.epoch)
-
-    def _follow(self, number: int, run: list[Message], end: int) -> Trail:
-        after, epoch, caught_up, waived = astuple(self.trails[number])
-        if run:
-            after, epoch = (run[-1].offset() or 0) + 1, -1 if (last := run[-1].leader_epoch()) is None else last
-        if self._watch:
-            if not self._watch.advance(number, len(run), max(after, end)):
-                self._cleaned |= {number}
-                raise InputChanged
-            caught_up = self._watch.caught_up[number]
-        return Trail(after, epoch, caught_up, waived)
 
     def _end_offset(self, event: Message) -> int:
         error = event.error()

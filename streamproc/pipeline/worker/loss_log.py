@@ -1,4 +1,4 @@
-"""Says in the log that input is being rejected or dropped, without a line for each record."""
+"""Says in the log that input is being rejected, dropped or overwritten, without a line for each record."""
 
 import logging
 import math
@@ -12,6 +12,7 @@ from streamproc.pipeline.wording import DROP_CAUSES
 
 _QUIET_SECONDS = 60.0
 _ENOUGH_RECORDS = 10  # to speak of most of them
+_OVERWRITE_SHARE, _OVERWRITE_SAMPLE = 0.9, 100
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +29,11 @@ class _Losses(NamedTuple):
         return f"{self.by_cause.total():,} of {self.among:,}"
 
 
-class _Tally:
+class _Throttle:
     """Reports at the first loss and then once a minute, or sooner when losses become the majority."""
 
     def __init__(self) -> None:
-        self._told_at, self._told_of_most = -math.inf, False
+        self._logged_at, self._logged_most = -math.inf, False
         self._counted_from, self._losses = -math.inf, _Losses(Counter(), 0)
 
     def add(self, records: int, lost: Mapping[str, int], now: float) -> _Losses | None:
@@ -40,10 +41,10 @@ class _Tally:
         if not self._losses.by_cause and now - self._counted_from >= _QUIET_SECONDS:
             self._start_counting(now)  # or a long good run would hide that input has turned bad
         losses = self._losses = _Losses(self._losses.by_cause + Counter(lost), self._losses.among + records)
-        is_due = now - self._told_at >= _QUIET_SECONDS or (losses.are_most and not self._told_of_most)
+        is_due = now - self._logged_at >= _QUIET_SECONDS or (losses.are_most and not self._logged_most)
         if not (losses.by_cause and is_due):
             return None
-        self._told_at, self._told_of_most = now, losses.are_most
+        self._logged_at, self._logged_most = now, losses.are_most
         self._start_counting(now)
         return losses
 
@@ -53,12 +54,12 @@ class _Tally:
 
 class RejectLog:
     def __init__(self, rejects_topic: str) -> None:
-        self._topic, self._tally = rejects_topic, _Tally()
+        self._topic, self._throttle = rejects_topic, _Throttle()
         self._reasons: dict[str, bytes] = {}
 
     def note(self, records: int, rejects: Sequence[Rejected], now: float) -> None:
         self._reasons |= {reject.code: dict(reject.headers)["streamproc.reason"] for reject in rejects}
-        if (losses := self._tally.add(records, Counter(reject.code for reject in rejects), now)) is None:
+        if (losses := self._throttle.add(records, Counter(reject.code for reject in rejects), now)) is None:
             return
         if losses.are_most:
             what = f"Most records are being rejected ({losses}), so check --features, --dimensions and --id"
@@ -72,7 +73,18 @@ class DropLog:
     """Tells of valid input that had no effect. A few tombstones for unknown ids are usual, and go unsaid."""
 
     def __init__(self) -> None:
-        self._updates, self._tombstones, self._seen = _Tally(), _Tally(), Intake()
+        self._updates, self._tombstones, self._seen = _Throttle(), _Throttle(), Intake()
+        self._logged_overwrites = False
+
+    def note_overwrites(self, overwrites: int, upserts: int, id_rule: str) -> None:
+        if upserts >= _OVERWRITE_SAMPLE and overwrites > _OVERWRITE_SHARE * upserts and not self._logged_overwrites:
+            self._logged_overwrites = True
+            log.warning(
+                "%.0f%% of records overwrite an earlier point with the same id (--id %s). "
+                "If each record is a point of its own, use --id offset, or fields that tell them apart",
+                100 * overwrites / upserts,
+                id_rule,
+            )
 
     def note(self, total: Intake, now: float) -> None:
         new, self._seen = total - self._seen, total

@@ -1,16 +1,24 @@
 """The memory budget. A worker that reaches it pauses its input, and never evicts a point unasked."""
 
 import ctypes
+import logging
+import math
 import platform
 from pathlib import Path
 
 import psutil
+
+from streamproc.engine.settings import Settings
 
 FIXED_BYTES = 400_000_000  # the interpreter, the kernels and the clients' queues
 PEAK_FACTOR = 1.5  # on the state, for replaced text, checkpoints and merges
 _LEAST_DEFAULT = 16_000_000
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+_HIGH_SHARE = 0.8  # of the budget
+_QUIET_SECONDS = 60.0
+
+log = logging.getLogger(__name__)
 
 
 def default_budget(available: int) -> int:
@@ -39,5 +47,48 @@ class MemoryBudget:
     def full(self) -> bool:
         return self.used >= self.limit
 
-    def measure(self, used: int) -> None:
-        self.used = used
+    @property
+    def high(self) -> bool:
+        return self.used >= _HIGH_SHARE * self.limit
+
+    def __str__(self) -> str:
+        return f"{self.used / 1e6:,.1f} MB of --max-memory {self.limit / 1e6:,.1f} MB"
+
+
+class PauseLog:
+    """Logs each threshold as it is crossed, but at most once a minute, as a worker may pause and go on in turns."""
+
+    def __init__(self, memory: MemoryBudget) -> None:
+        self._memory = memory
+        self._logged_high = self._logged_paused = False
+        self._high_at = self._paused_at = -math.inf
+
+    def note(self, settings: Settings, shards_owned: int, now: float) -> None:
+        memory = self._memory
+        if not memory.high:
+            self._logged_high = False
+        elif not self._logged_high and now >= self._high_at + _QUIET_SECONDS:
+            self._logged_high, self._high_at = True, now
+            log.warning("State has passed 80%% of its budget, at %s. %s", memory, _remedy(settings, shards_owned))
+        if memory.full and not self._logged_paused and now >= self._paused_at + _QUIET_SECONDS:
+            self._logged_paused, self._paused_at = True, now
+            log.error("%s", why_paused(memory, settings, shards_owned))
+        elif self._logged_paused and not memory.full:
+            self._logged_paused = False
+            log.info("Input goes on, as state takes %s", memory)
+
+
+def why_paused(memory: MemoryBudget, settings: Settings, shards_owned: int) -> str:
+    relief = "delete" if settings.window is None else "expire or delete"
+    return (
+        f"Input is paused, as state takes {memory}, and goes on when waiting records {relief} points. "
+        f"{_remedy(settings, shards_owned)}"
+    )
+
+
+def _remedy(settings: Settings, shards_owned: int) -> str:
+    limits = {"shorten --window": settings.window, "lower --max-points": settings.max_points}
+    fewer = [step for step, limit in limits.items() if limit is not None]
+    steps = ["Raise --max-memory", *["add workers"] * (shards_owned > 1)]
+    *first, last = steps + (fewer or ["expire points with --window or --max-points"])
+    return f"{', '.join(first)}, or {last}"

@@ -7,35 +7,30 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
 from confluent_kafka import Producer
 from faust.types import TP
 
-from streamproc.engine.messages import Round
-from streamproc.engine.shard.shard import Restorer
+from streamproc.engine.merge.predictor import Predictor
+from streamproc.engine.messages import LabelChanges, Round
+from streamproc.engine.texts import Texts
 from streamproc.pipeline.kafka.transactions import OwnershipLost, Write, commit
 from streamproc.pipeline.metrics import ShardGauges
-from streamproc.pipeline.tasks.ledger import Entries
+from streamproc.pipeline.tasks.checkpoint import Checkpoint
 from streamproc.pipeline.tasks.merge import MergeTask
-from streamproc.pipeline.tasks.shard import Checkpoint, ShardTask
+from streamproc.pipeline.tasks.shard import ShardTask
 from streamproc.pipeline.worker.clients import Clients
-
-if TYPE_CHECKING:
-    from streamproc.engine.merge.predictor import Predictor
 
 _ADVICE_SECONDS = 60.0
 
 log = logging.getLogger(__name__)
 
 
-async def rest(stop: asyncio.Event, seconds: float) -> bool:
-    """Sleep, but no longer than until `stop` is set. Returns whether to go on."""
+async def sleep_unless(stop: asyncio.Event, seconds: float) -> None:
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await stop.wait()
-    return not stop.is_set()
 
 
 class Runner(ABC):
@@ -52,10 +47,13 @@ class Runner(ABC):
         """Commit from time to time, until `stop` is set or the task is lost."""
 
     async def commit(self, writes: Sequence[Write]) -> bool:
+        return await self._transact(lambda writer: commit(writer, writes))
+
+    async def _transact(self, transaction: Callable[[Producer], None]) -> bool:
         """Returns False, and always will, once another worker may own the task."""
         try:
             if not self.lost:
-                await asyncio.to_thread(commit, self._writer, writes)
+                await asyncio.to_thread(transaction, self._writer)
         except OwnershipLost as error:
             log.warning("Dropped %s, which will be restored from its last checkpoint: %s", self.name, error)
             self.lost = True
@@ -63,13 +61,9 @@ class Runner(ABC):
 
 
 class ShardRunner(Runner):
-    def __init__(
-        self, clients: Clients, writer: Producer, index: int, entries: Entries, begun: Restorer | None = None
-    ) -> None:
-        super().__init__(f"shard {index}", clients, writer)
-        self.task = ShardTask(clients.config, index, entries, begun)
-        self.committed = self.task.sealed
-        self._committing = asyncio.Lock()
+    def __init__(self, clients: Clients, writer: Producer, task: ShardTask) -> None:
+        super().__init__(f"shard {task.index}", clients, writer)
+        self.task, self._committing = task, asyncio.Lock()
 
     def cursors(self) -> dict[TP, int]:
         topics, task = self._clients.config.topics, self.task
@@ -80,28 +74,31 @@ class ShardRunner(Runner):
         while not (stop.is_set() or self.lost):
             due = time.monotonic() + self._clients.config.checkpoint_interval
             if not await self.checkpoint():
-                await rest(stop, due - time.monotonic())
+                await sleep_unless(stop, due - time.monotonic())
 
     async def checkpoint(self) -> bool:
         """Returns whether labels were left over, because one transaction holds only so many."""
         async with self._committing:
             started = time.monotonic()
             self.task.reconfigure(self._clients.config)
-            checkpoint = self.task.cut(started)
+            checkpoint = Checkpoint.prepare(self.task, started)
             if checkpoint is None:
                 return False
             left_over = len(checkpoint.labels) > 0 and self.task.shard.backlog > 0
-            if await self.commit(checkpoint.writes):
-                self.committed = checkpoint.progress
+            if await self._transact(checkpoint.commit):
                 self._report(checkpoint, time.monotonic() - started)
             return left_over
 
+    async def committed_labels(self, ids: Texts) -> LabelChanges | None:
+        async with self._committing:
+            return None if self.lost else self.task.shard.lookup(ids)
+
     def _report(self, checkpoint: Checkpoint, seconds: float) -> None:
         metrics = self._clients.metrics
-        metrics.checkpointed(seconds, checkpoint.state_bytes, checkpoint.oldest_stamp)
+        metrics.checkpointed(seconds, checkpoint.state_bytes, checkpoint.input.oldest_stamp)
         metrics.took_in(checkpoint.intake)
         metrics.published(checkpoint.labels)
-        for code, count in Counter(reject.code for reject in checkpoint.rejects).items():
+        for code, count in Counter(reject.code for reject in checkpoint.input.rejects).items():
             metrics.rejected(code, count)
         self._report_size()
 
@@ -112,10 +109,9 @@ class ShardRunner(Runner):
 
 
 class MergeRunner(Runner):
-    def __init__(self, clients: Clients, writer: Producer, entries: Entries, next_summary: int) -> None:
+    def __init__(self, clients: Clients, writer: Producer, task: MergeTask, next_summary: int) -> None:
         super().__init__("the merge", clients, writer)
-        self.task = MergeTask(clients.config, entries)
-        self.next_summary = next_summary
+        self.task, self.next_summary = task, next_summary
         self.predictor: Predictor | None = None
         self._advice: list[str] = []
         self._advised_at = -math.inf
@@ -129,7 +125,7 @@ class MergeRunner(Runner):
             if requests := self.task.requests(time.monotonic()):
                 await self.commit(requests)
             await self._merge_if_due()
-            await rest(stop, self._clients.config.checkpoint_interval)
+            await sleep_unless(stop, self._clients.config.checkpoint_interval)
 
     async def _merge_if_due(self) -> None:
         summaries, merger, now = self.task.due(time.monotonic()), self.task.merger, time.time()

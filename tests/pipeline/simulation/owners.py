@@ -7,7 +7,8 @@ import numpy as np
 from streamproc.pipeline.kafka import transactions as writes
 from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.tasks import route
-from streamproc.pipeline.tasks.ledger import Ledger
+from streamproc.pipeline.tasks.changelog import Changelog
+from streamproc.pipeline.tasks.checkpoint import Checkpoint
 from streamproc.pipeline.tasks.lookahead import LookAhead
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.positions import InputLog, reconcile
@@ -21,7 +22,7 @@ class Owner:
         self.world, self.kafka, self.topics = world, world.kafka, world.config.topics
         self.writer = TransactionalProducer(self.kafka, world.faults, name)
         self.plain = PlainProducer(self.kafka, world.faults, world.random)
-        barrier = writes.take_over(self.writer, self.plain, Ledger(topic, partition).barrier())
+        barrier = writes.take_over(self.writer, self.plain, Changelog(topic, partition).barrier())
         self.entries = table_of(self.kafka.read(topic, partition, 0, barrier + 1))
 
     def some(self, topic, partition, start, most):
@@ -32,7 +33,8 @@ class ShardOwner(Owner):
     def __init__(self, world, index):
         super().__init__(world, f"shard-{index}", world.config.topics.state, index)
         self.task = ShardTask(world.config, index, self.entries)
-        self._cut = self._input_ends = self._ahead = None
+        self._prepared = self._input_ends = None
+        self._is_looking = False
         self._look_ahead = LookAhead([self.task], world.config.settings.shards)
         own = range(index, world.partitions, world.config.settings.shards)
         log = InputLog("points", "id", {number: range(self.kafka.end(self.topics.points, number)) for number in own})
@@ -46,29 +48,29 @@ class ShardOwner(Owner):
     def route(self):
         if self.is_full or (self.world.config.settings.window and self.world.is_any_paused()):
             return self.look_ahead()
-        self._ahead = None
-        fetches = self.fetch({number: at.offset for number, at in self.task.progress.positions.items()})
-        for routed in route.route(self.world.config, self.world.decoder, self.plain, fetches)[0]:
-            self.task.take_routed(routed)
+        self._is_looking = False
+        fetches, positions = self.fetch(self.task.progress.positions)
+        rejects, _ = route.route(self.world.config, self.world.decoder, self.plain, fetches)
+        self.task.take_routed(positions, rejects)
 
     def look_ahead(self):
-        if self._ahead is None or self._look_ahead.must_go_back:
+        if not self._is_looking or self._look_ahead.must_go_back:
             extents = {at: range(self.kafka.end(self.topics.points, at)) for at in range(self.world.partitions)}
-            starts = self._look_ahead.begin(InputLog("points", "id", extents), {})
-            self._ahead = {number: at.offset for number, at in starts.items()}
-        for fetch in self.fetch(self._ahead):
+            self._look_ahead.begin(InputLog("points", "id", extents), {})
+            self._is_looking = True
+        fetches, self._look_ahead.reached = self.fetch(self._look_ahead.reached)
+        for fetch in fetches:
             self._look_ahead.show(fetch.partition, self.world.decoder.decode(fetch))
-            self._ahead[fetch.partition] = int(fetch.offsets[-1]) + 1
-            self._look_ahead.reach(fetch.partition, self._ahead[fetch.partition])
 
     def fetch(self, starts):
+        """Some records of each partition, and the positions past them."""
         fetches = []
         for number, start in starts.items():
-            if records := self.some(self.topics.points, number, start, 40):
+            if records := self.some(self.topics.points, number, start.offset, 40):
                 columns = [(record.key(), record.value(), record.offset(), record.timestamp()[1]) for record in records]
                 keys, values, offsets, stamps = zip(*columns, strict=True)
                 fetches.append(Fetch(number, 0, keys, values, np.array(offsets), np.array(stamps)))
-        return fetches
+        return fetches, starts | {fetch.partition: starts[fetch.partition].past(fetch) for fetch in fetches}
 
     def take_blocks(self):
         for record in self.some(self.topics.blocks, self.task.index, self.task.progress.next_block, 8):
@@ -81,16 +83,16 @@ class ShardOwner(Owner):
 
     def checkpoint(self):
         """Two steps, since a worker goes on with its input while a commit is under way."""
-        if self._cut is None:
-            self._cut = self.task.cut(self.world.now)
+        if self._prepared is None:
+            self._prepared = Checkpoint.prepare(self.task, self.world.now)
         else:
-            writes.commit(self.writer, self._cut.writes)
-            self.world.positions |= self._cut.progress.positions
-            self._cut = None
+            self._prepared.commit(self.writer)
+            self.world.positions |= self.task.committed.positions
+            self._prepared = None
 
     def sweep(self):
         if self._input_ends is None:
-            if self.task.forgetting.open():
+            if self.task.sweep.open():
                 self._input_ends = [self.kafka.end(self.topics.points, at) for at in range(self.world.partitions)]
             return
         reached = [self.world.positions.get(number) for number in range(self.world.partitions)]
@@ -99,7 +101,7 @@ class ShardOwner(Owner):
             for at, end in zip(reached, self._input_ends, strict=True)
             if not at or at.offset < end
         ]
-        self.task.forgetting.schedule(behind, self.kafka.end(self.topics.blocks, self.task.index))
+        self.task.sweep.schedule(behind, self.kafka.end(self.topics.blocks, self.task.index))
         self._input_ends = None
 
 

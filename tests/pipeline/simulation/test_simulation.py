@@ -2,8 +2,8 @@ import pytest
 
 from streamproc.pipeline.kafka import transactions as writes
 from streamproc.pipeline.tasks import route, shard
-from streamproc.pipeline.tasks.forgetting import Forgetting
 from streamproc.pipeline.tasks.lookahead import LookAhead
+from streamproc.pipeline.tasks.tombstones import TombstoneSweep
 from streamproc.pipeline.wire import blocks, chunks
 from tests.pipeline.simulation.world import World
 
@@ -71,7 +71,7 @@ BROKEN = {
     "barrier before fence": (writes, "take_over", barrier_before_fence),
     "position before blocks": (route, "deliver", deliver_a_step_late),
     "repeats applied": (shard, "unseen_rows", without_marks),
-    "deletes forgotten at once": (Forgetting, "due", lambda self, next_block: 2**62),
+    "deletes forgotten at once": (TombstoneSweep, "due", lambda self, next_block: 2**62),
     "no look-ahead when full": (LookAhead, "show", lambda self, partition, decoded: None),
 }
 

@@ -5,6 +5,7 @@ from streamproc.engine.settings import Settings
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.tasks.checkpoint import Checkpoint
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.shard import ShardTask
 from streamproc.pipeline.wire.blocks import Block, to_shards
@@ -37,12 +38,16 @@ class Wired:
         self._offset += len(batch)
         self.deliver(to_shards([block], self.config.topics.blocks, len(self.shards)))
 
+    def checkpoint(self, task):
+        if checkpoint := Checkpoint.prepare(task, self.now):
+            self.deliver(checkpoint.writes)
+            task.committed = checkpoint.progress
+        return checkpoint
+
     def turn(self, merge=True):
         """A checkpoint of each shard, and a round if one is due. Returns the checkpoints."""
         self.now += 100
-        checkpoints = [checkpoint for task in self.shards if (checkpoint := task.cut(self.now))]
-        for checkpoint in checkpoints:
-            self.deliver(checkpoint.writes)
+        checkpoints = list(filter(None, map(self.checkpoint, self.shards)))
         if merge and (summaries := self.merge.due(self.now + 100)):
             self.deliver(self.merge.writes(self.merge.merger.merge(summaries, self.now), self.now, 0))
         return checkpoints

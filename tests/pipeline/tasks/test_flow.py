@@ -8,10 +8,10 @@ from streamproc.engine.texts import Texts
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.records.fetch import Decoded
 from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.tasks.flow_control import MAX_BYTES_AHEAD, MIN_BYTES_AHEAD, Credit, SentBlock, Watermarks
 from streamproc.pipeline.tasks.lookahead import LookAhead
 from streamproc.pipeline.tasks.positions import InputLog, Position
 from streamproc.pipeline.tasks.shard import MAX_LABELS_WITH_FIELDS
-from streamproc.pipeline.tasks.transit import MAX_BYTES_AHEAD, MIN_BYTES_AHEAD, Credit, Milestones, Sent
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 BLOCK = MIN_BYTES_AHEAD // 4
@@ -23,7 +23,7 @@ def test_a_router_is_ahead_of_a_shard_by_no_more_than_its_pace_earns():
     def send_all(taken, now):
         nonlocal sent
         while credit.is_left({0: 10**6, 1: taken}, now):
-            credit.spend([Sent(1, sent, BLOCK)])
+            credit.spend([SentBlock(1, sent, BLOCK)])
             sent += 1
         return sent - taken
 
@@ -38,13 +38,13 @@ def test_input_counts_as_labelled_only_once_every_shard_has_labelled_its_blocks(
     def at(offset):
         return {0: Position("id", 0, offset)}
 
-    milestones = Milestones(at(100), {0: 5, 1: 3})
-    milestones.add(at(200), [Sent(0, 5, 1), Sent(1, 7, 1)])
-    milestones.add(at(300), [Sent(0, 6, 1)])
-    assert milestones.labelled({0: 7, 1: 2}) == {}
-    assert milestones.labelled({0: 7, 1: 7}) == at(100)
-    assert milestones.labelled({0: 6, 1: 8}) == at(200)
-    assert milestones.labelled({0: 7, 1: 8}) == at(300)
+    watermarks = Watermarks(at(100), {0: 5, 1: 3})
+    watermarks.add(at(200), [SentBlock(0, 5, 1), SentBlock(1, 7, 1)])
+    watermarks.add(at(300), [SentBlock(0, 6, 1)])
+    assert watermarks.labelled({0: 7, 1: 2}) == {}
+    assert watermarks.labelled({0: 7, 1: 7}) == at(100)
+    assert watermarks.labelled({0: 6, 1: 8}) == at(200)
+    assert watermarks.labelled({0: 7, 1: 8}) == at(300)
 
 
 def test_blocks_count_as_labelled_only_with_their_last_label():
@@ -63,7 +63,7 @@ def test_with_kept_fields_a_shard_takes_in_no_more_than_it_can_label():
     wired.settle()
     [task] = wired.shards
     for _ in range(12):
-        while not task.crowded:
+        while not task.needs_checkpoint:
             wired.feed(blobs(range(fed, fed := fed + 6000)))
         wired.turn(merge=False)
         assert task.shard.backlog < MAX_LABELS_WITH_FIELDS
@@ -79,7 +79,7 @@ def test_looking_ahead_takes_only_deletes_that_still_wait_and_goes_back_for_thos
     def look():
         for offset in range(look_ahead.begin(log, {})[0].offset, 5):
             look_ahead.show(0, Decoded(records[offset], np.array([offset]), []))
-            look_ahead.reach(0, offset + 1)
+            look_ahead.reached = {0: Position("id", 0, offset + 1)}
         return task.shard.points
 
     wired.feed(records[0])

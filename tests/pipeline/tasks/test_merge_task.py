@@ -6,7 +6,7 @@ from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 def report(wired, *shards):
     for shard in shards:
-        wired.deliver(wired.shards[shard].cut(wired.now).writes)
+        wired.checkpoint(wired.shards[shard])
 
 
 def test_there_is_no_model_before_the_first_point():

@@ -9,7 +9,7 @@ import pytest
 
 from streamproc.engine.codec import FormatError
 from streamproc.engine.shard.shard import Restorer
-from streamproc.pipeline.tasks.ledger import Replay
+from streamproc.pipeline.tasks.changelog import Replay
 from streamproc.pipeline.tasks.shard import ShardTask
 from streamproc.pipeline.wire import chunks
 from tests.pipeline.tasks.support import Wired, blobs, config_with
@@ -63,7 +63,7 @@ def assert_restores(log, wired):
     plain = ShardTask(CONFIG, 0, dict(wired.tables[CONFIG.topics.state]))
     assert task.shard.points == wired.shards[0].shard.points > 0
     assert task.shard.snapshot() == plain.shard.snapshot()
-    assert task._ledger._chunk_counts == plain._ledger._chunk_counts
+    assert task.changelog._chunk_counts == plain.changelog._chunk_counts
     return most
 
 
@@ -91,7 +91,7 @@ def test_damage_matters_only_in_a_part_that_is_needed(wired):
         return [(key, value[:-4] + b"oops" if key == at and value else value) for key, value in wired.log]
 
     assert_restores(damaged(b"0/part/10/0"), wired)
-    needed = b"0/part/%d/0" % (wired.shards[0]._ledger.stop - 2)
+    needed = b"0/part/%d/0" % (wired.shards[0].changelog.stop - 2)
     with pytest.raises(FormatError, match="checksum"):
         replayed(damaged(needed))
     with pytest.raises(FormatError, match="missing"):

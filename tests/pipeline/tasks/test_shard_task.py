@@ -7,16 +7,16 @@ import pytest
 from streamproc.engine.codec import FormatError
 from streamproc.engine.messages import deletes
 from streamproc.errors import UserError
-from streamproc.pipeline.tasks.forgetting import Forgetting
 from streamproc.pipeline.tasks.positions import InputLog, Position, reconcile
 from streamproc.pipeline.tasks.shard import MAX_LABELS, ShardTask
+from streamproc.pipeline.tasks.tombstones import TombstoneSweep
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 
 def test_a_million_points_cost_little_to_change_and_are_relabelled_in_bounded_steps():
     wired = Wired(config_with())
     wired.feed(blobs(range(1_000_000)))
-    assert wired.shards[0].crowded
+    assert wired.shards[0].needs_checkpoint
     whole = sum(checkpoint.state_bytes for checkpoint in wired.settle())
     wired.feed(blobs(range(100)))
     assert sum(checkpoint.state_bytes for checkpoint in wired.settle()) < whole / 100
@@ -33,8 +33,8 @@ def test_the_stored_state_stays_bounded_under_churn():
     wired, sizes = Wired(config_with(max_points=2000)), []
     for step in range(200):
         wired.feed(blobs(range(500 * step, 500 * step + 500)))
-        if wired.shards[0].forgetting.open():
-            wired.shards[0].forgetting.schedule([], 0)
+        if wired.shards[0].sweep.open():
+            wired.shards[0].sweep.schedule([], 0)
         wired.turn(merge=step % 25 == 0)
         sizes.append(sum(map(len, wired.tables["app-state"].values())))
     assert max(sizes[100:]) < 1.25 * max(sizes[:100])
@@ -65,16 +65,16 @@ def test_a_missing_block_is_never_skipped():
 
 
 def test_deletes_are_forgotten_only_up_to_the_slowest_partition_and_the_newest_arrivals():
-    forgetting = Forgetting()
-    assert forgetting.open()
-    forgetting.schedule([90_000, 50_000], block=3)
-    assert not forgetting.open() and forgetting.due(2) is None
-    assert forgetting.due(3) == 40_000
+    sweep = TombstoneSweep()
+    assert sweep.open()
+    sweep.schedule([90_000, 50_000], block=3)
+    assert not sweep.open() and sweep.due(2) is None
+    assert sweep.due(3) == 40_000
 
-    assert forgetting.open()
-    forgetting.note(msgspec.structs.replace(deletes(blobs([1]).ids, 2), stamps=np.array([700])))
-    forgetting.schedule([], block=3)
-    assert forgetting.due(3) == 699
+    assert sweep.open()
+    sweep.note(msgspec.structs.replace(deletes(blobs([1]).ids, 2), stamps=np.array([700])))
+    sweep.schedule([], block=3)
+    assert sweep.due(3) == 699
 
 
 def test_a_truncated_partition_begins_a_new_generation_and_a_new_one_needs_no_word():

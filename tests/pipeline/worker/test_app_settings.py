@@ -54,22 +54,20 @@ def test_a_shard_never_runs_after_a_restore_under_old_options(monkeypatch, chang
     """The options change before or during the restore, and only the worker's own look at them can tell."""
 
     def look():
-        if owner.refresh_config.call_count == changed_at:
+        if settings.refresh.call_count == changed_at:
             clients.config = replace(clients.config, settings=config_with(window=3600).settings)
 
     async def rebalance():
-        await owner.claim([shard])
-        await owner._begin_term(app.rebalancing_count)
+        await owner.claim({shard})
+        return await owner.restore()
 
     table = Mock(**{"take.return_value.bytes_read": 0})
-    restore = Mock(return_value=Mock(**{"cursors.return_value": {}}))
-    restore.return_value.name = "shard 0"
+    restore = Mock()
     monkeypatch.setattr(ownership, "StateTable", Mock(return_value=table))
     monkeypatch.setattr(ownership, "take_over", Mock())
     monkeypatch.setattr(ownership.Ownership, "_restore", restore)
-    app, clients = Mock(channel=AsyncMock, **{"reader.read_from": AsyncMock()}), Mock(config=config_with(window=1))
+    clients, settings = Mock(config=config_with(window=1)), Mock(refresh=AsyncMock(side_effect=look))
     shard = TP(clients.config.topics.state, 0)
-    owner = ownership.Ownership(app, clients, lambda work: work.close())
-    owner.refresh_config = AsyncMock(side_effect=look)
-    asyncio.run(rebalance())
-    assert (restore.call_count, shard in owner.runners, app.reader.rejoin.called) == (restores, runs, not runs)
+    owner = ownership.Ownership(Mock(), clients, settings)
+    may_run = asyncio.run(rebalance())
+    assert (restore.call_count, shard in owner.runners, may_run) == (restores, runs, runs)

@@ -48,15 +48,13 @@ class Follower:
         """Returns the gaps, if it meets any first."""
         while key.encode() not in self.keys:
             try:
-                reading = self.reader.read()
+                fetches = self.reader.read()
             except (InputChanged, KafkaException):
                 if gaps := self.open():
                     return gaps
                 continue
-            at = self.positions[0]
-            stops = [at.offset, *reading.ends.values(), *(int(fetch.offsets[-1]) + 1 for fetch in reading.fetches)]
-            self.positions = {0: msgspec.structs.replace(at, offset=max(stops), trail=self.reader.trails[0])}
-            self.keys += [key for fetch in reading.fetches for key in fetch.keys]
+            self.positions = self.reader.positions
+            self.keys += [key for fetch in fetches for key in fetch.keys]
         return []
 
 

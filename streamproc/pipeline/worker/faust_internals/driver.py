@@ -1,4 +1,4 @@
-"""Every use of Faust's and aiokafka's private parts. Both are pinned: run the chaos test before moving either."""
+"""Faust's consumer, changed to read committed records from where a task says, and to commit no offsets."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ class Listener(Protocol):
     async def claim(self, changelogs: Iterable[TP]) -> Mapping[TP, int]:
         """Recovery begins. Returns the barrier's offset in each partition that it must read."""
 
-    def settle(self) -> None:
+    def state_read(self) -> None:
         """Recovery is over, and Faust will clear no more queues."""
 
 
@@ -172,7 +172,7 @@ class App(faust.App):
 
     def on_rebalance_end(self) -> None:
         super().on_rebalance_end()
-        self.listener.settle()
+        self.listener.state_read()
 
     def _create_directories(self) -> None:
         """Faust would make folders in the working directory, though its tables are in memory."""

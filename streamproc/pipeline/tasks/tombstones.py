@@ -9,7 +9,7 @@ GRACE_SECONDS = 10  # for a producer to deliver an insert that a delete has over
 _END_OF_TIME = 2**62
 
 
-class Forgetting:
+class TombstoneSweep:
     """One sweep at a time: `open`, wait out the grace, look at how far the input is routed, then `schedule`."""
 
     def __init__(self) -> None:

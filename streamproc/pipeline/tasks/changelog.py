@@ -12,35 +12,36 @@ from streamproc.engine.shard.shard import Restorer
 from streamproc.pipeline.kafka.transactions import Write
 from streamproc.pipeline.wire import chunks
 
-Progress = TypeVar("Progress")
+ProgressT = TypeVar("ProgressT")
 Entries = MutableMapping[bytes, bytes]
 
 
-class Manifest(msgspec.Struct, Generic[Progress], frozen=True):
+class Manifest(msgspec.Struct, Generic[ProgressT], frozen=True):
     first: int
     stop: int  # parts `first` to `stop - 1` make up the state
-    progress: Progress  # how far the task had read when the state was this
+    progress: ProgressT  # how far the task had read when the state was this
 
 
-class Ledger:
+class Changelog:
     """One partition of a state topic. Keys begin with the partition, as a Faust table holds all in one mapping."""
 
     def __init__(self, topic: str, partition: int) -> None:
         self.topic, self.partition = topic, partition
         self.stop = 0
         self._chunk_counts: dict[int, int] = {}  # by part, in order
+        self._outdated: list[bytes] = []
 
     def barrier(self) -> Write:
         return Write(self.topic, self.partition, [self._key("barrier")], [b"."])
 
-    def manifest(self, entries: Entries, kind: type[Manifest[Progress]]) -> Manifest[Progress] | None:
+    def manifest(self, entries: Entries, kind: type[Manifest[ProgressT]]) -> Manifest[ProgressT] | None:
         """None if nothing was ever stored. Raises FormatError."""
         stored = entries.get(self._key("manifest"))
         if stored is None and any(key.startswith(self._key("part/")) for key in entries):
             raise codec.FormatError("the manifest is missing")
         return None if stored is None else codec.decode(stored, kind)
 
-    def parts(self, entries: Entries, manifest: Manifest[Progress]) -> Iterator[bytes]:
+    def parts(self, entries: Entries, manifest: Manifest[ProgressT]) -> Iterator[bytes]:
         """Yield the stored parts that no `Replay` has applied, and free each one's entries. Raises FormatError."""
         self.stop, yielded = manifest.stop, False
         if manifest.stop and self._part_key(manifest.stop, 0) in entries:
@@ -60,6 +61,14 @@ class Ledger:
             elif yielded:
                 raise codec.FormatError(f"part {number} came out of order")
 
+    def outdate(self, entries: Entries) -> None:
+        """None of the stored parts counts any more."""
+        self._outdated = [key for key in entries if key.startswith(self._key("part/"))]
+
+    def discard_outdated(self) -> list[Write]:
+        keys, self._outdated = self._outdated, []
+        return [Write(self.topic, self.partition, keys, [None] * len(keys))] if keys else []
+
     def add(self, number: int, data: bytes, first_needed: int) -> Write:
         """The records that store a part, and the tombstones of those that it makes needless."""
         pieces = chunks.cut(data)
@@ -69,7 +78,7 @@ class Ledger:
             keys += [self._part_key(old, index) for index in range(self._chunk_counts.pop(old))]
         return Write(self.topic, self.partition, keys, [*pieces, *[None] * (len(keys) - len(pieces))])
 
-    def seal(self, progress: object) -> Write:
+    def write_manifest(self, progress: object) -> Write:
         manifest = codec.encode(Manifest(self._first, self.stop, progress))
         return Write(self.topic, self.partition, [self._key("manifest")], [manifest])
 
@@ -87,7 +96,7 @@ class Ledger:
 class Replay:
     """Applies a shard's parts while its partition is still being read, as together they can be several times its size.
 
-    An applied part leaves only its chunks' headers among the entries, where `Ledger.parts` checks that none is missing.
+    An applied part leaves only its chunks' headers among the entries, so `Changelog.parts` can tell a gap.
     """
 
     def __init__(self, partition: int, new_restorer: Callable[[], Restorer]) -> None:

@@ -8,19 +8,19 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from msgspec.structs import replace
 
 from streamproc.pipeline.kafka.offsets import Commit, Partition, ShardNote, partitions_of
-from streamproc.pipeline.tasks.forgetting import GRACE_SECONDS
+from streamproc.pipeline.tasks.shard import ShardTask
+from streamproc.pipeline.tasks.tombstones import GRACE_SECONDS
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.loss_log import DropLog
-from streamproc.pipeline.worker.memory import MemoryBudget
+from streamproc.pipeline.worker.memory import MemoryBudget, why_paused
 from streamproc.pipeline.worker.ownership import Ownership
-from streamproc.pipeline.worker.pause_log import why_paused
-from streamproc.pipeline.worker.routing import Router
-from streamproc.pipeline.worker.runners import ShardRunner
+from streamproc.pipeline.worker.routing import GroupView, Router
 
 _TIMEOUT = 3.0
 _TURN_SECONDS = 1.0
@@ -32,11 +32,11 @@ _QUIET_SECONDS = 600.0
 log = logging.getLogger(__name__)
 
 
-class Upkeep:
+class Housekeeping:
     def __init__(self, clients: Clients, ownership: Ownership, router: Router, memory: MemoryBudget) -> None:
         self._admin, self._metrics, self._topics = clients.admin, clients.metrics, clients.config.topics
         self._offsets, self._ownership, self._router, self._memory = clients.offsets, ownership, router, memory
-        self._clients, self._reader = clients, router.reader
+        self._clients = clients
         self._blocks = partitions_of(self._topics.blocks, clients.config.settings.shards)
         self._commits: dict[Partition, Commit] = {}  # as last read
         self._trimmed: dict[Partition, int] = {}
@@ -45,62 +45,72 @@ class Upkeep:
         self._drop_log = DropLog()
         self.broker_up = True
 
-    async def keep_up(self) -> None:
+    async def run(self) -> None:
+        await asyncio.gather(self._take_turns(), self._sweep_tombstones())
+
+    async def _take_turns(self) -> None:
         while True:
             await self.turn()
             is_shared = 0 < len(self._ownership.shards) < len(self._blocks)
             await asyncio.sleep(_SHARED_TURN_SECONDS if is_shared else _TURN_SECONDS)
 
     async def turn(self) -> None:
-        self._drop_log.note(self._metrics.intake, time.monotonic())
+        self._log_losses()
         ends = await asyncio.to_thread(self._probe)
         if ends is None:
             return
-        reached = await asyncio.to_thread(self._hear)
-        runners = [runner for runner in self._ownership.shards.values() if not runner.lost]
-        own = self._own_offsets(runners, reached)
-        routed = [(self._topics.points, number) for runner in runners for number in runner.committed.positions]
+        reached = await asyncio.to_thread(self._read_group)
+        tasks = [runner.task for runner in self._ownership.shards.values() if not runner.lost]
+        own = self._own_offsets(tasks, reached)
+        routed = [at for at in self._inputs if any(at[1] in task.committed.positions for task in tasks)]
         used = {at: commit.offset for at, commit in own.items() if at[0] == self._topics.blocks}
-        if (merge := self._ownership.merge) and not merge.lost:
+        if merge := self._ownership.merge:
             used[self._topics.summaries, 0] = merge.next_summary
         published = await asyncio.to_thread(self._publish, own)
-        await asyncio.to_thread(self._measure_lag, own, [at for at in routed if at[1] < self._reader.partitions], ends)
+        await asyncio.to_thread(self._measure_lag, own, routed, ends)
         await asyncio.to_thread(self._trim, used, _TRIM_SECONDS if published else 0)
 
-    def _own_offsets(self, runners: list[ShardRunner], reached: Mapping[int, int]) -> dict[Partition, Commit]:
+    @property
+    def _inputs(self) -> list[Partition]:
+        return partitions_of(self._topics.points, self._router.reader.partitions)
+
+    def _log_losses(self) -> None:
+        self._drop_log.note(self._metrics.intake, time.monotonic())
+        tasks = self._ownership.shard_tasks
+        overwrites, upserts = sum(task.overwrites for task in tasks), sum(task.upserts for task in tasks)
+        self._drop_log.note_overwrites(overwrites, upserts, self._clients.config.layout.id_rule)
+
+    def _own_offsets(self, tasks: list[ShardTask], reached: Mapping[int, int]) -> dict[Partition, Commit]:
         """Below each, every point has a committed label."""
-        paused = why_paused(self._memory, self._clients.config.settings, len(runners)) if self._memory.full else ""
-        labelled = {**reached, **{runner.task.index: runner.committed.labelled for runner in runners}}
-        passed, own = self._router.milestones.labelled(labelled), {}
-        for runner in runners:
-            note = ShardNote(runner.task.progress.next_block, paused)
-            own[self._topics.blocks, runner.task.index] = Commit(runner.committed.labelled, note.text())
-            for number, stored in runner.committed.positions.items():
-                if number in passed and number < self._reader.partitions:
+        paused = why_paused(self._memory, self._clients.config.settings, len(tasks)) if self._memory.full else ""
+        labelled = {**reached, **{task.index: task.committed.labelled for task in tasks}}
+        passed, own = self._router.watermarks.labelled(labelled), {}
+        for task in tasks:
+            note = ShardNote(task.progress.next_block, paused)
+            own[self._topics.blocks, task.index] = Commit(task.committed.labelled, note.text())
+            for number, stored in task.committed.positions.items():
+                if number in passed and number < self._router.reader.partitions:
                     position = min(stored, passed[number], key=lambda at: at.offset)  # rejects leave with `stored`
                     own[self._topics.points, number] = Commit(position.offset, str(position.stamp))
         return own
 
-    async def forget_deletes(self) -> None:
+    async def _sweep_tombstones(self) -> None:
         while True:
-            sweeps = [runner.task for runner in self._ownership.shards.values() if runner.task.forgetting.open()]
+            sweeps = {task.index: task.sweep for task in self._ownership.shard_tasks if task.sweep.open()}
             await asyncio.sleep(GRACE_SECONDS)
-            if not (sweeps and self._reader.partitions):
+            if not (sweeps and self._inputs):
                 continue
-            try:
+            with suppress(KafkaException):
                 behind = await self._stamps_behind()
                 ends = await asyncio.to_thread(self._offsets.end, self._blocks)
-            except KafkaException:
-                continue
-            for task in sweeps:
-                task.forgetting.schedule(behind, ends[self._topics.blocks, task.index])
+                for shard, sweep in sweeps.items():
+                    sweep.schedule(behind, ends[self._topics.blocks, shard])
 
     async def _stamps_behind(self) -> list[int]:
         """The timestamp reached in each input partition that is not routed to its end, by any worker."""
-        partitions = partitions_of(self._topics.points, self._reader.partitions)
-        ends = await asyncio.to_thread(self._offsets.end, partitions)
+        ends = await asyncio.to_thread(self._offsets.end, self._inputs)
         await asyncio.sleep(2)  # for the offsets to get there, if their routers keep up
-        commits = await asyncio.to_thread(self._offsets.committed, partitions)
+        commits = await asyncio.to_thread(self._offsets.committed, ends)
         behind = [commit for at, commit in commits.items() if commit.offset < ends[at]]
         return [int(commit.note) if commit.note.isdigit() else 0 for commit in behind]
 
@@ -117,9 +127,9 @@ class Upkeep:
         self.broker_up = True
         return ends
 
-    def _hear(self) -> dict[int, int]:
+    def _read_group(self) -> dict[int, int]:
         """Tell the router how far the shards are. Returns the offset up to which each has labelled its blocks."""
-        points, reached = partitions_of(self._topics.points, self._reader.partitions), {}
+        points, reached = self._inputs, {}
         self._commits = {}
         with self._chore(f"read the offsets of the group {self._topics.group}"):
             self._commits = self._offsets.committed([*self._blocks, *points])
@@ -129,9 +139,8 @@ class Upkeep:
         commits = {at: self._commits.get(at, Commit(0)) for at in (*self._blocks, *points)}
         labelled = {at[1]: max(reached.get(at, 0), commits[at].offset) for at in self._blocks}
         notes = {at[1]: ShardNote.of(commits[at]) for at in self._blocks if at[1] not in self._ownership.shards}
-        self._router.next_blocks = {shard: max(labelled[shard], note.next_block) for shard, note in notes.items()}
-        self._router.others_paused = any(note.paused for note in notes.values())
-        self._router.labelled_input = {at[1]: commits[at].offset for at in points}
+        others = {at: replace(note, next_block=max(labelled[at], note.next_block)) for at, note in notes.items()}
+        self._router.group = GroupView({at[1]: commits[at] for at in points}, others)
         return labelled
 
     def _publish(self, own: Mapping[Partition, Commit]) -> bool:
@@ -149,7 +158,7 @@ class Upkeep:
         blocks = {at[1]: max(0, end - own[at].offset) for at, end in block_ends.items() if at in own}
         self._metrics.set_lag("blocks", blocks)
         with self._chore(f"read the offsets of {self._topics.points}"):
-            # Until its router has passed a milestone, a partition is as far as its last owner said.
+            # Until its router has passed a watermark, a partition is as far as its last owner said.
             unknown = self._offsets.first([at for at in routed if at not in own])
             done = {at: max(first, self._commits.get(at, Commit(0)).offset) for at, first in unknown.items()}
             done |= {at: own[at].offset for at in routed if at in own}

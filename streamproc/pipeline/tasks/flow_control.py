@@ -9,10 +9,10 @@ from streamproc.pipeline.tasks.positions import Position
 MIN_BYTES_AHEAD = 1 << 20  # of one shard
 MAX_BYTES_AHEAD = 32 << 20  # of all shards together
 _PACE_SECONDS = 1.0
-_MILESTONES = 4096  # each implies those before it, so dropping old ones only makes lag fall in larger steps
+_WATERMARKS = 4096  # each implies those before it, so dropping old ones only makes lag fall in larger steps
 
 
-class Sent(NamedTuple):
+class SentBlock(NamedTuple):
     """A block that the broker has."""
 
     shard: int
@@ -25,12 +25,12 @@ class Credit:
 
     def __init__(self, shards: int) -> None:
         self._most = max(MIN_BYTES_AHEAD, MAX_BYTES_AHEAD // shards)
-        self._waiting: dict[int, deque[Sent]] = defaultdict(deque)
+        self._waiting: dict[int, deque[SentBlock]] = defaultdict(deque)
         self._ahead = [0] * shards
-        self._taken: deque[tuple[float, Sent]] = deque()
+        self._taken: deque[tuple[float, SentBlock]] = deque()
         self._pace = [0] * shards
 
-    def spend(self, blocks: Sequence[Sent]) -> None:
+    def spend(self, blocks: Sequence[SentBlock]) -> None:
         for block in blocks:
             self._waiting[block.shard].append(block)
             self._ahead[block.shard] += block.nbytes
@@ -50,15 +50,15 @@ class Credit:
         return all(ahead < most for ahead, most in zip(self._ahead, allowed, strict=True))
 
 
-class Milestones:
+class Watermarks:
     """Pairs of input positions and block offsets: all input below the first is in blocks below the second."""
 
     def __init__(self, positions: Mapping[int, Position], block_ends: Mapping[int, int]) -> None:
         self._last = dict(positions), dict(block_ends)
-        self._ahead = deque([self._last], _MILESTONES)
+        self._ahead = deque([self._last], _WATERMARKS)
         self._passed: dict[int, Position] = {}
 
-    def add(self, positions: Mapping[int, Position], blocks: Sequence[Sent]) -> None:
+    def add(self, positions: Mapping[int, Position], blocks: Sequence[SentBlock]) -> None:
         latest = dict(positions), self._last[1] | {block.shard: block.offset + 1 for block in blocks}
         if latest != self._last:
             self._last = latest

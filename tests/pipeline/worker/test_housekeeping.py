@@ -1,14 +1,10 @@
-"""Chores that Kafka refuses, and what the log says of dropped input and of pauses."""
+"""Chores that Kafka refuses, and what the log says of dropped input."""
 
-import pytest
 from confluent_kafka import Consumer
 
 from streamproc.engine.messages import Intake
-from streamproc.engine.settings import Settings
 from streamproc.pipeline.kafka.offsets import partitions_of
 from streamproc.pipeline.worker.loss_log import DropLog
-from streamproc.pipeline.worker.memory import MemoryBudget
-from streamproc.pipeline.worker.pause_log import PauseLog, why_paused
 from tests.pipeline.worker.running import blob
 from tests.pipeline.workers import wait_for
 
@@ -46,24 +42,3 @@ def test_tombstones_for_unknown_ids_are_logged_only_when_they_are_most(caplog):
     assert not caplog.messages
     drops.note(Intake(upserts=20_000, tombstones=200, unknown_tombstones=140), 1)
     assert len(caplog.messages) == 1 and "Most tombstones are for unknown ids (100 of 100)" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("settings", "shards", "advice"),
-    [
-        (Settings(), 2, "Raise --max-memory, add workers, or expire points with --window or --max-points"),
-        (Settings(window=5), 1, "Raise --max-memory, or shorten --window"),
-        (Settings(max_points=9), 1, "Raise --max-memory, or lower --max-points"),
-    ],
-)
-def test_the_advice_fits_what_is_set(settings, shards, advice):
-    assert why_paused(MemoryBudget(100), settings, shards).endswith(f". {advice}")
-
-
-def test_a_worker_that_pauses_in_turns_says_so_once_a_minute(caplog):
-    memory = MemoryBudget(100)
-    pauses = PauseLog(memory)
-    for second in range(100):
-        memory.measure(100 if second % 2 else 50)
-        pauses.note(Settings(), 1, second)
-    assert caplog.text.count("Input is paused") == caplog.text.count("80%") == 2
