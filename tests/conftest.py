@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import uuid
 
 import pytest
@@ -18,6 +19,9 @@ def pytest_configure(config):
     # A developer's own settings must not point the tests at a real cluster.
     for variable in [name for name in os.environ if name.startswith("STREAMPROC_")]:
         del os.environ[variable]
+    # Without saved bytecode, each of the many commands and workers that tests start spends seconds compiling imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
 
 
 def pytest_itemcollected(item):

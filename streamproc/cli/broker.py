@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
-from streamproc.cli.running import until_stopped
+from streamproc.cli.terminal import until_stopped
+from streamproc.pipeline.local.broker import LocalBroker
 
 
 def broker(
@@ -13,8 +14,6 @@ def broker(
     data_dir: Annotated[Path, Option(metavar="DIR", help="Where topics are kept between runs.")] = Path("kafka-data"),
 ) -> None:
     """Run one local Apache Kafka node, until Ctrl-C."""
-    from streamproc.pipeline.local.broker import LocalBroker
-
     with until_stopped(), LocalBroker(data_dir, port) as kafka:
         print(f"Kafka is ready at {kafka.address}, with its data in {kafka.data_dir}", flush=True)
         kafka.wait()

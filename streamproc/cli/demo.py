@@ -17,11 +17,17 @@ import msgspec
 from typer import Option
 
 from streamproc.cli.options import app_option, connection_options, with_options
-from streamproc.cli.running import point_text, until_stopped
+from streamproc.cli.scene import Scene
+from streamproc.cli.terminal import point_text, say, until_stopped
+from streamproc.engine.warmup import is_warm
 from streamproc.errors import UserError
 from streamproc.pipeline.kafka.connection import DEFAULT_BROKER, Connection
+from streamproc.pipeline.kafka.reader import LONG_POLL, Reader
+from streamproc.pipeline.kafka.topics import Topics
+from streamproc.pipeline.local.broker import LocalBroker
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import LOOPBACK, free_port
+from streamproc.pipeline.producer import PointProducer
 
 _TICK_SECONDS = 0.1
 
@@ -43,35 +49,31 @@ def demo(
     """
     with until_stopped():
         if produce_only:
-            _say(f"Sending the demo's stream to {app}-points on {connection.broker}. Ctrl-C stops.")
+            say(f"Sending the demo's stream to {app}-points on {connection.broker}. Ctrl-C stops.")
             for _ in _stream(connection, app, rate):
                 time.sleep(_TICK_SECONDS)
         else:
             # STREAMPROC_BROKER may well name a real cluster, where made-up points would do harm.
             if connection.broker != DEFAULT_BROKER:
-                _say("The demo runs its own Kafka; --broker counts only with --produce-only.")
+                say("The demo runs its own Kafka; --broker counts only with --produce-only.")
             _run_everything(app, rate, free_port(port), http_port)
 
 
 def _run_everything(app: str, rate: int, port: int, http_port: int) -> None:
-    from streamproc.engine.warmup import is_warm
-    from streamproc.pipeline.kafka.following import Follower
-    from streamproc.pipeline.kafka.topics import Topics
-    from streamproc.pipeline.local.broker import LocalBroker
-
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(TemporaryDirectory(prefix="streamproc-demo-")))
-        _say("Starting Apache Kafka")
+        say("Starting Apache Kafka")
         kafka = cleanup.enter_context(LocalBroker(folder / "kafka", port))
         notice = "" if is_warm() else ". The first run compiles its kernels, which takes about a minute."
-        _say(f"Starting a worker{notice}")
+        say(f"Starting a worker{notice}")
         worker = cleanup.enter_context(closing(_Worker(folder, kafka.address, app, free_port(http_port))))
         worker.await_ready()
-        _say(f"\nLive view: http://{LOOPBACK}:{worker.port}/")
-        _say(f"Also try:  {own_command()} status --broker {kafka.address} --app {app}\nCtrl-C stops everything.\n")
+        say(f"\nLive view: http://{LOOPBACK}:{worker.port}/")
+        say(f"Also try:  {own_command()} status --broker {kafka.address} --app {app}\nCtrl-C stops everything.\n")
 
         connection, topics = Connection(kafka.address), Topics(app)
-        events = cleanup.enter_context(closing(Follower(connection, topics.group, topics.events, [0])))
+        events = cleanup.enter_context(closing(Reader(connection.confluent({"group.id": topics.group, **LONG_POLL}))))
+        events.follow(topics.events, [0])
         for _ in cleanup.enter_context(closing(_stream(connection, app, rate))):
             worker.require_running()
             if not kafka.running:
@@ -89,9 +91,6 @@ def own_command() -> str:
 
 def _stream(connection: Connection, app: str, rate: int) -> Generator[None, None, None]:
     """Each step sends what has become due."""
-    from streamproc.cli.scene import Scene
-    from streamproc.pipeline.producer import PointProducer
-
     with PointProducer(connection, app) as producer:
         scene, started = Scene(rate), time.monotonic()
         while True:
@@ -134,7 +133,3 @@ class _Worker:
 
     def close(self) -> None:
         self._process.stop(grace=3)
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)

@@ -9,8 +9,10 @@ from typer import Option
 
 from streamproc.cli.labelfile import CsvWriter
 from streamproc.cli.options import app_option, connection_options, with_options
-from streamproc.cli.running import existing_topics, until_stopped
+from streamproc.cli.terminal import say, until_stopped
+from streamproc.pipeline.admin.stored_settings import existing_topics
 from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.reader import LONG_POLL, Reader
 
 
 class _Label(msgspec.Struct, gc=False):
@@ -32,30 +34,24 @@ def labels(
     ] = False,
 ) -> None:
     """Print every live point's current label, as CSV."""
-    from streamproc.pipeline.kafka.following import Follower
-    from streamproc.pipeline.kafka.reader import Reader
-
     topics = existing_topics(connection, app)
     writer = CsvWriter(sys.stdout, ["id", *_Label.__struct_fields__])
-    found = False
-    with closing(Reader(connection.confluent({"group.id": topics.group}))) as reader:
-        bounds = [reader.bounds(topics.labels, partition) for partition in range(reader.partitions(topics.labels))]
+    client_config, found = connection.confluent({"group.id": topics.group}), False
+    with closing(Reader(client_config)) as reader:
+        bounds = reader.bounds(topics.labels)
         # An id stays in one partition, so only one partition's labels need be in memory.
         for partition, (first, end) in enumerate(bounds):
             latest = {record.key(): record.value() for record in reader.read(topics.labels, partition, first, end)}
             writer.write(_row(key, value) for key, value in latest.items() if value is not None)
             found = found or any(latest.values())
     if not found:
-        print(
-            f"No point has a label yet. `streamproc status --app {app}` shows workers, lag and rejects.",
-            file=sys.stderr,
-        )
+        say(f"No point has a label yet. `streamproc status --app {app}` shows workers, lag and rejects.")
     if follow:
-        ends = [end for _, end in bounds]
-        with until_stopped(), closing(Follower(connection, topics.group, topics.labels, ends)) as follower:
+        with until_stopped(), closing(Reader(client_config | LONG_POLL)) as reader:
+            reader.follow(topics.labels, [end for _, end in bounds])
             while True:
                 sys.stdout.flush()
-                writer.write(_row(record.key(), record.value()) for record in follower.poll(0.1))
+                writer.write(_row(record.key(), record.value()) for record in reader.poll(0.1))
 
 
 def _row(key: bytes | None, value: bytes | None) -> tuple[object, ...]:

@@ -11,7 +11,17 @@ from typer.core import TyperGroup, TyperOption
 
 from streamproc.errors import UserError
 
-COMMANDS = ("demo", "broker", "worker", "send", "labels", "status", "cluster", "reset")
+# The summaries stand here so that `streamproc --help` imports no command, as most of them load numba.
+COMMANDS = {
+    "demo": "Run Kafka, a worker and a drifting stream, until Ctrl-C.",
+    "broker": "Run one local Apache Kafka node, until Ctrl-C.",
+    "worker": "Cluster a topic of points, and keep every point's label current.",
+    "send": "Send a file's rows to Kafka as points.",
+    "labels": "Print every live point's current label, as CSV.",
+    "status": "Show the clusters, lag, rejects and dropped input.",
+    "cluster": "Cluster a file, with no broker.",
+    "reset": "Delete an app's state, labels and other output.",
+}
 
 _STYLE: dict[str, Any] = {"add_completion": False, "rich_markup_mode": None, "pretty_exceptions_enable": False}
 
@@ -21,6 +31,10 @@ class _Commands(TyperGroup):
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:

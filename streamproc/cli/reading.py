@@ -1,36 +1,46 @@
-"""Reads a file for `cluster` or `send`, and tells the user what was made of it."""
+"""What `cluster` and `send` share: the options for files, and telling the user what was made of them."""
 
 import shlex
 import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from typing import Annotated
 
+from typer import Argument, Option
+
+from streamproc.cli.terminal import progress_bar, say
+from streamproc.cli.units import parse_names
 from streamproc.engine.settings import Settings
 from streamproc.files.points import FilePoints, read_points
-from streamproc.files.request import Request
+from streamproc.files.request import DecimalMark, Request, TimeFormat
 from streamproc.files.review import Proposal, objection, proposals
-from streamproc.files.source import FileError, OnProgress
+from streamproc.files.source import FileError
 from streamproc.files.table import listed
-from streamproc.pipeline.records.layout import join_id
 from streamproc.pipeline.wording import counted
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
-@contextmanager
-def progress_bar(activity: str) -> Iterator[OnProgress]:
-    """Drawn only on a terminal, so that logs stay clean."""
-    if not sys.stderr.isatty():
-        yield lambda share: None
-        return
-    from rich import console, progress
-
-    with progress.Progress(console=console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(activity, total=1)
-        yield lambda share: bar.update(task, completed=share)
+def file_options(
+    files: Annotated[
+        list[str],
+        Argument(
+            metavar="FILE...",
+            help="CSV, TSV, JSON Lines, Parquet or .npy, plain or gzipped; - is standard input. "
+            "Several files, or a folder of them, make one table.",
+        ),
+    ],
+    ids: Annotated[
+        str | None, Option("--id", metavar="COLUMNS", help="What names a point. A repeated id moves the point.")
+    ] = None,
+    features: Annotated[
+        str | None, Option(metavar="A,B,…", help="The columns to cluster by.  [default: the numeric ones]")
+    ] = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="The event time, which governs expiry.")] = None,
+    decimal: Annotated[DecimalMark | None, Option(help="The decimal mark, if the file leaves it open.")] = None,
+    time_format: Annotated[TimeFormat | None, Option(help="How times are written, if the file leaves it open.")] = None,
+) -> Request:
+    columns = parse_names(ids, "--id"), parse_names(features, "--features"), time
+    return Request(tuple(files), *columns, decimal, time_format)
 
 
 @contextmanager
@@ -43,7 +53,7 @@ def read_file(request: Request, settings: Settings, command: str, standardize: b
         if "-" in request.files:
             say("Reading standard input to its end.")
         with progress_bar("Reading") as progress:
-            points = stack.enter_context(read_points(request, settings, join_id, progress))
+            points = stack.enter_context(read_points(request, settings, progress))
         _describe(points, request)
         if points.columns.guessed and (reason := objection(points, settings, standardize)):
             offers = [_offer(proposal, points, request, command) for proposal in proposals(points)]

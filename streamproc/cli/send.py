@@ -1,18 +1,34 @@
 """`streamproc send`: a file's rows to the app's input topic."""
 
+import json
 import math
 import secrets
-from dataclasses import replace
-from typing import Annotated
+import shlex
+import time
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Self
 
 from typer import Option
 
-from streamproc.cli.file_options import file_options
 from streamproc.cli.options import app_option, connection_options, with_options
+from streamproc.cli.reading import file_options, read_file
+from streamproc.cli.terminal import progress_bar, say
 from streamproc.cli.units import parse_names
+from streamproc.engine.epochs import iso_seconds
+from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
+from streamproc.files.points import FilePoints
 from streamproc.files.request import Request
+from streamproc.files.spool import SpoolBatch
+from streamproc.files.table import listed, loose
+from streamproc.pipeline.admin.stored_settings import Start, stored_settings
 from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.topics import Topics
+from streamproc.pipeline.producer import PointProducer
+from streamproc.pipeline.records.keys import as_key
+from streamproc.pipeline.wording import counted
+
+_PACED_BATCHES_A_SECOND = 50
 
 
 @with_options(request=file_options, connection=connection_options, app=app_option)
@@ -32,9 +48,6 @@ def send(
 
     Nothing is sent until the whole file has been read.
     """
-    from streamproc.cli import sending
-    from streamproc.cli.reading import read_file
-
     if rate is not None and not 0 < rate < math.inf:
         raise UserError(f"--rate must be a number above 0, not {rate:g}")
     if delete and not request.ids:
@@ -42,10 +55,132 @@ def send(
     request = replace(
         request, id_prefix=f"run{secrets.token_hex(6)}-", ids_only=delete, keep=parse_names(keep, "--keep")
     )
-    target = sending.Target.find(connection, app, input_topic)
+    target = _Target.find(connection, app, input_topic)
     request = target.adapt(request, sort_by_time)
     with read_file(request, target.settings, "send") as points:
         if sort_by_time and points.columns.time is None:
             raise UserError("--sort-by-time needs each row's time: name its column with --time")
         target.check(points, request)
-        sending.transmit(points, request, target, sort_by_time, rate)
+        _transmit(points, request, target, sort_by_time, rate)
+
+
+@dataclass(frozen=True)
+class _Target:
+    """Where points go, and what the app's workers expect of them, if one has ever run."""
+
+    connection: Connection
+    topics: Topics
+    workers: Start | None
+
+    @classmethod
+    def find(cls, connection: Connection, app: str, input_topic: str | None) -> Self:
+        connection.check()
+        topics = Topics(app, input_topic)
+        stored = stored_settings(connection, topics)
+        # Other programs may read a topic of the user's own, so it is never written to unasked.
+        if stored and (read := Topics(app, stored.start.fixed_settings.input_topic).points) != topics.points:
+            raise UserError(
+                f"the workers of {app} read {read}, not {topics.points}. To send there: --input-topic {read}"
+            )
+        return cls(connection, topics, stored.start if stored else None)
+
+    @property
+    def settings(self) -> Settings:
+        fixed = self.workers and self.workers.fixed_settings
+        return Settings(fixed.metric, fixed.scale) if fixed else Settings()
+
+    @property
+    def key_format(self) -> str:
+        return self.workers.key_format if self.workers else "auto"
+
+    @property
+    def time_field(self) -> str:
+        return (self.workers and self.workers.time) or "time"
+
+    @property
+    def expires_points(self) -> bool:
+        return bool(self.workers and (self.workers.settings.window or self.workers.settings.max_points))
+
+    def adapt(self, request: Request, by_time: bool) -> Request:
+        """Ask for the columns that the workers use, by their names and in their order."""
+        features, keep = (self.workers.fixed_settings.features, self.workers.keep) if self.workers else ((), ())
+        order, spelled = list(map(loose, features)), {loose(name): name for name in keep}
+        if sorted(map(loose, request.features)) == sorted(order):  # a vector has no names, only an order
+            request = replace(request, features=tuple(sorted(request.features, key=lambda n: order.index(loose(n)))))
+        return replace(
+            request,
+            likely_features=features,
+            keep=tuple(spelled.get(loose(name), name) for name in request.keep),
+            likely_keep=() if request.keep else keep,
+            # Even if nothing needs the times now: a worker with a window may start later.
+            likely_times=(self.time_field, "time") if by_time or not request.ids_only else (),
+            time_optional=not (request.time or by_time or self.expires_points),
+        )
+
+    def check(self, points: FilePoints, request: Request) -> None:
+        """Raise UserError if the workers cannot take these points, and say what they will miss."""
+        columns, workers = points.columns, self.workers
+        for rows in points.spool.batches() if self.key_format not in ("auto", "string") else ():
+            for name in rows.only_usable().ids:
+                as_key(name.encode(), self.key_format)  # raises now, and not with half of the file sent
+        if request.ids_only:
+            return
+        if workers and columns.dimensions not in (0, wanted := workers.fixed_settings.dimensions):
+            raise UserError(
+                f"the workers of {self.topics.app} take {counted(wanted, 'number')} a point, "
+                f"and these features have {columns.dimensions}. Nothing was sent. Choose others with --features"
+            )
+        if columns.time is not None:
+            undated = f"; {counted(points.undated, 'row')} with none will get the time of sending"
+            say(f"Event time: {points.table.name(columns.time)}{undated if points.undated else ''}")
+        elif self.expires_points:
+            say(f"The file has no column {self.time_field}, so points expire by the time of sending; see --time.")
+        if columns.kept:
+            say(f"Kept: {listed(list(columns.kept))}")
+        if workers and (lacking := [name for name in workers.keep if name not in columns.kept]):
+            why = "--keep leaves out" if request.keep else "the file lacks"
+            say(f"The workers keep {listed(lacking)}, which {why}. These points' labels go without.")
+        if workers and (unused := [name for name in columns.kept if name not in workers.keep]):
+            say(f"The workers do not keep {listed(unused)}; their own --keep chooses what labels show.")
+
+
+def _transmit(points: FilePoints, request: Request, target: _Target, by_time: bool, rate: float | None) -> None:
+    if not request.ids and points.usable:
+        first, last = f"{request.id_prefix}1", f"{request.id_prefix}{points.spool.count}"
+        say(
+            f"With no --id, the rows get ids unique to this run, {first} to {last}. Sending them again adds new points."
+        )
+    size = None if rate is None else max(1, int(rate / _PACED_BATCHES_A_SECOND))
+    topics, sent = target.topics, 0
+    kept_times = points.columns.kept.keys() & {"time", target.time_field}
+    producer = PointProducer(target.connection, topics.app, topics.input_topic, key_format=target.key_format)
+    with producer, progress_bar("Sending") as bar:
+        start = time.monotonic()
+        for rows in map(SpoolBatch.only_usable, points.spool.batches(size, by_time, bar)):
+            if rate:
+                time.sleep(max(0, start + sent / rate - time.monotonic()))
+            if request.ids_only:
+                producer.delete(rows.ids)
+            else:
+                times = None if points.columns.time is None or "time" in kept_times else rows.times
+                producer.upsert(rows.ids, rows.vectors, times, _fields(rows, kept_times) or None)
+            sent += len(rows.ids)
+    noun = "delete" if request.ids_only else "point"
+    say(f"Sent {counted(sent, noun)} to {topics.points} in {time.monotonic() - start:.1f} s.")
+    if target.workers is None and sent and not request.ids_only:
+        source = f" --input-topic {topics.input_topic} --id key" if topics.input_topic else ""
+        options = f"--broker {target.connection.broker} --app {topics.app}{source}"
+        say("No worker has run yet. The points wait for one:")
+        keep = f" --keep {shlex.quote(','.join(points.columns.kept))}" if points.columns.kept else ""
+        say(f"  streamproc worker {options} --dimensions {points.columns.dimensions}{keep}")
+
+
+def _fields(rows: SpoolBatch, kept_times: set[str]) -> list[dict[str, Any]]:
+    """The kept values. Workers read the event time from a kept time field, so it must hold just that."""
+    records = list(map(json.loads, rows.kept))
+    for fields, seconds in zip(records, rows.times.tolist(), strict=False):
+        for name in kept_times:
+            text = fields.get(name)
+            if not (isinstance(text, str) and not text.isdecimal() and iso_seconds(text) == seconds):
+                fields[name] = None if math.isnan(seconds) else seconds
+    return records

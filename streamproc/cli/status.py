@@ -3,18 +3,17 @@
 import time
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import msgspec
 from typer import Option
 
 from streamproc.cli.options import app_option, connection_options, with_options
-from streamproc.cli.running import existing_topics, point_text
+from streamproc.cli.terminal import point_text
+from streamproc.pipeline.admin.status import Report, read_report
+from streamproc.pipeline.admin.stored_settings import existing_topics
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.wording import DROP_CAUSES, counted
-
-if TYPE_CHECKING:
-    from streamproc.pipeline.admin.status import Report
 
 _CLUSTERS_SHOWN = 20
 
@@ -26,8 +25,6 @@ def status(
     json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster.")] = False,
 ) -> None:
     """Show the clusters, lag, rejects and dropped input. Needs no running worker."""
-    from streamproc.pipeline.admin.status import read_report
-
     report = read_report(connection, existing_topics(connection, app))
     if json:
         print(msgspec.json.encode(report).decode())
@@ -38,7 +35,7 @@ def status(
         print("", *_table(report.clusters), sep="\n")
 
 
-def _facts(report: "Report") -> Iterator[tuple[str, str]]:
+def _facts(report: Report) -> Iterator[tuple[str, str]]:
     merge, rejects = report.merge, report.rejects
     yield "app", f"{report.app}, reading {report.input_topic}"
     yield "workers", str(report.workers or "none running")

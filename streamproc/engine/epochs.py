@@ -1,4 +1,8 @@
-"""Numbers as times since 1970, read alike from topics, files and Python."""
+"""Times as seconds since 1970, read alike from topics, files and Python."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 
@@ -13,3 +17,24 @@ def epoch_seconds(numbers: Floats) -> Floats:
     """From seconds, milliseconds, microseconds or nanoseconds."""
     seconds: Floats = numbers / _PER_SECOND[np.searchsorted(_UNIT_LIMITS, np.abs(numbers), side="right")]
     return seconds
+
+
+def iso_seconds(moment: object) -> float:
+    """From a datetime or ISO 8601 text, which is in UTC unless it has an offset. NaN for anything else."""
+    try:
+        parsed = moment if isinstance(moment, datetime) else datetime.fromisoformat(str(moment))
+        return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp()
+    except ValueError:
+        return math.nan
+
+
+def parse_time(value: Any) -> float:
+    """A number for `epoch_seconds`, from a number, its text, or what `iso_seconds` takes. NaN for anything else."""
+    # Digits are never a date, although ISO 8601 could read 1601010112345 as one.
+    is_number = value.replace(".", "", 1).isdecimal() if isinstance(value, str) else isinstance(value, int | float)
+    if not is_number and not math.isnan(seconds := iso_seconds(value)):
+        return seconds
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

@@ -3,14 +3,13 @@
 import math
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamproc.engine.epochs import epoch_seconds
+from streamproc.engine.epochs import epoch_seconds, parse_time
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.spelling import join_id, spell_number
 from streamproc.engine.texts import Texts
@@ -66,17 +65,7 @@ def as_times(name: str, moments: ArrayLike, count: int) -> Floats:
     elif given.dtype.kind in "iuf":
         seconds = epoch_seconds(given.astype(np.float64))
     elif given.dtype.kind in "OUT":
-        with suppress(TypeError, ValueError, OverflowError):
-            seconds = epoch_seconds(np.array([_epoch(moment) for moment in given.ravel().tolist()]))
+        seconds = epoch_seconds(np.array(list(map(parse_time, given.ravel().tolist()))))
     if not np.isfinite(seconds).all():
         raise ValueError(f"{name} must be finite numbers of seconds or a finer unit, datetimes, or ISO 8601 text")
     return np.broadcast_to(seconds, count).astype(np.float64)
-
-
-def _epoch(moment: Any) -> float:
-    with suppress(TypeError, ValueError):
-        return float(moment)
-    if not isinstance(moment, datetime):
-        moment = datetime.fromisoformat(str(moment))
-    # Naive times are UTC, as numpy's are.
-    return float((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp())

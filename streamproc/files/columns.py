@@ -61,7 +61,7 @@ def _named_features(table: Table, numbers: NumberReader, names: Sequence[str]) -
     columns = [table.find(name) for name in names]
     if len(set(columns)) < len(columns):
         raise FileError(f"--features names one column twice: {listed(names)}")
-    votes = _survey(table, numbers, columns)
+    votes = _count_kinds(table, numbers, columns)
     return [next((kind for kind, _ in votes[column].most_common() if kind), Feature(column)) for column in columns]
 
 
@@ -70,7 +70,7 @@ def _numeric_features(
 ) -> tuple[list[Feature], list[int]]:
     """The columns of mostly numbers or lists of them, and the rest. A `vector` stands alone, as on the topic."""
     free = [column for column in range(len(table.names)) if column not in taken]
-    votes = _survey(table, numbers, [column for column in free if loose(table.names[column]) not in _NOT_FEATURES])
+    votes = _count_kinds(table, numbers, [column for column in free if loose(table.names[column]) not in _NOT_FEATURES])
     features = [kind for counts in votes.values() if counts and (kind := counts.most_common(1)[0][0])]
     if not features and next(table.chunks([0]), None):
         raise FileError(f"no column other than id and time holds numbers. The columns are {listed(table.names_of())}")
@@ -78,7 +78,7 @@ def _numeric_features(
     return (vectors, []) if vectors else (features, sorted(votes.keys() - {feature.column for feature in features}))
 
 
-def _survey(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict[int, Counter[Feature | None]]:
+def _count_kinds(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict[int, Counter[Feature | None]]:
     """How many cells of each column are numbers, lists of each length, or text (None). Reads on while one is empty."""
     votes: dict[int, Counter[Feature | None]] = {column: Counter() for column in columns}
     for chunk in table.chunks(columns) if columns else ():

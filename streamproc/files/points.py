@@ -1,7 +1,7 @@
 """Makes points of a table's rows, and counts the rows that make none."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +12,7 @@ import numpy as np
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
+from streamproc.engine.spelling import join_id
 from streamproc.files.columns import choose_columns
 from streamproc.files.formats import open_files
 from streamproc.files.kept import KeptReader, encode_kept
@@ -23,25 +24,23 @@ from streamproc.files.table import CellValues, Chunk, Table, listed
 from streamproc.files.times import TimeReader
 from streamproc.kernels.arrays import Bools, Floats
 
-JoinId = Callable[[Sequence[str]], str]
-
 
 @contextmanager
 def read_points(
-    request: Request, settings: Settings, join_id: JoinId, progress: OnProgress = lambda share: None
+    request: Request, settings: Settings, progress: OnProgress = lambda share: None
 ) -> Iterator["FilePoints"]:
     """Reads every row into a spool that lasts as long as the context. Raises FileError or OSError."""
     with TemporaryDirectory(prefix="streamproc-") as scratch:
         expected = {"id", request.time or "time", *request.ids, *request.features}
         table = open_files(request.files, expected, Path(scratch), progress)
-        points = FilePoints(table, request, join_id, Path(scratch))
+        points = FilePoints(table, request, Path(scratch))
         points.read(settings)
         yield points
 
 
 class FilePoints:
-    def __init__(self, table: Table, request: Request, join_id: JoinId, scratch: Path) -> None:
-        self.table, self._request, self._join_id = table, request, join_id
+    def __init__(self, table: Table, request: Request, scratch: Path) -> None:
+        self.table, self._request = table, request
         self._numbers = NumberReader(table, request.decimal)
         self.columns = choose_columns(table, self._numbers, request)
         self.spool = Spool(scratch, self.columns.dimensions)
@@ -98,7 +97,7 @@ class FilePoints:
         parts = [list(map(_id_text, cells[column])) for column in self.columns.ids]
         for column, texts in zip(self.columns.ids, parts, strict=True):
             self.skipped.add(np.array([not text for text in texts]), f"no id in {self.table.name(column)}")
-        ids = parts[0] if len(parts) == 1 else [self._join_id(fields) for fields in zip(*parts, strict=True)]
+        ids = parts[0] if len(parts) == 1 else list(map(join_id, zip(*parts, strict=True)))
         try:
             sizes = np.array([len(name.encode()) for name in ids])
         except UnicodeEncodeError as error:

@@ -1,16 +1,16 @@
-"""Dates and times in any usual spelling, as seconds since 1970. One without a zone is in UTC."""
+"""The spellings of a time that only files have: day and month in either order, words, and a spreadsheet's days."""
 
 import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from streamproc.engine.epochs import epoch_seconds
+from streamproc.engine.epochs import epoch_seconds, iso_seconds
 from streamproc.files.numbers import NumberReader
 from streamproc.files.request import TimeFormat
 from streamproc.files.source import FileError
@@ -19,7 +19,6 @@ from streamproc.kernels.arrays import Floats
 
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d{2})\b")
 _DATE_SIGN = re.compile(r"\d[-/:T]|[A-Za-z]{3}|\.\s?\d+\.")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SPREADSHEET_1970 = 25_569
 _SPREADSHEET_YEARS = (32_874, 54_789)  # 1990 to 2050
 
@@ -60,18 +59,16 @@ class TimeReader:
         return epoch_seconds(numbers)
 
     def _from_date(self, text: str) -> float:
-        with suppress(ValueError):
-            return _seconds(datetime.fromisoformat(text))
-        if found := _DAY_AND_MONTH.match(text):
+        seconds = iso_seconds(text)
+        if math.isnan(seconds) and (found := _DAY_AND_MONTH.match(text)):
             year, month, day = self._in_order(found)
             if len(year) == 2:
                 year = ("19" if int(year) >= 69 else "20") + year  # as strptime has it
             text = f"{year}-{month:0>2}-{day:0>2}{text[found.end() :]}"
-            with suppress(ValueError):
-                return _seconds(datetime.fromisoformat(text))
             if int(month) > 12:
                 return math.nan
-        return _from_words(text)
+            seconds = iso_seconds(text)
+        return _from_words(text) if math.isnan(seconds) else seconds
 
     def _in_order(self, found: re.Match[str]) -> tuple[str, str, str]:
         """Year, month and day."""
@@ -127,16 +124,11 @@ def _is_count(cell: Any) -> bool:
     return not (_is_date(cell) or isinstance(cell, bool))
 
 
-def _seconds(moment: datetime) -> float:
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-
-
 def _from_digits(number: float) -> float:
     """20200321, or 20200321195020."""
     digits = f"{number:.0f}"
-    with suppress(ValueError):
-        if len(digits) in (8, 14) and digits.startswith(("19", "20")) and number == int(digits):
-            return _seconds(datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}"))
+    if len(digits) in (8, 14) and digits.startswith(("19", "20")) and number.is_integer():
+        return iso_seconds(f"{digits[:8]}T{digits[8:] or '00'}")
     return math.nan
 
 
@@ -146,7 +138,7 @@ def _from_words(text: str) -> float:
     with suppress(ValueError, OverflowError):
         # dateutil reads GMT+1 as POSIX does, one hour behind.
         text = re.sub(r"(GMT|UTC)(?=[-+]\d)", "", text[:100])
-        return _seconds(parser.parse(text, default=_EPOCH.replace(tzinfo=None), tzinfos=_zone))
+        return iso_seconds(parser.parse(text, default=datetime(1970, 1, 1), tzinfos=_zone))
     return math.nan
 
 

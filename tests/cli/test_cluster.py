@@ -170,7 +170,7 @@ def test_mistakes_get_a_message_and_spare_earlier_output(shell, options, message
 def test_a_first_compile_says_what_it_is_doing(shell, monkeypatch):
     write("x,y", TWO)
     for warm in (False, True):
-        monkeypatch.setattr("streamproc.cli.clustering.is_warm", lambda warm=warm: warm)
+        monkeypatch.setattr("streamproc.cli.cluster.is_warm", lambda warm=warm: warm)
         assert ("Compiling" in shell("streamproc cluster in.csv").err) != warm
 
 

@@ -11,10 +11,12 @@ import pytest
 from confluent_kafka.admin import AdminClient
 
 from streamproc import StreamClusterer
+from streamproc.cli.demo import own_command
 from streamproc.cli.scene import CYCLE_SECONDS, Scene
-from streamproc.pipeline.kafka.following import Follower
+from streamproc.pipeline.kafka.reader import Reader
 from streamproc.pipeline.kafka.topics import Topics, create_points_topic
-from tests.cli.commands import descendants, eventually, is_alive, running
+from tests.commands import descendants, is_alive, running
+from tests.support import eventually
 
 
 @pytest.mark.parametrize("rate", [200, 600])
@@ -59,9 +61,15 @@ def test_the_stream_alone(connection, app, tmp_path):
     create_points_topic(AdminClient(connection.confluent()), topics)
     with running(tmp_path / "log", "demo", "--produce-only", "--broker", connection.broker, "--app", app) as demo:
         demo.await_output("Sending")
-        with closing(Follower(connection, app, topics.points, [0])) as follower:
-            records = eventually(lambda: follower.poll(0.2), demo.output)
+        with closing(Reader(connection.confluent({"group.id": app}))) as reader:
+            reader.follow(topics.points, [0])
+            records = eventually(lambda: reader.poll(0.2) or False)
         assert len(json.loads(records[0].value())["vector"]) == 2
         assert not descendants(demo)
         demo.terminate()
         assert demo.wait(20) == 0
+
+
+def test_the_demo_suggests_the_launcher_that_started_it(monkeypatch):
+    monkeypatch.setenv("UV_RUN_RECURSION_DEPTH", "1")
+    assert own_command() == "uv run streamproc"

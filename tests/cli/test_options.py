@@ -4,6 +4,7 @@ import csv
 import io
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 
@@ -13,7 +14,7 @@ from streamproc.cli.options import layout_options, model_options, worker_model_o
 from streamproc.cli.units import parse_duration, parse_size
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
-from tests.cli.commands import run
+from tests.commands import run
 
 
 def test_durations_and_sizes():
@@ -86,3 +87,9 @@ def test_ordinary_ids_come_out_as_typed():
 def test_formulas_come_out_as_text():
     ids = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1", "\r1", "-5\n=1"]
     assert [row[0] for row in written(*ids)] == ["'" + name for name in ids]
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_commands_own_help_starts_with_its_summary(name):
+    command = getattr(import_module(f"streamproc.cli.{name}"), name)
+    assert command.__doc__.startswith(COMMANDS[name])

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.pipeline.web.support import ROOT
+from tests.support import ROOT
 
 RULES = ROOT / "grafana" / "alerts.yml"
 

@@ -17,7 +17,7 @@ from numba.core.caching import UserProvidedCacheLocator
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import free_port
 from tests.deploy.confinement import USER, Confinement
-from tests.pipeline.web.support import ROOT, call, eventually
+from tests.support import ROOT, call, eventually
 
 MANIFESTS = {
     manifest["kind"]: manifest

@@ -11,7 +11,7 @@ from streamproc.files.request import Request
 def read(path, settings=None, by_time=False, **options):
     """All that the reader makes of a file, in memory."""
     files = tuple(map(str, path if isinstance(path, list) else [path]))
-    with read_points(Request(files, **options), settings or Settings(), ":".join) as points:
+    with read_points(Request(files, **options), settings or Settings()) as points:
         batches = list(points.spool.batches(by_time=by_time))
         usable = [rows.only_usable() for rows in batches]
         return SimpleNamespace(

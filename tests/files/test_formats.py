@@ -161,7 +161,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, row, monkeypatch):
     def peak(rows):
         (tmp_path / "points").write_text(row * rows)
         tracemalloc.start()
-        with read_points(Request((str(tmp_path / "points"),)), Settings(), ":".join) as points:
+        with read_points(Request((str(tmp_path / "points"),)), Settings()) as points:
             assert points.usable == rows
             most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

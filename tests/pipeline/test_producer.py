@@ -9,8 +9,7 @@ from confluent_kafka.admin import AdminClient
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
 from streamproc.pipeline.kafka.reader import Reader
-from streamproc.pipeline.kafka.topics import Layout as TopicLayout
-from streamproc.pipeline.kafka.topics import create_missing
+from streamproc.pipeline.kafka.topics import TopicSpec, create_missing
 from streamproc.pipeline.producer import DeliveryError, PointProducer
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Fetch
@@ -20,7 +19,7 @@ from tests.pipeline.records.fetches import points
 
 def partitions(connection, topic):
     with closing(Reader(connection.confluent({"group.id": topic}))) as reader:
-        return [list(reader.read(topic, n, *reader.bounds(topic, n))) for n in range(reader.partitions(topic))]
+        return [list(reader.read(topic, n, *bounds)) for n, bounds in enumerate(reader.bounds(topic))]
 
 
 @pytest.mark.parametrize(("form", "dtype"), [("json", "f8"), ("packed", "f8"), ("binary", "f8"), ("binary", "f4")])
@@ -65,7 +64,7 @@ def test_fields_and_the_key_format_reach_the_worker(connection, app, form):
 
 @pytest.mark.parametrize("form", ["json", "packed", "binary"])
 def test_batches_fit_a_topic_with_a_small_limit(connection, app, form):
-    create_missing(AdminClient(connection.confluent()), {app: TopicLayout(1, {"max.message.bytes": 20_000})})
+    create_missing(AdminClient(connection.confluent()), {app: TopicSpec(1, {"max.message.bytes": 20_000})})
     with PointProducer(connection, topic=app, form=form) as producer:
         producer.upsert([str(number) for number in range(5000)], np.ones((5000, 8)))
     [records] = partitions(connection, app)
@@ -73,7 +72,7 @@ def test_batches_fit_a_topic_with_a_small_limit(connection, app, form):
 
 
 def test_a_record_that_kafka_refuses_is_an_error(connection, app):
-    create_missing(AdminClient(connection.confluent()), {app: TopicLayout(1, {"max.message.bytes": 500})})
+    create_missing(AdminClient(connection.confluent()), {app: TopicSpec(1, {"max.message.bytes": 500})})
     with pytest.raises(DeliveryError, match="too large"), PointProducer(connection, topic=app) as producer:
         producer.upsert(["a"], np.ones((1, 1000)))
 

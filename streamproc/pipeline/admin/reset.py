@@ -10,13 +10,13 @@ from streamproc.errors import UserError
 from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, Topics, partition_counts
 
 
-def doomed_topics(admin: AdminClient, topics: Topics, with_points: bool) -> list[str]:
+def topics_to_delete(admin: AdminClient, topics: Topics, with_points: bool) -> list[str]:
     """What a reset would delete. Raises UserError while workers run."""
     require_no_workers(admin, topics)
     existing = partition_counts(admin)
     # Without any of these no worker ever ran, and topics such as APP-events are someone else's.
     ran = existing.keys() & {topics.settings, topics.blocks, topics.merge_state}
-    names = [*([topics.named("points")] if with_points else []), *(topics.layouts(1) if ran else [])]
+    names = [*([topics.named("points")] if with_points else []), *(topics.specs(1) if ran else [])]
     return [name for name in names if name in existing]
 
 

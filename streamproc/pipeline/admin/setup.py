@@ -19,7 +19,6 @@ from streamproc.pipeline.admin.stored_settings import (
     differences,
     stored_settings,
 )
-from streamproc.pipeline.admin.stored_settings import Identity as Identity
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import Offsets, partitions_of
@@ -31,19 +30,13 @@ _LEAVING_SECONDS = 20.0
 log = logging.getLogger(__name__)
 
 
-def stored_identity(connection: Connection, topics: Topics) -> Identity | None:
-    """None if no worker has run. Raises UserError if a record is damaged."""
-    stored = stored_settings(connection, topics)
-    return None if stored is None else stored.start.identity
-
-
 def prepare_topics(connection: Connection, config: WorkerConfig) -> WorkerConfig:
     """Make this worker's options the app's, create what is missing, and return the config to run with.
 
     Raises UserError, and discards nothing, if stored points do not suit `config`. Safe to cut short at any step.
     """
     admin, topics = AdminClient(connection.confluent()), config.topics
-    layouts = topics.layouts(config.settings.shards)
+    specs = topics.specs(config.settings.shards)
     start = Start.of(config, "schema.registry.url" in connection.registry)
     before = stored_settings(connection, topics)
     if before is not None:
@@ -53,7 +46,7 @@ def prepare_topics(connection: Connection, config: WorkerConfig) -> WorkerConfig
     if before is None or not before.resharding:
         _refuse_partial_state(connection, admin, topics)
     create_points_topic(admin, topics, config.settings.shards)
-    create_missing(admin, {topics.settings: layouts[topics.settings]})
+    create_missing(admin, {topics.settings: specs[topics.settings]})
     with closing(SettingsLog(connection, topics)) as settings_log:
         stored = before if before and before.after(start) == before else settings_log.append(START, start)
         _require_agreement(stored, start, config.app)
@@ -61,8 +54,8 @@ def prepare_topics(connection: Connection, config: WorkerConfig) -> WorkerConfig
             _report(before, stored, topics)
         if stored.resharding:
             _reshard(admin, settings_log, stored.applied_to(config))
-    create_missing(admin, layouts)
-    verify(admin, layouts)
+    create_missing(admin, specs)
+    verify(admin, specs)
     return stored.applied_to(config)
 
 
@@ -91,7 +84,7 @@ def _with_format_1_points(
 
 def _with_format_1_keys(start: Start, stored: StoredSettings) -> Start:
     """Format 1 took a key's text for the id, even if it was JSON, and its points must keep their ids."""
-    if stored.from_format_1 and stored.in_use and start.identity.by_key and start.key_format == "auto":
+    if stored.from_format_1 and stored.in_use and start.fixed_settings.by_key and start.key_format == "auto":
         log.info("Keys are read as with --key-format string, which the stored ids were made with")
         return replace(start, key_format="string")
     return start
@@ -129,7 +122,7 @@ def _reshard(admin: AdminClient, settings_log: SettingsLog, config: WorkerConfig
 def _refuse_partial_state(connection: Connection, admin: AdminClient, topics: Topics) -> None:
     if _hold_records(connection, admin, topics, topics.state, topics.merge_state):
         counts = partition_counts(admin)  # again, as another worker may have set up meanwhile
-        missing = [name for name, layout in topics.layouts(1).items() if layout.vital and name not in counts]
+        missing = [name for name, spec in topics.specs(1).items() if spec.vital and name not in counts]
         if missing:
             raise UserError(
                 f"{topics.app} has stored state, but its topic {missing[0]} is gone: {_WAYS_OUT.format(topics.app)}"

@@ -7,11 +7,12 @@ from typing import Any
 import msgspec
 from confluent_kafka.admin import AdminClient
 
+from streamproc.pipeline.admin.reset import count_workers
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import Offsets
+from streamproc.pipeline.kafka.outputs import Outputs
 from streamproc.pipeline.kafka.reader import Reader
-from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, Topics
-from streamproc.pipeline.web.outputs import Outputs
+from streamproc.pipeline.kafka.topics import Topics
 
 _REJECT_OFFSETS = 10_000
 _REASONS = 5
@@ -43,22 +44,20 @@ class Report(msgspec.Struct):
 
 def read_report(connection: Connection, topics: Topics) -> Report:
     """Blocks, and raises KafkaException."""
-    admin, group = AdminClient(connection.confluent()), topics.workers
-    members = admin.describe_consumer_groups([group], request_timeout=REQUEST_SECONDS)[group].result().members
+    workers = count_workers(AdminClient(connection.confluent()), topics)
     # Lag first: if it is 0, what is read afterwards covers all of the input.
     with closing(Offsets(connection, topics)) as offsets:
-        lag, paused = offsets.lag()._asdict(), offsets.pauses() if members else []
+        lag, paused = offsets.lag()._asdict(), offsets.pauses() if workers else []
     with closing(Reader(connection.confluent({"group.id": topics.group}))) as reader:
         outputs, rejects = Outputs(reader, topics), _read_rejects(reader, topics.rejects)
         merge, clusters = outputs.totals(), outputs.clusters()
-    return Report(topics.app, topics.points, len(members), lag, merge, rejects, clusters, paused)
+    return Report(topics.app, topics.points, workers, lag, merge, rejects, clusters, paused)
 
 
 def _read_rejects(reader: Reader, topic: str) -> Rejects:
     counts: Counter[str] = Counter()
     latest, older = {}, False
-    for partition in range(reader.partitions(topic)):
-        first, end = reader.bounds(topic, partition)
+    for partition, (first, end) in enumerate(reader.bounds(topic)):
         older |= end - first > _REJECT_OFFSETS
         for record in reader.read(topic, partition, max(first, end - _REJECT_OFFSETS), end):
             headers: dict[str, Any] = dict(record.headers() or ())

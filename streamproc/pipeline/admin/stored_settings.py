@@ -3,7 +3,7 @@
 Everyone reads the records by the same rules, so their order settles every race:
 1. Until the app is in use, a start that reads the input differently replaces the settings and begins a new epoch.
 2. A worker marks its epoch as in use before it routes a first point. The mark counts only if that epoch is current.
-3. From then on a start changes the options alone, and counts only if it agrees with the identity.
+3. From then on a start changes the options alone, and counts only if it agrees with the fixed settings.
 """
 
 import time
@@ -12,7 +12,7 @@ from dataclasses import replace as replace_fields
 from typing import Self
 
 import msgspec
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 from msgspec.structs import replace
 
@@ -22,6 +22,7 @@ from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import Offsets
+from streamproc.pipeline.kafka.reader import Reader
 from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, Topics, partition_counts
 from streamproc.pipeline.kafka.transactions import Write, deliver
 from streamproc.pipeline.records.layout import BY_KEY
@@ -31,7 +32,7 @@ FORMAT_1, START, IN_USE, RESHARDED = b"settings", b"start", b"in use", b"reshard
 _OPTION_NAMES = {"id_rule": "id", "n_clusters": "clusters"}
 
 
-class Identity(msgspec.Struct, frozen=True):
+class FixedSettings(msgspec.Struct, frozen=True):
     """What gives stored points their meaning. Format 1 stored nothing else."""
 
     dimensions: int
@@ -56,7 +57,7 @@ class Identity(msgspec.Struct, frozen=True):
 class Start(msgspec.Struct, frozen=True):
     """What a worker was started with. The defaults stand for format 1."""
 
-    identity: Identity
+    fixed_settings: FixedSettings = msgspec.field(name="identity")
     settings: Settings = Settings()
     keep: tuple[str, ...] = ()
     time: str | None = None
@@ -66,12 +67,13 @@ class Start(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, config: WorkerConfig, has_registry: bool = False) -> Self:
         layout = config.layout
-        return cls(Identity.of(config), config.settings, layout.keep, layout.time, layout.key_format, has_registry)
+        return cls(FixedSettings.of(config), config.settings, layout.keep, layout.time, layout.key_format, has_registry)
 
     @property
     def fixed(self) -> dict[str, object]:
         """What cannot change once a point is stored."""
-        return msgspec.structs.asdict(self.identity) | ({"key_format": self.key_format} if self.identity.by_key else {})
+        keys = {"key_format": self.key_format} if self.fixed_settings.by_key else {}
+        return msgspec.structs.asdict(self.fixed_settings) | keys
 
     @property
     def options(self) -> dict[str, object]:
@@ -101,14 +103,16 @@ class StoredSettings(msgspec.Struct, frozen=True):
     def after(self, start: Start) -> "StoredSettings":
         if self.in_use or start.reads_like(self.start):
             return replace(self, start=start, has_options=True) if start.fixed == self.start.fixed else self
-        resharding = self.resharding or start.identity.shards != self.start.identity.shards
+        resharding = self.resharding or start.fixed_settings.shards != self.start.fixed_settings.shards
         return StoredSettings(start, self.epoch + 1, resharding=resharding)
 
 
 def with_record(stored: StoredSettings | None, key: bytes | None, value: bytes) -> StoredSettings:
     """Raises FormatError."""
     if key == FORMAT_1:
-        return stored or StoredSettings(Start(codec.decode(value, Identity)), from_format_1=True, has_options=False)
+        return stored or StoredSettings(
+            Start(codec.decode(value, FixedSettings)), from_format_1=True, has_options=False
+        )
     if key == START:
         start = codec.decode(value, Start)
         return stored.after(start) if stored else StoredSettings(start)
@@ -152,16 +156,13 @@ class SettingsLog:
         self._offsets.close()
 
     def _read_to(self, end: int) -> None:
-        reading = {"group.id": self._topics.group, "enable.auto.commit": False, "fetch.wait.max.ms": 10}
-        with closing(Consumer(self._connection.confluent(reading | {"auto.offset.reset": "error"}))) as consumer:
-            consumer.assign([TopicPartition(self._topics.settings, 0, self._next)])
-            while self._next < end:
-                record = consumer.poll(self._timeout)
-                if record is None or record.error():
-                    cause = "no answer" if record is None else record.error()
-                    raise KafkaException(KafkaError(KafkaError._FAIL, f"cannot read {self._topics.settings}: {cause}"))
+        topic, settings = self._topics.settings, {"group.id": self._topics.group, "auto.offset.reset": "error"}
+        with closing(Reader(self._connection.confluent(settings), self._timeout)) as reader:
+            for record in reader.read(topic, 0, self._next, end):
                 self._stored = with_record(self._stored, record.key(), record.value() or b"")
                 self._next = (record.offset() or 0) + 1
+        if self._next < end:
+            raise KafkaException(KafkaError(KafkaError._FAIL, f"cannot read {topic} to its end"))
 
 
 def stored_settings(connection: Connection, topics: Topics) -> StoredSettings | None:
@@ -170,6 +171,17 @@ def stored_settings(connection: Connection, topics: Topics) -> StoredSettings | 
         return None
     with closing(SettingsLog(connection, topics)) as log:
         return log.read()
+
+
+def existing_topics(connection: Connection, app: str) -> Topics:
+    """Raises UserError unless Kafka answers and a worker has run under this name."""
+    connection.check()
+    stored = stored_settings(connection, Topics(app))
+    if stored is None:
+        raise UserError(
+            f"no worker has run with --app {app} on {connection.broker}, or this user may not see its topics"
+        )
+    return Topics(app, stored.start.fixed_settings.input_topic)
 
 
 def differences(ours: dict[str, object], theirs: dict[str, object]) -> tuple[str, str]:

@@ -1,13 +1,16 @@
-"""Reading a range of a topic on demand. Between reads, nothing is fetched."""
+"""Reading a topic's committed records: a range on demand, or whatever comes next."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 TIMEOUT = 5.0
 
-_READING = {
+# For a reader that follows a topic: the broker answers as soon as there is a record, so waiting saves requests.
+LONG_POLL = {"fetch.wait.max.ms": 5000}
+
+_DEFAULTS = {
     "isolation.level": "read_committed",
     "enable.auto.commit": False,
     "enable.partition.eof": True,
@@ -18,55 +21,60 @@ _READING = {
     "queued.max.messages.kbytes": 4096,
     "queued.min.messages": 20_000,
 }
+_HARMLESS = (KafkaError._PARTITION_EOF, KafkaError._TRANSPORT, KafkaError._ALL_BROKERS_DOWN)
 
 
 class Reader:
-    """Not thread-safe. Every method blocks, and raises KafkaException if the broker does not answer."""
+    """Joins no group and commits nothing, though the client wants a `group.id` in its settings.
 
-    def __init__(self, client_config: Mapping[str, Any]) -> None:
-        self._consumer = Consumer({**client_config, **_READING})
-        self._partitions: dict[str, int] = {}
+    Not thread-safe. Every method blocks, and raises KafkaException if the broker refuses, or is silent for `timeout`.
+    """
 
-    def partitions(self, topic: str) -> int:
-        if topic not in self._partitions:
-            metadata = self._consumer.list_topics(topic, timeout=TIMEOUT).topics[topic]
-            if metadata.error:
-                raise KafkaException(metadata.error)
-            self._partitions[topic] = len(metadata.partitions)
-        return self._partitions[topic]
+    def __init__(self, client_config: Mapping[str, Any], timeout: float | None = None) -> None:
+        self._consumer = Consumer({**_DEFAULTS, **client_config})
+        self._timeout = timeout or TIMEOUT
 
-    def bounds(self, topic: str, partition: int) -> tuple[int, int]:
-        """The first offset, and the one that ends the committed records."""
-        first, end = self._consumer.get_watermark_offsets(TopicPartition(topic, partition), timeout=TIMEOUT)
-        return first, end
+    def bounds(self, topic: str) -> list[tuple[int, int]]:
+        """Each partition's first offset, and the one that ends its committed records."""
+        metadata = self._consumer.list_topics(topic, timeout=self._timeout).topics[topic]
+        if metadata.error:
+            raise KafkaException(metadata.error)
+        partitions = [TopicPartition(topic, number) for number in range(len(metadata.partitions))]
+        return [self._consumer.get_watermark_offsets(partition, timeout=self._timeout) for partition in partitions]
 
     def read(self, topic: str, partition: int, start: int, stop: int) -> Iterator[Message]:
-        """The committed records with offsets from `start` up to `stop`."""
+        """The records with offsets from `start` up to `stop`. Afterwards nothing is fetched."""
         if start >= stop:
             return
         self._consumer.assign([TopicPartition(topic, partition, start)])
         try:
-            for message in self._fetch():
-                offset = message.offset() or 0
-                if offset < stop:
-                    yield message
-                if offset >= stop - 1:
-                    return
+            while messages := self._fetch(self._timeout):
+                for message in messages:
+                    error, offset = message.error(), message.offset() or 0
+                    if not error and offset < stop:
+                        yield message
+                    if (error.code() == KafkaError._PARTITION_EOF) if error else (offset >= stop - 1):
+                        return
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
         finally:
             self._consumer.unassign()
+
+    def follow(self, topic: str, starts: Sequence[int]) -> None:
+        """Have `poll` read each partition from its offset in `starts`."""
+        self._consumer.assign([TopicPartition(topic, partition, start) for partition, start in enumerate(starts)])
+
+    def poll(self, seconds: float) -> list[Message]:
+        """The followed topic's next records, if any come in this time. A broker's restart is no error."""
+        return [message for message in self._fetch(seconds) if not message.error()]
 
     def close(self) -> None:
         self._consumer.close()
 
-    def _fetch(self) -> Iterator[Message]:
+    def _fetch(self, seconds: float) -> list[Message]:
         # consume() alone would wait out its timeout for a full batch.
-        while (first := self._consumer.poll(TIMEOUT)) is not None:
-            for message in (first, *self._consumer.consume(2000, 0)):
-                error = message.error()
-                if error is None:
-                    yield message
-                elif error.code() == KafkaError._PARTITION_EOF:
-                    return
-                else:
-                    raise KafkaException(error)
-        raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+        first = self._consumer.poll(seconds)
+        messages = [] if first is None else [first, *self._consumer.consume(2000, 0)]
+        for error in filter(None, map(Message.error, messages)):
+            if error.code() not in _HARMLESS:
+                raise KafkaException(error)
+        return messages

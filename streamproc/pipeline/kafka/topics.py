@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException
@@ -35,15 +36,19 @@ _SETTING_REFUSED = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION, Kafk
 log = logging.getLogger(__name__)
 
 
-class Layout(NamedTuple):
+class TopicSpec(NamedTuple):
     partitions: int
     config: Mapping[str, object]
     vital: bool = True  # results would be wrong without its records, or with other partitions or another policy
 
-    def untuned(self) -> "Layout":
+    def untuned(self) -> "TopicSpec":
         """With only the settings that decide whether records are kept."""
         needed = _FOREVER if self.vital else {"cleanup.policy"}
         return self._replace(config={key: value for key, value in self.config.items() if key in needed})
+
+
+def _named(suffix: str) -> "cached_property[str]":
+    return cached_property(lambda topics: topics.named(suffix))
 
 
 @dataclass(frozen=True)
@@ -53,8 +58,22 @@ class Topics:
     app: str
     input_topic: str | None = None
 
+    labels = _named("labels")
+    clusters = _named("clusters")
+    events = _named("events")
+    metrics = _named("metrics")
+    rejects = _named("rejects")
+    blocks = _named("blocks")
+    summaries = _named("summaries")
+    models = _named("models")
+    state = _named("state")
+    merge_state = _named("merges")
+    queries = _named("queries")
+    settings = _named("settings")
+    workers = _named("workers")  # no topic, but the group in which Faust shares out the tasks
+
     def __post_init__(self) -> None:
-        if self.input_topic in self.layouts(1):
+        if self.input_topic in self.specs(1):
             raise UserError(f"--input-topic cannot be {self.input_topic}, which the app itself writes")
 
     def named(self, suffix: str) -> str:
@@ -66,73 +85,24 @@ class Topics:
         return self.app
 
     @property
-    def workers(self) -> str:
-        """The group in which Faust shares out the tasks."""
-        return self.named("workers")
-
-    @property
     def points(self) -> str:
         return self.input_topic or self.named("points")
 
-    @property
-    def labels(self) -> str:
-        return self.named("labels")
-
-    @property
-    def clusters(self) -> str:
-        return self.named("clusters")
-
-    @property
-    def events(self) -> str:
-        return self.named("events")
-
-    @property
-    def metrics(self) -> str:
-        return self.named("metrics")
-
-    @property
-    def rejects(self) -> str:
-        return self.named("rejects")
-
-    @property
-    def blocks(self) -> str:
-        return self.named("blocks")
-
-    @property
-    def summaries(self) -> str:
-        return self.named("summaries")
-
-    @property
-    def models(self) -> str:
-        return self.named("models")
-
-    @property
-    def state(self) -> str:
-        return self.named("state")
-
-    @property
-    def merge_state(self) -> str:
-        return self.named("merges")
-
-    @property
-    def settings(self) -> str:
-        return self.named("settings")
-
-    def layouts(self, shards: int) -> dict[str, Layout]:
+    def specs(self, shards: int) -> dict[str, TopicSpec]:
         """Every topic that the app writes."""
         return {
-            self.labels: Layout(shards, _LABELS),
-            self.clusters: Layout(1, {**_LATEST, "segment.bytes": 1 << 20, "delete.retention.ms": 7 * _DAY}),
-            self.events: Layout(1, {}, vital=False),
-            self.metrics: Layout(1, {}, vital=False),
-            self.rejects: Layout(1, {"cleanup.policy": "delete"}, vital=False),
-            self.blocks: Layout(shards, {**_FOREVER, **_SMALL_SEGMENTS}),
-            self.summaries: Layout(1, {**_FOREVER, **_SMALL_SEGMENTS}),
-            self.models: Layout(shards, _STATE),
-            self.state: Layout(shards, _STATE),
-            self.merge_state: Layout(1, _STATE),
-            self.named("queries"): Layout(1, {"retention.ms": _MINUTE, "segment.ms": _MINUTE}, vital=False),
-            self.settings: Layout(1, _FOREVER),
+            self.labels: TopicSpec(shards, _LABELS),
+            self.clusters: TopicSpec(1, {**_LATEST, "segment.bytes": 1 << 20, "delete.retention.ms": 7 * _DAY}),
+            self.events: TopicSpec(1, {}, vital=False),
+            self.metrics: TopicSpec(1, {}, vital=False),
+            self.rejects: TopicSpec(1, {"cleanup.policy": "delete"}, vital=False),
+            self.blocks: TopicSpec(shards, {**_FOREVER, **_SMALL_SEGMENTS}),
+            self.summaries: TopicSpec(1, {**_FOREVER, **_SMALL_SEGMENTS}),
+            self.models: TopicSpec(shards, _STATE),
+            self.state: TopicSpec(shards, _STATE),
+            self.merge_state: TopicSpec(1, _STATE),
+            self.queries: TopicSpec(1, {"retention.ms": _MINUTE, "segment.ms": _MINUTE}, vital=False),
+            self.settings: TopicSpec(1, _FOREVER),
         }
 
 
@@ -144,15 +114,15 @@ def partition_counts(admin: AdminClient) -> dict[str, int]:
 def create_points_topic(admin: AdminClient, topics: Topics, partitions: int = DEFAULT_SHARDS) -> None:
     """Make sure that the input exists. A topic of the user's own is never created."""
     if topics.input_topic is None:
-        create_missing(admin, {topics.points: Layout(partitions, {"cleanup.policy": "delete"})})
+        create_missing(admin, {topics.points: TopicSpec(partitions, {"cleanup.policy": "delete"})})
     elif topics.input_topic not in partition_counts(admin):
         raise UserError(f"the input topic {topics.input_topic} does not exist, or this user may not describe it")
 
 
-def create_missing(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
+def create_missing(admin: AdminClient, specs: Mapping[str, TopicSpec]) -> None:
     """Create with the broker's default replication, and return once the topics can be seen."""
     existing = partition_counts(admin)
-    missing = {name: layout for name, layout in layouts.items() if name not in existing}
+    missing = {name: spec for name, spec in specs.items() if name not in existing}
     if not missing:
         return
     errors = _create(admin, missing)
@@ -169,7 +139,7 @@ def create_missing(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
             refused[min(refused)].str(),
         )
     deadline = time.monotonic() + REQUEST_SECONDS
-    while unseen := layouts.keys() - partition_counts(admin).keys():
+    while unseen := specs.keys() - partition_counts(admin).keys():
         if time.monotonic() > deadline:
             raise UserError(f"the topic {min(unseen)} was created, but the broker does not list it")
         time.sleep(0.05)
@@ -195,32 +165,32 @@ def batch_bytes(admin: AdminClient, name: str) -> int:
     return max(1, min(limit, MAX_RECORD_BYTES) * BATCH_BYTES // MAX_RECORD_BYTES)
 
 
-def verify(admin: AdminClient, layouts: Mapping[str, Layout]) -> None:
+def verify(admin: AdminClient, specs: Mapping[str, TopicSpec]) -> None:
     """Raise UserError if a topic, made by someone else or altered since, would refuse, lose or misplace records."""
     counts = partition_counts(admin)
-    for name, actual in read_settings(admin, layouts).items():
+    for name, actual in read_settings(admin, specs).items():
         if (limit := int(actual.get("max.message.bytes", MAX_RECORD_BYTES))) < MAX_RECORD_BYTES:
             raise UserError(
                 f"the topic {name} has max.message.bytes={limit}, which is too small: set it to {MAX_RECORD_BYTES} or "
                 "more on every topic that the app writes, or raise the broker's message.max.bytes"
             )
-        if not (layout := layouts[name]).vital:
+        if not (spec := specs[name]).vital:
             continue
-        if counts[name] != layout.partitions:
+        if counts[name] != spec.partitions:
             raise UserError(
-                f"the topic {name} has {counts[name]} partitions and needs {layout.partitions}: "
+                f"the topic {name} has {counts[name]} partitions and needs {spec.partitions}: "
                 "use another --app, or start over with `streamproc reset`"
             )
-        for key, needed in layout.untuned().config.items():
+        for key, needed in spec.untuned().config.items():
             if key in actual and actual[key] != str(needed):
                 raise UserError(f"the topic {name} has {key}={actual[key]}, which can lose data: set it to {needed}")
 
 
-def _create(admin: AdminClient, layouts: Mapping[str, Layout]) -> dict[str, KafkaError]:
+def _create(admin: AdminClient, specs: Mapping[str, TopicSpec]) -> dict[str, KafkaError]:
     """Returns why, for each topic that does not exist afterwards."""
     wanted = [
-        NewTopic(name, layout.partitions, config={key: str(value) for key, value in layout.config.items()})
-        for name, layout in layouts.items()
+        NewTopic(name, spec.partitions, config={key: str(value) for key, value in spec.config.items()})
+        for name, spec in specs.items()
     ]
     errors = {}
     for name, created in admin.create_topics(wanted, request_timeout=REQUEST_SECONDS).items():

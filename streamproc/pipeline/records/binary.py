@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Ints
-from streamproc.pipeline.records.rows import Fault, Faults, Rows, pick, where
+from streamproc.pipeline.records.rows import Fault, Faults, Updates, pick, where
 from streamproc.pipeline.wording import counted
 
 MAGIC = b"\xf5SP"  # no UTF-8 text starts with this byte
@@ -33,7 +33,7 @@ def encode_binary(vectors: NDArray[Any], times: Floats | None = None, ids: Seque
     return b"".join(parts)
 
 
-def read_binary(values: Sequence[bytes], places: Ints, dimensions: int, faults: Faults) -> Iterator[Rows]:
+def read_binary(values: Sequence[bytes], places: Ints, dimensions: int, faults: Faults) -> Iterator[Updates]:
     """Records with the same header have the same shape, so each such group is read as one array."""
     groups = defaultdict(list)
     for row, value in enumerate(values):
@@ -67,7 +67,7 @@ def _fixed_part(header: bytes, wanted: int) -> np.dtype[np.void]:
     return np.dtype(fields)
 
 
-def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], faults: Faults) -> Rows:
+def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], faults: Faults) -> Updates:
     size, fields = shape.itemsize, shape.names or ()
     count, dimensions = shape["vectors"].shape
     spare = np.fromiter(map(len, values), np.int64, len(values)) - size
@@ -88,4 +88,4 @@ def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], fau
     if "lengths" in fields:
         text = b"".join([value[size:] for value in where(values, whole)])
         names = Texts.from_lengths(text, records["lengths"].astype(np.int64).ravel()).to_bytes()
-    return Rows(items, vectors, times, names, Texts.blank(len(items)), np.zeros(len(items), np.bool_))
+    return Updates(items, vectors, times, names, Texts.blank(len(items)), np.zeros(len(items), np.bool_))

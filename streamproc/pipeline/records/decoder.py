@@ -11,7 +11,7 @@ from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Bools, Bytes, Ints
-from streamproc.pipeline.records import survey
+from streamproc.pipeline.records import formats
 from streamproc.pipeline.records.absent import AbsentFields
 from streamproc.pipeline.records.binary import read_binary
 from streamproc.pipeline.records.documents import Documents, Layers, Parser
@@ -22,16 +22,16 @@ from streamproc.pipeline.records.kept import read_kept
 from streamproc.pipeline.records.keys import KeyReader
 from streamproc.pipeline.records.layout import BY_OFFSET, MAX_NESTING, MAX_RECORD_BYTES, Layout
 from streamproc.pipeline.records.registry import Registry
-from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Faults, Rows, pick, where
+from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Faults, Updates, pick, where
 from streamproc.pipeline.records.times import read_times
 from streamproc.pipeline.records.vectors import VectorReader
 
 _LISTED_POINTS = 10
 _UNREADABLE: dict[int, tuple[RejectCode, str]] = {
-    survey.TOO_LARGE: ("too_large", f"the value is over {MAX_RECORD_BYTES >> 20} MiB"),
-    survey.TOO_DEEP: ("too_deep", f"the value is nested over {MAX_NESTING} deep"),
-    survey.EMPTY: ("malformed", "the value is empty; to delete a point, send a null value"),
-    survey.FRAMED: ("schema", "the value is not JSON; if it has a schema, set schema.registry.url"),
+    formats.TOO_LARGE: ("too_large", f"the value is over {MAX_RECORD_BYTES >> 20} MiB"),
+    formats.TOO_DEEP: ("too_deep", f"the value is nested over {MAX_NESTING} deep"),
+    formats.EMPTY: ("malformed", "the value is empty; to delete a point, send a null value"),
+    formats.FRAMED: ("schema", "the value is not JSON; if it has a schema, set schema.registry.url"),
 }
 
 
@@ -63,11 +63,11 @@ class Decoder:
         if self._registry:
             fetch = self._registry.unframe(fetch, faults)
         values = [value or b"" for value in fetch.values]
-        kinds = survey.survey(values)
-        tombstones = kinds == survey.EMPTY
+        kinds = formats.classify(values)
+        tombstones = kinds == formats.EMPTY
         tombstones[tombstones] = [fetch.values[index] is None for index in np.flatnonzero(tombstones).tolist()]
         parts = [part for part in self._read(values, kinds, tombstones, faults) if len(part.places)]
-        rows = Rows.in_log_order(parts or [self._deletes(np.empty(0, np.int64), [])])
+        rows = Updates.in_log_order(parts or [self._deletes(np.empty(0, np.int64), [])])
 
         records = rows.places >> ITEM_BITS
         deleted, stamps = rows.deleted, fetch.stamps[records]
@@ -85,18 +85,18 @@ class Decoder:
             batch, records = batch.take(good), records[good]
         return Decoded(batch, fetch.offsets[records], _rejects(fetch, faults))
 
-    def _read(self, values: list[bytes], kinds: Bytes, tombstones: Bools, faults: Faults) -> Iterator[Rows]:
+    def _read(self, values: list[bytes], kinds: Bytes, tombstones: Bools, faults: Faults) -> Iterator[Updates]:
         places = np.arange(len(values)) << ITEM_BITS
         for kind, (code, reason) in _UNREADABLE.items():
             faults.add(places[(kinds == kind) & ~tombstones], code, reason)
         if tombstones.any():
             yield self._deletes(places[tombstones], [None] * int(tombstones.sum()))
-        if (chosen := kinds == survey.JSON).any():
+        if (chosen := kinds == formats.JSON).any():
             yield from self._read_json(where(values, chosen), places[chosen], faults)
-        if (chosen := kinds == survey.BINARY).any():
+        if (chosen := kinds == formats.BINARY).any():
             yield from read_binary(where(values, chosen), places[chosen], self._layout.dimensions, faults)
 
-    def _read_json(self, texts: list[bytes], places: Ints, faults: Faults) -> Iterator[Rows]:
+    def _read_json(self, texts: list[bytes], places: Ints, faults: Faults) -> Iterator[Updates]:
         documents = self._parser.parse(texts, places, faults)
         vectors: Sequence[list[float] | None] | None = None
         # Envelopes are looked for only where the features are not at hand, so plain records pay nothing for them.
@@ -106,7 +106,7 @@ class Decoder:
             vectors = self._vectors.read(documents, faults)
         yield self._upserts(documents, vectors, faults)
 
-    def _open_envelopes(self, documents: Documents, faults: Faults) -> tuple[Documents, Rows]:
+    def _open_envelopes(self, documents: Documents, faults: Faults) -> tuple[Documents, Updates]:
         """The documents that hold a point, and the deletes that change events ask for."""
         places, fields = documents.places, self._layout.id_fields
         rows = (
@@ -134,7 +134,7 @@ class Decoder:
             )
         return documents.with_changes(unwrapped, wanted), self._deletes(deleting, list(deletes.values()))
 
-    def _upserts(self, documents: Documents, vectors: Sequence[list[float] | None], faults: Faults) -> Rows:
+    def _upserts(self, documents: Documents, vectors: Sequence[list[float] | None], faults: Faults) -> Updates:
         layout, places = self._layout, documents.places
         times = read_times(documents, layout.time, faults if self._needs_times else Faults())
         names = [None] * len(places) if layout.id == BY_OFFSET else read_names(documents, layout, faults)
@@ -145,12 +145,12 @@ class Decoder:
             good = faults.clear_of(places)
             places, times, kept = places[good], times[good], kept.take(good)
             vectors, names = where(vectors, good), where(names, good)
-        return Rows(places, self._vectors.to_array(vectors), times, names, kept, np.zeros(len(places), np.bool_))
+        return Updates(places, self._vectors.to_array(vectors), times, names, kept, np.zeros(len(places), np.bool_))
 
-    def _deletes(self, places: Ints, names: Sequence[bytes | None]) -> Rows:
-        return Rows.deletes(places, names, self._layout.dimensions)
+    def _deletes(self, places: Ints, names: Sequence[bytes | None]) -> Updates:
+        return Updates.deletes(places, names, self._layout.dimensions)
 
-    def _ids(self, fetch: Fetch, rows: Rows, faults: Faults) -> Texts:
+    def _ids(self, fetch: Fetch, rows: Updates, faults: Faults) -> Texts:
         names, keyed = self._names(fetch, rows, faults)
         ids = Texts.from_bytes(names)
         if keyed.any() and len(odd := np.flatnonzero(keyed & self._keys.needs_reading(ids))):
@@ -161,7 +161,7 @@ class Decoder:
         check_ids(ids, names, rows.places, faults)
         return ids
 
-    def _names(self, fetch: Fetch, rows: Rows, faults: Faults) -> tuple[Sequence[bytes], Bools]:
+    def _names(self, fetch: Fetch, rows: Updates, faults: Faults) -> tuple[Sequence[bytes], Bools]:
         """A row is named by its value, else its key, else its position. Also returns which names are keys."""
         by_offset, deleted = self._layout.id == BY_OFFSET, rows.deleted
         names = [None] * len(deleted) if by_offset else rows.names

@@ -23,6 +23,7 @@ from streamproc.pipeline.records.rows import Fault
 _INTEGER_BYTES = {"long": 8, "int": 4}  # big-endian and signed, as Java writes them
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _UUID = re.compile(rb"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_OWN_FIELD = "streamproc.id"  # of the JSON keys that `as_key` writes, which hold a whole id under any --id
 _BRACE, _SPACE = b"{ "
 _HINT = "say how keys are written with --key-format (long, int or uuid)"
 
@@ -75,6 +76,9 @@ class KeyReader:
             parts = [key]
         elif self._columns and key.keys() >= set(self._columns):
             parts = [key[name] for name in self._columns]  # in the order that the points were named in
+        elif self._columns and key.keys() != {_OWN_FIELD}:
+            # Its values are not the id's, and might well be another point's.
+            raise Fault("bad_id", f"the key lacks the --id fields ({', '.join(self._columns)}), so it names no point")
         else:
             parts = list(key.values())
         if any(part is None or type(part) in (list, dict) for part in parts):
@@ -106,7 +110,7 @@ def _uuid(key: bytes) -> bytes:
 def as_key(name: bytes, key_format: str) -> bytes:
     """The key that a worker with this format reads as this id. Raises UserError if there is none."""
     if key_format == "json" or (key_format == "auto" and (name.startswith(b"{") or _CONTROL.search(name))):
-        return msgspec.json.encode({"id": name.decode()})
+        return msgspec.json.encode({_OWN_FIELD: name.decode()})
     if key_format in _INTEGER_BYTES:
         with suppress(ValueError, OverflowError):
             if b"%d" % int(name) == name:

@@ -1,7 +1,6 @@
 """Where a record keeps its point, and the limits on a record."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from streamproc.engine.settings import MAX_DIMENSIONS
@@ -60,10 +59,3 @@ class Layout:
     def paths(self) -> tuple[str, ...]:
         """Every field that the user named."""
         return *self.features, *self.id_fields, *self.keep, *(() if self.time is None else (self.time,))
-
-
-def join_id(parts: Sequence[str]) -> str:
-    """One id from the values of several fields. A single value is the id as it stands."""
-    if len(parts) == 1:
-        return parts[0]
-    return ":".join(part.replace("\\", "\\\\").replace(":", "\\:") for part in parts)

@@ -53,7 +53,7 @@ class Faults(dict[int, tuple[RejectCode, str]]):
         return ~np.isin(places, np.fromiter(self, np.int64, len(self)))
 
 
-class Rows(msgspec.Struct, frozen=True, eq=False):
+class Updates(msgspec.Struct, frozen=True, eq=False):
     places: Ints
     vectors: Floats
     times: Floats  # NaN where the point has no time of its own
@@ -62,7 +62,7 @@ class Rows(msgspec.Struct, frozen=True, eq=False):
     deleted: Bools
 
     @classmethod
-    def deletes(cls, places: Ints, names: Sequence[bytes | None], dimensions: int) -> "Rows":
+    def deletes(cls, places: Ints, names: Sequence[bytes | None], dimensions: int) -> "Updates":
         count = len(places)
         return cls(
             places,
@@ -74,7 +74,7 @@ class Rows(msgspec.Struct, frozen=True, eq=False):
         )
 
     @classmethod
-    def in_log_order(cls, parts: Sequence["Rows"]) -> "Rows":
+    def in_log_order(cls, parts: Sequence["Updates"]) -> "Updates":
         """Each part is in order already."""
         if len(parts) == 1:
             return parts[0]

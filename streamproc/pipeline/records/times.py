@@ -1,15 +1,13 @@
 """Event times, from a document's `time` or from the field that `--time` names."""
 
 import math
-from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from streamproc.engine.epochs import epoch_seconds
+from streamproc.engine.epochs import epoch_seconds, parse_time
 from streamproc.kernels.arrays import Floats
 from streamproc.pipeline.records.documents import Documents, is_blank, or_else
 from streamproc.pipeline.records.rows import Fault, Faults
@@ -33,12 +31,6 @@ def read_times(documents: Documents, path: str | None, faults: Faults) -> Floats
 def _read_one(path: str, value: Any) -> float | None:
     if value is None:
         return None
-    if type(value) is str and not value.isdecimal():
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(value)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    if type(value) in (float, int, str):
-        with suppress(ValueError, OverflowError):
-            if math.isfinite(number := float(value)):
-                return number
+    if type(value) in (str, float, int) and math.isfinite(number := parse_time(value)):
+        return number
     raise Fault("bad_time", f'"{path}" is neither a time since 1970 nor an ISO 8601 date')

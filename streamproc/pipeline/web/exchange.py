@@ -8,19 +8,19 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cached_property
 from typing import Any
 
 import msgspec
-from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka import KafkaException, Producer
 
 from streamproc.engine import codec
+from streamproc.pipeline.kafka.reader import LONG_POLL, Reader
 from streamproc.pipeline.web.questions import Answer, Question
 
 MAX_UNANSWERED = 256
 _QUESTION, _ANSWER = b"?", b"!"
-_LISTENING = {"enable.auto.commit": False, "fetch.wait.max.ms": 5000, "queued.max.messages.kbytes": 4096}
 _SENDING = {
     "linger.ms": 0,
     "acks": 1,  # a lost question only times out
@@ -86,24 +86,19 @@ class Exchange:
         self._producer.poll(0)
 
     def _listen(self) -> None:
-        consumer = Consumer({**self._client_config, **_LISTENING})
-        assigned = False
-        while not self._closed.is_set():
-            assigned = assigned or self._start_at_end(consumer)
-            record = consumer.poll(0.25)
-            if record is not None and not record.error():
-                self._loop.call_soon_threadsafe(self._receive, record.key() or b"", record.value() or b"")
-        consumer.close()
-
-    def _start_at_end(self, consumer: Consumer) -> bool:
-        # A known offset, because the client would look up "the end" later, maybe past this worker's first answer.
-        try:
-            _, end = consumer.get_watermark_offsets(TopicPartition(self._topic, 0), timeout=1)
-        except KafkaException:
-            return False
-        consumer.assign([TopicPartition(self._topic, 0, end)])
-        self._loop.call_soon_threadsafe(self._listening.set)
-        return True
+        with closing(Reader({**self._client_config, **LONG_POLL}, timeout=1)) as reader:
+            following = False
+            while not self._closed.is_set():
+                try:
+                    if not following:
+                        # A known offset: the client would look up "the end" later, maybe past the first answer.
+                        reader.follow(self._topic, [end for _, end in reader.bounds(self._topic)])
+                        self._loop.call_soon_threadsafe(self._listening.set)
+                        following = True
+                    for record in reader.poll(0.25):
+                        self._loop.call_soon_threadsafe(self._receive, record.key() or b"", record.value() or b"")
+                except KafkaException:
+                    self._closed.wait(0.25)
 
     def _receive(self, key: bytes, value: bytes) -> None:
         kind, name = key[:1], key[1:]

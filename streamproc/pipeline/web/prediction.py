@@ -1,19 +1,17 @@
-"""The body of `POST /predict`, which is any record that the input topic takes, and its answer."""
+"""The body of `POST /predict`, which is any record that the input topic takes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from streamproc.engine.messages import OUTLIER
 from streamproc.engine.settings import Settings
 from streamproc.kernels.arrays import Floats
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.records.layout import BY_OFFSET, Layout
 from streamproc.pipeline.web.errors import Refusal
-from streamproc.pipeline.web.outputs import Record
-from streamproc.pipeline.web.questions import MAX_NUMBERS, Predicted
+from streamproc.pipeline.web.questions import MAX_NUMBERS
 
 MAX_BODY_BYTES = 2 << 20
 MAX_POINTS = 10_000
@@ -37,13 +35,3 @@ class BodyReader:
         if len(decoded.batch) > self._most:
             raise Refusal(413, f"send at most {self._most} points at once, not {len(decoded.batch)}")
         return decoded.batch.vectors
-
-
-def answer(body: bytes, found: Predicted) -> Record | list[Record]:
-    """Labels in the topic's form, without `previous`: one for a JSON object, and else an array."""
-    labels = [
-        {"cluster": cluster, "membership": round(membership, 3), "model": found.model}
-        | ({"nearest": None if nearest < 0 else nearest} if cluster == OUTLIER else {})
-        for cluster, nearest, membership in zip(found.cluster, found.nearest, found.membership, strict=True)
-    ]
-    return labels[0] if body.lstrip().startswith(b"{") else labels

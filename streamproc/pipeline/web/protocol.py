@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from streamproc.engine.messages import LabelChanges
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
 
@@ -41,6 +42,9 @@ class Worker(Protocol):
 
     def sample(self, count: int) -> dict[int, ShardSample]:
         """`Shard.sample(count)` of each shard owned now. May block for a few seconds, then raise TimeoutError."""
+
+    def labels(self, shard: int, ids: Texts) -> LabelChanges | None:
+        """The committed labels of these ids, if this worker owns the shard. May block as `sample` does."""
 
     def predictor(self) -> "Predictor | None":
         """The last committed model's predictor, if this worker owns the merge. Must not block."""

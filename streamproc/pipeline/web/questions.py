@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from streamproc.engine.messages import OUTLIER
 from streamproc.engine.space import Space
+from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.protocol import Worker
@@ -18,11 +20,29 @@ class Predict(msgspec.Struct, frozen=True, tag=True):
     vectors: Floats
 
 
-class Predicted(msgspec.Struct, frozen=True, tag=True):
+class LookUp(msgspec.Struct, frozen=True, tag=True):
+    shard: int
+    id: bytes
+
+
+class Labelled(msgspec.Struct, frozen=True, tag=True):
+    """The answer to Predict or LookUp."""
+
     model: int
-    cluster: list[int]
-    nearest: list[int]
-    membership: list[float]
+    cluster: Int32s
+    nearest: Int32s
+    membership: Floats
+    kept: bytes = b""  # the JSON of the one point that was looked up
+
+    def records(self) -> list[dict[str, object]]:
+        """In the form of the labels topic, without `previous`."""
+        columns = self.cluster.tolist(), self.nearest.tolist(), self.membership.round(3).tolist()
+        return [
+            {"cluster": cluster, "membership": membership, "model": self.model}
+            | ({"nearest": None if nearest < 0 else nearest} if cluster == OUTLIER else {})
+            | ({"fields": msgspec.Raw(self.kept)} if self.kept else {})
+            for cluster, nearest, membership in zip(*columns, strict=True)
+        ]
 
 
 class Sample(msgspec.Struct, frozen=True, tag=True):
@@ -40,8 +60,8 @@ class Sampled(msgspec.Struct, frozen=True, tag=True):
     clusters: Int32s
 
 
-Question = Predict | Sample
-Answer = Predicted | Sampled
+Question = Predict | LookUp | Sample
+Answer = Labelled | Sampled
 
 
 class Answerer:
@@ -50,12 +70,14 @@ class Answerer:
 
     def answers(self, question: Question) -> Iterator[Answer]:
         """One answer for each thing asked about that this worker owns. Blocks."""
-        return self._predict(question) if isinstance(question, Predict) else self._sample(question)
-
-    def _predict(self, question: Predict) -> Iterator[Predicted]:
-        if (predictor := self._worker.predictor()) is not None:
-            found = predictor.predict(self._space, question.vectors)
-            yield Predicted(predictor.model, found.cluster.tolist(), found.nearest.tolist(), found.membership.tolist())
+        match question:
+            case Predict(vectors) if (predictor := self._worker.predictor()) is not None:
+                found = predictor.predict(self._space, vectors)
+                yield Labelled(predictor.model, found.cluster, found.nearest, found.membership)
+            case LookUp(shard, name) if (stored := self._worker.labels(shard, Texts.from_bytes([name]))) is not None:
+                yield Labelled(stored.model, stored.cluster, stored.nearest, stored.membership, *stored.kept.to_bytes())
+            case Sample():
+                yield from self._sample(question)
 
     def _sample(self, question: Sample) -> Iterator[Sampled]:
         for shard, (ids, vectors, clusters) in self._worker.sample(question.count).items():

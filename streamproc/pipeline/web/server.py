@@ -11,7 +11,7 @@ from aiohttp import web
 from streamproc.engine.settings import Settings
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.access import add_safety_headers, check_access, is_loopback
-from streamproc.pipeline.web.data import PointData, Service
+from streamproc.pipeline.web.data import PointData
 from streamproc.pipeline.web.errors import Refusal, explain_failures
 from streamproc.pipeline.web.monitoring import Monitoring
 from streamproc.pipeline.web.prediction import MAX_BODY_BYTES
@@ -55,7 +55,11 @@ class WebServer:
         features: Sequence[str] = (),
     ) -> None:
         """Serve point data too. Call it once the topics exist."""
-        self._run(self._connect(Service(app, client_config, settings, dimensions, features)))
+
+        async def on_loop() -> None:
+            self._data = PointData(self._worker, self._metrics, app, client_config, settings, dimensions, features)
+
+        self._run(on_loop())
 
     def stop(self) -> None:
         if self._thread.is_alive():
@@ -110,9 +114,6 @@ class WebServer:
         await web.TCPSite(self._runner, self._options.host, self._options.port).start()
         self.port = self._runner.addresses[0][1]
         self._loopback_only = all(is_loopback(address[0]) for address in self._runner.addresses)
-
-    async def _connect(self, service: Service) -> None:
-        self._data = PointData(service, self._worker, self._metrics)
 
     async def _close(self) -> None:
         await self._runner.cleanup()

@@ -10,10 +10,9 @@ import numpy as np
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Floats
+from streamproc.pipeline.kafka.outputs import Record
 from streamproc.pipeline.web.exchange import Exchange
-from streamproc.pipeline.web.on_demand import OnDemand
-from streamproc.pipeline.web.outputs import Outputs, Record
-from streamproc.pipeline.web.projection import principal_plane
+from streamproc.pipeline.web.output_cache import OutputCache
 from streamproc.pipeline.web.questions import MAX_NUMBERS, Sample, Sampled
 
 SHOWN_POINTS = 4000
@@ -32,7 +31,7 @@ class LiveView:
         settings: Settings,
         space: Space,
         features: Sequence[str],
-        outputs: OnDemand[Outputs],
+        outputs: OutputCache,
         exchange: Exchange,
     ) -> None:
         self._shards, self._space, self._outputs, self._exchange = settings.shards, space, outputs, exchange
@@ -95,3 +94,17 @@ class LiveView:
 
 def _rows(sample: Sampled) -> list[tuple[str, int, list[float]]]:
     return list(zip(sample.ids, sample.clusters.tolist(), sample.vectors.tolist(), strict=True))
+
+
+def principal_plane(points: Floats, previous: Floats | None) -> Floats:
+    """The two orthonormal axes, as columns, along which the points vary most.
+
+    They are turned within their plane to lie closest to `previous`, so that the picture does not flip or spin.
+    """
+    # Rows of zeros change no axis, and make sure that there are two.
+    centred = np.vstack([points - points.mean(axis=0), np.zeros((2, points.shape[1]))])
+    axes = np.linalg.svd(centred, full_matrices=False).Vh[:2].T
+    if previous is not None:
+        left, _, right = np.linalg.svd(axes.T @ previous)
+        axes = axes @ left @ right
+    return np.ascontiguousarray(axes)

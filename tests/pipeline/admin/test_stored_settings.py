@@ -12,7 +12,7 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
-from streamproc.pipeline.admin import setup as identity
+from streamproc.pipeline.admin import setup
 from streamproc.pipeline.admin.setup import prepare_topics
 from streamproc.pipeline.admin.stored_settings import IN_USE, START, SettingsLog, Start, stored_settings
 from streamproc.pipeline.config import WorkerConfig
@@ -71,11 +71,11 @@ def test_other_shards_can_be_cut_short_and_taken_back(connection, app, monkeypat
         delete_topics(admin, names[:1])
         raise KeyboardInterrupt
 
-    admin, topics, delete_topics = AdminClient(connection.confluent()), Topics(app), identity.delete_topics
+    admin, topics, delete_topics = AdminClient(connection.confluent()), Topics(app), setup.delete_topics
     prepare_topics(connection, command(app))
     write(connection, topics.blocks, b"deletes")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(identity, "delete_topics", killed)
+        patch.setattr(setup, "delete_topics", killed)
         prepare_topics(connection, command(app, Settings(shards=1)))
     assert topics.state not in partition_counts(admin)
     assert prepare_topics(connection, command(app)).epoch == 2
@@ -93,7 +93,7 @@ def write(connection, topic, value, key=None):
 @pytest.fixture
 def format_1(connection, app):
     topics = Topics(app)
-    create_missing(AdminClient(connection.confluent()), topics.layouts(2))
+    create_missing(AdminClient(connection.confluent()), topics.specs(2))
     write(
         connection, topics.settings, msgspec.msgpack.decode(path_of(1).read_bytes(), type=Sample).settings, b"settings"
     )

@@ -1,6 +1,9 @@
 """Client settings, and the check that turns a wrong one into one line."""
 
+import itertools
+import logging
 import socket
+from types import SimpleNamespace
 
 import pytest
 
@@ -94,3 +97,15 @@ def test_a_cluster_that_advertises_an_unreachable_address(own_broker):
     for _ in range(5):
         with pytest.raises(UserError, match=f"sends clients on to {closed}.*advertised"):
             Connection(kafka.address).check()
+
+
+@pytest.mark.parametrize(("await_start", "attempts", "notices"), [(0, 1, 0), (2, 3, 1)])
+def test_a_refused_connection_is_tried_again_only_when_asked(caplog, monkeypatch, await_start, attempts, notices):
+    clock = itertools.count()  # read at the start and after each attempt, which so takes a second
+    monkeypatch.setattr("streamproc.pipeline.kafka.connection.time", SimpleNamespace(monotonic=clock.__next__))
+    caplog.set_level(logging.INFO)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(UserError, match="Connection refused; check --broker"):
+            Connection(f"127.0.0.1:{closed.getsockname()[1]}").check(0.3, await_start)
+    assert (next(clock) - 1, caplog.text.count("waiting up to")) == (attempts, notices)

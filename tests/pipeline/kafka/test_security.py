@@ -19,12 +19,12 @@ from confluent_kafka.admin import (
 from streamproc.errors import UserError
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import Offsets
-from streamproc.pipeline.kafka.topics import Layout, Topics, create_missing, partition_counts
+from streamproc.pipeline.kafka.topics import Topics, TopicSpec, create_missing, partition_counts
 from streamproc.pipeline.local.broker import LocalBroker
 from streamproc.pipeline.producer import PointProducer
 from streamproc.pipeline.tasks.positions import Position, Trail
 from streamproc.pipeline.worker.compaction import CompactionWatch
-from tests.cli.commands import run
+from tests.commands import run
 from tests.pipeline.kafka.certificates import Authority
 from tests.pipeline.workers import Output, Workers, wait_for
 
@@ -159,7 +159,7 @@ def test_other_commands_run_with_their_lesser_acls(secure, workers):
 
 def test_an_input_topic_whose_settings_may_not_be_read_brings_one_warning(secure, app, caplog):
     topics = Topics(app, f"theirs-{app}")
-    compacted = Layout(1, {"cleanup.policy": "compact", "delete.retention.ms": 0})
+    compacted = TopicSpec(1, {"cleanup.policy": "compact", "delete.retention.ms": 0})
     create_missing(AdminClient(Connection(secure.kafka.address).confluent()), {topics.points: compacted})
     grant(secure, app, "reader", [(ResourceType.TOPIC, "theirs-{}", "READ")])
     connection = Connection(

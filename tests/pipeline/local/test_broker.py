@@ -14,7 +14,8 @@ from streamproc.pipeline.local.broker import LocalBroker
 from streamproc.pipeline.local.java import verified_jar
 from streamproc.pipeline.local.ports import free_port
 from streamproc.pipeline.producer import DeliveryError, PointProducer
-from tests.cli.commands import descendants, eventually, is_alive, run, running
+from tests.commands import descendants, is_alive, run, running
+from tests.support import eventually
 
 
 @pytest.mark.kafka

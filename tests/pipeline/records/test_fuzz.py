@@ -10,7 +10,7 @@ import pytest
 from streamproc.engine.messages import MAX_ID_BYTES
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.pipeline.records import survey
+from streamproc.pipeline.records import formats
 from streamproc.pipeline.records.binary import encode_binary
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import REJECT_CODES
@@ -127,6 +127,6 @@ def test_nesting_is_measured_as_a_parser_would():
             noise = "".join(dice.choices('[]{}"\\', k=4))
             value = dice.choice([[noise, value], {noise: value}])
         values.append(value)
-    too_deep = survey.survey([json.dumps(value).encode() for value in values]) == survey.TOO_DEEP
+    too_deep = formats.classify([json.dumps(value).encode() for value in values]) == formats.TOO_DEEP
     assert too_deep.tolist() == [plain_depth(value) > MAX_NESTING for value in values]
     assert 0 < too_deep.sum() < len(values)

@@ -40,7 +40,8 @@ def wrapped(payload):
 )
 def test_a_key_names_its_point_and_deletes_it(key_format, key, name):
     assert points(decode([GOOD, None], [key, key], key_format=key_format)) == [(name, [1, 2]), (name, None)]
-    by_field = decode([{**GOOD, "n": name}, None], [key, key], id=("n",), key_format=key_format)
+    fields = {"site": "a:b", "sensor": 7} if b"site" in key else {"id": name}
+    by_field = decode([GOOD | fields, None], [key, key], id=tuple(fields), key_format=key_format)
     assert points(by_field) == [(name, [1, 2]), (name, None)]
 
 
@@ -75,6 +76,16 @@ def test_a_keys_fields_are_taken_in_the_order_of_the_id_rule():
     assert points(decode([None], [key], id=("after.sensor", "site"))) == [("7:north", None)]
 
 
+@pytest.mark.parametrize("key", [b'{"id": 7}', wrapped({"id": 7})])
+def test_a_key_of_other_fields_deletes_no_unrelated_point(key):
+    row = {"id": 7, "serial": 3, **GOOD}
+    values = [{"id": 8, "serial": 7, **GOOD}, {"op": "d", "before": row}, None, {"op": "d", "before": {"id": 7}}]
+    decoded = decode(values, [b'{"id": 8}', key, key, key], id=("serial",))
+    assert points(decoded) == [("7", [1, 2]), ("3", None)]
+    assert codes(decoded) == {2: "bad_id", 3: "bad_id"}
+    assert "lacks the --id fields (serial)" in decoded.rejects[0].reason
+
+
 @pytest.mark.parametrize(
     ("key_format", "names", "impossible"),
     [
@@ -88,6 +99,8 @@ def test_a_keys_fields_are_taken_in_the_order_of_the_id_rule():
 def test_an_id_is_written_as_the_key_that_reads_back_as_it(key_format, names, impossible):
     keys = [as_key(name.encode(), key_format) for name in names]
     assert decode([GOOD] * len(keys), keys, key_format=key_format).batch.ids.to_strings() == names
+    deletes = decode([None] * len(keys), keys, id=("site", "sensor"), key_format=key_format)
+    assert points(deletes) == [(name, None) for name in names]
     for name in impossible:
         with pytest.raises(UserError, match="--key-format"):
             as_key(name.encode(), key_format)

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import free_port
-from tests.pipeline.web.support import ROOT, call, eventually
+from tests.support import ROOT, call, eventually
 
 
 @contextmanager

@@ -1,42 +1,16 @@
-"""An HTTP client, topics, and a worker's stand-in for the tests that need no clustering."""
+"""Metrics, topics, and a worker's stand-in for the tests that need no clustering."""
 
 import json
-import time
 from dataclasses import dataclass, field
-from http.client import HTTPConnection
-from pathlib import Path
-from typing import NamedTuple
-from urllib.parse import urlsplit
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamproc.pipeline.web.protocol import Health
+from tests.support import call
 
-ROOT = Path(__file__).parents[3]
 HEALTHY = Health(True, None, True, False, False, 100, 1000)
-
-
-class Reply(NamedTuple):
-    status: int
-    text: str
-    headers: dict
-
-    def json(self):
-        return json.loads(self.text)
-
-
-def call(url, path, body=None, **headers):
-    """GET, or POST `body`: bytes as they are, and anything else as JSON."""
-    client = HTTPConnection(urlsplit(url).netloc, timeout=30)
-    data = body if body is None or isinstance(body, bytes) else json.dumps(body)
-    try:
-        client.request("GET" if body is None else "POST", path, data, headers)
-        response = client.getresponse()
-        return Reply(response.status, response.read().decode(), dict(response.headers))
-    finally:
-        client.close()
 
 
 def scrape(url, name, **labels):
@@ -45,20 +19,6 @@ def scrape(url, name, **labels):
         sample for family in text_string_to_metric_families(call(url, "/metrics").text) for sample in family.samples
     ]
     return [one.value for one in samples if one.name == f"streamproc_{name}" and labels.items() <= one.labels.items()]
-
-
-def eventually(check, seconds=60):
-    """Repeat `check` until it passes its assertions and does not return False."""
-    deadline = time.monotonic() + seconds
-    while True:
-        try:
-            result = check()
-            assert result is not False
-            return result
-        except (AssertionError, ConnectionError):
-            if time.monotonic() > deadline:
-                raise
-        time.sleep(0.2)
 
 
 def create_topics(connection, app, **partitions):
@@ -105,4 +65,7 @@ class StandIn:
         return self.shards
 
     def predictor(self):
+        return None
+
+    def labels(self, shard, ids):
         return None

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.pipeline.web.support import call
+from tests.support import call
 
 DATA = [("/clusters", None), ("/points/a", None), ("/view", None), ("/predict", {"vector": [0, 0]})]
 MONITORING = ["/metrics", "/healthz", "/readyz"]

@@ -19,7 +19,8 @@ from streamproc.engine.texts import Texts
 from streamproc.pipeline.metrics import Metrics, ShardGauges
 from streamproc.pipeline.web.protocol import WebOptions
 from streamproc.pipeline.web.server import WebServer
-from tests.pipeline.web.support import HEALTHY, StandIn, call, scrape
+from tests.pipeline.web.support import HEALTHY, StandIn, scrape
+from tests.support import call
 
 CLUSTERS = {number: Cluster(number, size, [0.0], 1.0, []) for number, size in enumerate([10, 20, 70])}
 BORN = Event("born", 2, [], 7, 0.0, 70, [0.0], False)

@@ -1,23 +1,26 @@
 """The data routes on real Kafka, with stand-ins for the workers."""
 
 import socket
-import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from urllib.parse import quote
 
+import msgspec
 import numpy as np
 import pytest
 from confluent_kafka import Producer
 
+from streamproc.engine.messages import LabelChanges
 from streamproc.engine.settings import Settings
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.kafka import reader
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.reader import Reader
-from streamproc.pipeline.web import on_demand, server
-from streamproc.pipeline.web.projection import principal_plane
+from streamproc.pipeline.web import data, output_cache, server
 from streamproc.pipeline.web.protocol import ShardSample
-from tests.pipeline.web.support import StandIn, Writer, call, eventually
+from streamproc.pipeline.web.view import principal_plane
+from tests.pipeline.web.support import StandIn, Writer
+from tests.support import call, eventually
 
 
 def cluster(number, size=9, centroid=(0.0, 0.0)):
@@ -49,18 +52,51 @@ def test_clusters_follow_the_committed_records(serve_data, connection, app):
     eventually(lambda: call(url, "/clusters").json() == [cluster(2, 50)[1], cluster(10)[1]])
 
 
-def test_any_text_can_be_a_point_id(serve_data, connection, app):
-    url, ids = serve_data(), ["a/b", "é 水", "50%2F", "{x}?#", "line\nbreak", "..", "ü" * 512]
-    Writer(connection, app).commit("labels", [(name, {"cluster": number}) for number, name in enumerate(ids)])
-    for number, name in enumerate(ids):
-        path = f"/points/{quote(name, safe='')}"
-        eventually(lambda: call(url, path).json() == {"cluster": number}, 5)  # noqa: B023
-    assert call(url, "/points/unknown").status == call(url, "/points/%ff").status == 404
+class Owner(StandIn):
+    """Owns one of two shards. A point's label is its place in `names`, less one, so the first is an outlier."""
+
+    def __init__(self, shard, names):
+        super().__init__()
+        self.shard, self.names = shard, [name.encode() for name in names]
+
+    def labels(self, shard, ids):
+        if shard != self.shard:
+            return None
+        [name], found = ids.to_bytes(), LabelChanges.unknown(ids, model=3)
+        if name not in self.names or ids.partitions(2)[0] != shard:
+            return found
+        found.cluster[0], found.membership[0] = self.names.index(name) - 1, 0.12345
+        return msgspec.structs.replace(found, kept=Texts.from_bytes([b'{"size":%d}' % len(name)]))
+
+
+def test_any_worker_finds_any_text_as_a_point_id(serve_data):
+    ids, settings = ["a/b", "é 水", "50%2F", "{x}?#", "line\nbreak", "..", "ü" * 512], Settings(shards=2)
+    assert set(Texts.from_strings(ids).partitions(2)) == {0, 1}
+    urls = [serve_data(worker, settings=settings) for worker in (Owner(0, ids), Owner(1, ids), StandIn())]
+    for url in urls:
+        for cluster, name in enumerate(ids, -1):
+            label = {"cluster": cluster, "membership": 0.123, "model": 3, "fields": {"size": len(name.encode())}}
+            reply = eventually(partial(answered, url, f"/points/{quote(name, safe='')}"))
+            assert reply.json() == label | ({"nearest": None} if cluster == -1 else {})
+        assert call(url, "/points/unknown").status == call(url, "/points/%ff").status == 404
+
+
+def answered(url, path):
+    """A question is lost on an owner that does not follow the topic yet."""
+    reply = call(url, path)
+    assert reply.status != 503
+    return reply
+
+
+def test_a_point_whose_shard_has_no_owner_is_not_said_to_be_unknown(serve_data, monkeypatch):
+    monkeypatch.setattr(data, "ANSWER_SECONDS", 0.1)
+    reply = call(serve_data(), "/points/a")
+    assert (reply.status, reply.json()) == (503, {"error": "no worker answered for shard 0, which may be moving"})
 
 
 def test_a_reader_is_closed_when_nobody_looks_and_opened_again(serve_data, monkeypatch):
     closed, close = [], Reader.close
-    monkeypatch.setattr(on_demand, "IDLE_SECONDS", 0.05)
+    monkeypatch.setattr(output_cache, "IDLE_SECONDS", 0.05)
     monkeypatch.setattr(Reader, "close", lambda opened: closed.append(close(opened)))
     url = serve_data()
     for visits in (1, 2):
@@ -80,14 +116,18 @@ def test_requests_do_not_pile_up_behind_a_silent_broker(serve, monkeypatch):
     assert causes == {(503, "Kafka does not answer"), (503, "too many requests are waiting")}
 
 
-def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, connection, app):
+def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, connection, app, caplog):
     settings, centres = Settings(shards=2), 1.7e9 + 20 * np.eye(2, 4096)
     owners = [Blob(shard, centre) for shard, centre in enumerate(centres)]
     *_, url = [serve_data(worker, 4096, settings) for worker in (*owners, StandIn())]
     Writer(connection, app).commit("clusters", [cluster(n, 9, centre) for n, centre in enumerate(centres)])
-    with Producer(connection.confluent()) as producer:
-        producer.produce(f"{app}-queries", b"not a question", b"?junk")
-    time.sleep(0.3)
+
+    def all_three_have_passed_over_junk():
+        with Producer(connection.confluent()) as producer:
+            producer.produce(f"{app}-queries", b"not a question", b"?junk")
+        return len({record.thread for record in caplog.records if "Could not answer" in record.message}) == 3
+
+    eventually(all_three_have_passed_over_junk)
     assert [owner.samples_taken for owner in owners] == [0, 0]
 
     def both_shown():

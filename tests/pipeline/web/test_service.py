@@ -13,8 +13,9 @@ from playwright.sync_api import expect
 
 from tests.pipeline.web.browser import open_page, painted_places
 from tests.pipeline.web.prometheus import prometheus
-from tests.pipeline.web.support import ROOT, call, eventually, scrape
+from tests.pipeline.web.support import scrape
 from tests.pipeline.workers import Output, Workers
+from tests.support import ROOT, call, eventually
 
 APP = "observed"
 OPTIONS = ("--features", "x,y,place.z", "--keep", "note", "--shards", "2")
@@ -55,7 +56,10 @@ def service(connection):
 def assert_answers_match_the_topics(url, output):
     assert call(url, "/clusters").json() == [output.clusters[cluster] for cluster in sorted(output.clusters)]
     for name in ("far", *(f"{number}-{row}" for number in range(3) for row in range(3))):
-        assert call(url, f"/points/{name}").json() == output.labels[name]
+        found, published = call(url, f"/points/{name}").json(), output.labels[name]
+        assert found.keys() == published.keys() - {"previous"}
+        assert (found["cluster"], found["fields"]) == (published["cluster"], published["fields"])
+        assert found["model"] >= published["model"] and (found["membership"] > 0) == (name != "far")
     assert call(url, "/points/0-7").status == 404
 
     clusters = [output.labels[f"{number}-0"]["cluster"] for number in range(3)]

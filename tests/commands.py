@@ -3,14 +3,15 @@
 import os
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 import psutil
 
 from streamproc.pipeline.local.child import Child
+from tests.support import eventually
 
 STREAMPROC = [sys.executable, "-m", "streamproc"]
+COMPILING_SECONDS = 240  # a worker may have to compile its kernels first
 
 
 def run(*arguments, variables=None, code=0):
@@ -27,27 +28,17 @@ def running(log_file, *arguments, variables=None, program=STREAMPROC):
         environment = os.environ | (variables or {})
         process = Child([*program, *map(str, arguments)], env=environment, stdout=log, stderr=subprocess.STDOUT)
 
-    def has_written(text):
-        ended = process.poll() is not None
-        found = text in process.output()
-        assert found or not ended, process.output()
-        return found
+    def await_output(text):
+        with suppress(AssertionError):  # the next line says more
+            eventually(lambda: text in process.output() or process.poll() is not None, COMPILING_SECONDS)
+        assert text in process.output(), process.output()
 
     process.output = log_file.read_text
-    process.await_output = lambda text: eventually(lambda: has_written(text), process.output)
+    process.await_output = await_output
     try:
         yield process
     finally:
         process.stop(grace=0)
-
-
-def eventually(probe, explain=str, seconds=240):
-    """The first true result. The wait allows for a worker that has to compile its kernels."""
-    deadline = time.monotonic() + seconds
-    while not (result := probe()):
-        assert time.monotonic() < deadline, explain()
-        time.sleep(0.1)
-    return result
 
 
 def descendants(process):

@@ -1,31 +1,31 @@
-"""A topic reader and its cache that exist only while somebody looks."""
+"""The output topics' reader and what it has read, which exist only while somebody looks."""
 
 import asyncio
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from confluent_kafka import KafkaException
 
+from streamproc.pipeline.kafka.outputs import Outputs
 from streamproc.pipeline.kafka.reader import Reader
+from streamproc.pipeline.kafka.topics import Topics
 
 # Far below any tombstone's retention, so a cache that is kept cannot have missed a delete.
 IDLE_SECONDS = 120.0
 
-Cache = TypeVar("Cache")
 Result = TypeVar("Result")
 
 
-class OnDemand(Generic[Cache]):
-    """Runs blocking calls on the cache one at a time, off the server's loop."""
+class OutputCache:
+    """Runs blocking calls on `Outputs` one at a time, off the server's loop."""
 
-    def __init__(self, client_config: Mapping[str, Any], make: Callable[[Reader], Cache]) -> None:
-        self._client_config, self._make = client_config, make
-        self._reader: Reader | None = None
-        self._cache: Cache | None = None
+    def __init__(self, client_config: Mapping[str, Any], topics: Topics) -> None:
+        self._client_config, self._topics = client_config, topics
+        self._outputs: Outputs | None = None
         self._turn = asyncio.Lock()
         self._expiry: asyncio.TimerHandle | None = None
 
-    async def call(self, use: Callable[[Cache], Result]) -> Result:
+    async def call(self, use: Callable[[Outputs], Result]) -> Result:
         try:
             async with self._turn:
                 return await asyncio.to_thread(self._use, use)
@@ -38,17 +38,16 @@ class OnDemand(Generic[Cache]):
         if not self._turn.locked():
             self._close()
 
-    def _use(self, use: Callable[[Cache], Result]) -> Result:
+    def _use(self, use: Callable[[Outputs], Result]) -> Result:
         try:
-            self._reader = self._reader or Reader(self._client_config)
-            self._cache = self._cache or self._make(self._reader)
-            return use(self._cache)
+            self._outputs = self._outputs or Outputs(Reader(self._client_config), self._topics)
+            return use(self._outputs)
         except KafkaException:
             # The cache may be half updated, and the client may keep what it learnt from a stopping broker.
             self._close()
             raise
 
     def _close(self) -> None:
-        if self._reader:
-            self._reader.close()
-        self._reader = self._cache = None
+        if self._outputs:
+            self._outputs.reader.close()
+        self._outputs = None

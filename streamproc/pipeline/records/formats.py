@@ -16,7 +16,7 @@ _QUOTE, _BACKSLASH, _OPEN, _CLOSE = b'"\\{}'
 _CURL = 0x20  # the bit that turns square brackets into curly ones
 
 
-def survey(values: Sequence[bytes]) -> Bytes:
+def classify(values: Sequence[bytes]) -> Bytes:
     """The kind of each value."""
     texts = Texts.from_bytes(values)
     kinds = np.empty(len(values), np.uint8)

@@ -1,17 +1,31 @@
-"""What the commands that talk to a running service have in common."""
+"""The user's terminal: messages, progress and Ctrl-C."""
 
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
-from streamproc.errors import UserError
-from streamproc.pipeline.kafka.connection import Connection
-
-if TYPE_CHECKING:
-    from streamproc.pipeline.kafka.topics import Topics
+from streamproc.files.source import OnProgress
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+def say(message: str) -> None:
+    """On standard error, as standard output is for results."""
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def progress_bar(activity: str) -> Iterator[OnProgress]:
+    """Drawn only on a terminal, so that logs stay clean."""
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich import console, progress
+
+    with progress.Progress(console=console.Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(activity, total=1)
+        yield lambda share: bar.update(task, completed=share)
 
 
 @contextmanager
@@ -28,20 +42,6 @@ def until_stopped() -> Iterator[None]:
         signal.signal(number, stop)
     with suppress(KeyboardInterrupt):
         yield
-
-
-def existing_topics(connection: Connection, app: str) -> "Topics":
-    """Raises UserError unless Kafka answers and a worker has run under this name."""
-    from streamproc.pipeline.admin.setup import stored_identity
-    from streamproc.pipeline.kafka.topics import Topics
-
-    connection.check()
-    identity = stored_identity(connection, Topics(app))
-    if identity is None:
-        raise UserError(
-            f"no worker has run with --app {app} on {connection.broker}, or this user may not see its topics"
-        )
-    return Topics(app, identity.input_topic)
 
 
 def point_text(coordinates: list[float], shown: int = 4) -> str:

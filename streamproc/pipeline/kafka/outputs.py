@@ -19,7 +19,7 @@ class Outputs:
     """Not thread-safe, and blocks. Each call reads only what was committed since the last."""
 
     def __init__(self, reader: Reader, topics: Topics) -> None:
-        self._reader, self._topics = reader, topics
+        self.reader, self._topics = reader, topics
         self._positions: dict[tuple[str, int], int] = {}
         self._clusters: dict[int, Record] = {}
         self._events: list[Record] = []
@@ -54,8 +54,7 @@ class Outputs:
 
     def _unread(self, topic: str, offsets: int | None = None) -> Iterator[Iterator[Message]]:
         """Each partition's new records, within `offsets` of its end."""
-        for partition in range(self._reader.partitions(topic)):
-            first, end = self._reader.bounds(topic, partition)
+        for partition, (first, end) in enumerate(self.reader.bounds(topic)):
             start = max(first, self._positions.get((topic, partition), 0), end - (offsets or end))
             self._positions[topic, partition] = end
-            yield self._reader.read(topic, partition, start, end)
+            yield self.reader.read(topic, partition, start, end)
