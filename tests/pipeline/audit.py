@@ -44,7 +44,7 @@ class Published:
         if value is None:
             assert before is not None, f"a tombstone for {key}, which has no label"
         else:
-            assert value["previous"] == before, f"{key} had {before}, and got {value}"
+            assert value["previous"] == before, f"a label has the wrong `previous`: {key} had {before}, and got {value}"
             # Kept fields may also have changed and changed back since the last record.
             assert value["cluster"] != before or "fields" in old | value, f"{key} got {value}, which is no change"
             self.labels[key] = value
@@ -95,13 +95,18 @@ def table_of(records):
 
 def check(expected, published, config, state):
     """Raise AssertionError unless the promise holds. `state` has each shard's table."""
-    assert published.labels.keys() == expected.points.keys(), "the labels are not those of the live points"
+    tasks = [ShardTask(config, index, table) for index, table in enumerate(state)]
+    applied = sum(task.progress.rows for task in tasks)
+    assert applied >= expected.revisions, "a revision was lost"
+    assert applied <= expected.revisions, "a revision was applied twice"
+    assert published.labels.keys() >= expected.points.keys(), "a live point has no label"
+    assert published.labels.keys() <= expected.points.keys(), "a point that is gone has a label"
     fields = {name: label["fields"] for name, label in published.labels.items() if "fields" in label}
     assert fields == (expected.fields or {}), "a label has the wrong kept fields"
     assert published.agrees(), "the clusters and metrics topics disagree with the labels"
     assert sorted(map(origin_of, published.rejects)) == expected.rejects, "a reject is missing or doubled"
     _check_cluster_ids(published)
-    _check_state(expected, published, [ShardTask(config, index, table) for index, table in enumerate(state)])
+    _check_state(expected, published, tasks)
 
 
 def origin_of(reject):
@@ -123,7 +128,6 @@ def _check_cluster_ids(published):
 
 
 def _check_state(expected, published, tasks):
-    assert sum(task.progress.rows for task in tasks) == expected.revisions, "a revision was lost or applied twice"
     counted = sum(task.shard.intake.upserts + task.shard.intake.tombstones for task in tasks)
     assert counted == expected.revisions, "a revision was counted twice or not at all"
     assert sum(task.shard.points for task in tasks) == len(expected.points), "the model has too many or few points"

@@ -1,5 +1,6 @@
 import pytest
 
+from streamproc.engine.codec import FormatError
 from streamproc.pipeline.kafka import transactions as writes
 from streamproc.pipeline.tasks import route, shard
 from streamproc.pipeline.tasks.lookahead import LookAhead
@@ -74,11 +75,28 @@ BROKEN = {
     "deletes forgotten at once": (TombstoneSweep, "due", lambda self, next_block: 2**62),
     "no look-ahead when full": (LookAhead, "show", lambda self, partition, decoded: None),
 }
+# The harm that each one must be seen to do. Some seeds meet another of its effects first.
+HARM = {
+    "labels before state": "a label has the wrong `previous`",
+    "state before labels": "a live point has no label",
+    "events before the id counter": "a cluster id was given out twice",
+    "barrier before fence": "is newer than the manifest",
+    "position before blocks": "a revision was lost",
+    "repeats applied": "a revision was applied twice",
+    "deletes forgotten at once": "a point that is gone has a label",
+    "no look-ahead when full": "a shard stayed paused",
+}
 
 
 @pytest.mark.parametrize("fault", BROKEN)
 def test_the_audit_catches_a_broken_order(fault, monkeypatch):
     monkeypatch.setattr(*BROKEN[fault])
-    with pytest.raises(AssertionError):
-        for seed in range(SEEDS):
+    others = set()
+    for seed in range(SEEDS):
+        try:
             World(seed).run()
+        except (AssertionError, FormatError) as error:
+            if HARM[fault] in str(error):
+                return
+            others.add(str(error))
+    pytest.fail(f"no seed showed that {HARM[fault]}, but only {others}")

@@ -119,6 +119,7 @@ class World:
             quiet = 0 if is_busy else quiet + 1
             if quiet == QUIET_ROUNDS:
                 return
+        assert not self.is_any_paused(), "a shard stayed paused"
         raise AssertionError("the output never came to rest")
 
     def _audit(self, expected):
