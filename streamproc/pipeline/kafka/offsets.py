@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
@@ -31,21 +31,31 @@ class Commit(NamedTuple):
     note: str = ""
 
 
-class ShardNote(msgspec.Struct, frozen=True, omit_defaults=True):
+class _Note(msgspec.Struct, frozen=True, omit_defaults=True):
+    @classmethod
+    def of(cls, commit: Commit) -> Self:
+        try:
+            return msgspec.json.decode(commit.note, type=cls)
+        except msgspec.DecodeError:  # no owner has written one yet
+            return cls()
+
+    def at(self, offset: int) -> Commit:
+        return Commit(offset, msgspec.json.encode(self).decode())
+
+
+class ShardNote(_Note, frozen=True):
     """What a shard's owner tells routers and `status`, beside its offset in the blocks topic."""
 
     next_block: int = 0  # taken, though perhaps not yet labelled
     paused: str = ""  # why, and what to do
 
-    @classmethod
-    def of(cls, commit: Commit) -> "ShardNote":
-        try:
-            return msgspec.json.decode(commit.note, type=cls)
-        except msgspec.DecodeError:  # no owner has written one yet
-            return cls(commit.offset)
 
-    def text(self) -> str:
-        return msgspec.json.encode(self).decode()
+class InputNote(_Note, frozen=True):
+    """What a router tells the other workers of its position, beside its offset in the input."""
+
+    epoch: int = 0  # of the app's settings, as generations start again with each
+    generation: int = 0
+    stamp: int = 0
 
 
 class Offsets:

@@ -7,6 +7,7 @@ turn, so looking twice, or crashing in between, changes nothing.
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamproc.pipeline.records.fetch import Decoded
 from streamproc.pipeline.tasks.positions import InputLog, Position
@@ -36,25 +37,31 @@ class LookAhead:
     def _rows(self) -> int:
         return sum(task.progress.rows for task in self._tasks)
 
-    def begin(self, log: InputLog, labelled: Mapping[int, int]) -> Mapping[int, Position]:
-        """Where to read from. `log` has every partition, and no record below an offset in `labelled` waits."""
-        reached = {} if self.must_go_back else {partition: at.offset for partition, at in self.reached.items()}
-        self._rows_at_start = self._rows if self.must_go_back else self._rows_at_start
+    def is_outdated(self, labelled: Mapping[int, Position]) -> bool:
+        """Whether a partition's offsets have started again since `begin`."""
+        return any(at.generation != labelled.get(partition, at).generation for partition, at in self.reached.items())
+
+    def begin(self, log: InputLog, labelled: Mapping[int, Position]) -> Mapping[int, Position]:
+        """Where to read from. `log` has every partition, and no record below a position in `labelled` waits."""
+        if self.must_go_back or self.is_outdated(labelled):
+            self.reached, self._rows_at_start = {}, self._rows
         self._ends, starts = {partition: extent.stop for partition, extent in log.extents.items()}, {}
         for partition, extent in log.extents.items():
-            known = (
-                offset for offset in (reached.get(partition, 0), labelled.get(partition, 0)) if offset <= extent.stop
-            )
-            starts[partition] = Position(log.topic_id, 0, max([extent.start, *known]))
+            start = labelled.get(partition, Position(log.topic_id, 0, 0))
+            known = (at.offset for at in (start, self.reached.get(partition, start)) if at.offset <= extent.stop)
+            starts[partition] = replace(start, offset=max([extent.start, *known]))
         self.reached = starts
         return starts
 
     def show(self, partition: int, decoded: Decoded) -> None:
         """Take the next records of a partition."""
-        batch, offsets = decoded.batch, decoded.offsets
+        batch, offsets, generation = decoded.batch, decoded.offsets, self.reached[partition].generation
         owners, ranks = batch.ids.partitions(self._shards), np.arange(len(batch)) - np.searchsorted(offsets, offsets)
         for task in self._tasks:
             waiting = owners == task.index
-            if (mark := task.progress.marks.get(partition)) is not None:
+            mark = task.progress.marks.get(partition)
+            if mark is not None and mark.generation > generation:
+                continue  # it is not yet known which of these records were applied
+            if mark is not None and mark.generation == generation:
                 waiting &= (offsets > mark.offset) | ((offsets == mark.offset) & (ranks > mark.rank))
             task.shard.preview(batch.take(waiting))

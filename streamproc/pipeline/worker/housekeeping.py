@@ -13,7 +13,8 @@ from contextlib import contextmanager, suppress
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from msgspec.structs import replace
 
-from streamproc.pipeline.kafka.offsets import Commit, Partition, ShardNote, partitions_of
+from streamproc.pipeline.kafka.offsets import Commit, InputNote, Partition, ShardNote, partitions_of
+from streamproc.pipeline.tasks.positions import Position
 from streamproc.pipeline.tasks.shard import ShardTask
 from streamproc.pipeline.tasks.tombstones import GRACE_SECONDS
 from streamproc.pipeline.worker.clients import Clients
@@ -28,6 +29,7 @@ _SHARED_TURN_SECONDS = 0.15  # routers wait to hear how far the shards of other 
 _TRIM_SECONDS = 3.0
 _RENEW_SECONDS = 3600.0  # Kafka expires the offsets of a group that has no members
 _QUIET_SECONDS = 600.0
+_START = Position("", 0, 0)
 
 log = logging.getLogger(__name__)
 
@@ -87,11 +89,17 @@ class Housekeeping:
         passed, own = self._router.watermarks.labelled(labelled), {}
         for task in tasks:
             note = ShardNote(task.progress.next_block, paused)
-            own[self._topics.blocks, task.index] = Commit(task.committed.labelled, note.text())
+            own[self._topics.blocks, task.index] = note.at(task.committed.labelled)
             for number, stored in task.committed.positions.items():
-                if number in passed and number < self._router.reader.partitions:
+                if number in passed:
                     position = min(stored, passed[number], key=lambda at: at.offset)  # rejects leave with `stored`
-                    own[self._topics.points, number] = Commit(position.offset, str(position.stamp))
+                elif stored.generation != self._router.group.inputs.get(number, stored).generation:
+                    position = Position(stored.topic_id, stored.generation, 0)  # the group's offset is of an old log
+                else:
+                    continue
+                if number < self._router.reader.partitions:
+                    input_note = InputNote(task.committed.epoch, position.generation, position.stamp)
+                    own[self._topics.points, number] = input_note.at(position.offset)
         return own
 
     async def _sweep_tombstones(self) -> None:
@@ -109,10 +117,9 @@ class Housekeeping:
     async def _stamps_behind(self) -> list[int]:
         """The timestamp reached in each input partition that is not routed to its end, by any worker."""
         ends = await asyncio.to_thread(self._offsets.end, self._inputs)
-        await asyncio.sleep(2)  # for the offsets to get there, if their routers keep up
-        commits = await asyncio.to_thread(self._offsets.committed, ends)
-        behind = [commit for at, commit in commits.items() if commit.offset < ends[at]]
-        return [int(commit.note) if commit.note.isdigit() else 0 for commit in behind]
+        await asyncio.sleep(3 * _TURN_SECONDS)  # for the offsets to get there and be read, if their routers keep up
+        reached = self._router.group.inputs
+        return [at.stamp for (_, number), end in ends.items() if (at := reached.get(number, _START)).offset < end]
 
     def _probe(self) -> dict[Partition, int] | None:
         try:
@@ -140,8 +147,13 @@ class Housekeeping:
         labelled = {at[1]: max(reached.get(at, 0), commits[at].offset) for at in self._blocks}
         notes = {at[1]: ShardNote.of(commits[at]) for at in self._blocks if at[1] not in self._ownership.shards}
         others = {at: replace(note, next_block=max(labelled[at], note.next_block)) for at, note in notes.items()}
-        self._router.group = GroupView({at[1]: commits[at] for at in points}, others)
+        self._router.group = GroupView({at[1]: self._position(commits[at]) for at in points}, others)
         return labelled
+
+    def _position(self, commit: Commit) -> Position:
+        note = InputNote.of(commit)
+        is_current = note.epoch == self._clients.config.epoch
+        return Position("", note.generation, commit.offset, note.stamp) if is_current else _START
 
     def _publish(self, own: Mapping[Partition, Commit]) -> bool:
         renew = time.monotonic() > self._renewed_at + _RENEW_SECONDS
@@ -159,10 +171,8 @@ class Housekeeping:
         self._metrics.set_lag("blocks", blocks)
         with self._chore(f"read the offsets of {self._topics.points}"):
             # Until its router has passed a watermark, a partition is as far as its last owner said.
-            unknown = self._offsets.first([at for at in routed if at not in own])
-            done = {at: max(first, self._commits.get(at, Commit(0)).offset) for at, first in unknown.items()}
-            done |= {at: own[at].offset for at in routed if at in own}
-            ends = self._offsets.end(routed)
+            commits, first, ends = {**self._commits, **own}, self._offsets.first(routed), self._offsets.end(routed)
+            done = {at: max(first[at], commits.get(at, Commit(0)).offset) for at in routed}
             self._metrics.set_lag("input", {at[1]: max(0, ends[at] - done[at]) for at in routed})
 
     def _trim(self, used: Mapping[Partition, int], interval: float) -> None:

@@ -51,17 +51,17 @@ class InputReader:
         self._admin, self._offsets, self._topic = clients.admin, clients.offsets, clients.config.topics.points
         self._settings = clients.connection.confluent({**_READING, "group.id": clients.config.topics.group})
         self._consumer: Consumer | None = None
-        self._shape, self._checked_at = ("", 0), 0.0
+        self.shape, self._checked_at = ("", 0), 0.0  # the topic's id, and its number of partitions
         self._row_bytes = 8 * clients.config.layout.dimensions  # even a tombstone becomes a row
         self._count, self._most = 100, _RECORDS_A_SHARD * clients.config.settings.shards
 
     @property
     def partitions(self) -> int:
-        return self._shape[1]
+        return self.shape[1]
 
     def describe(self, shards: list[int], shard_count: int) -> dict[int, InputLog]:
         """The part of the topic that the owner of each of these shards routes."""
-        topic_id, count = self._shape = self._current_shape()
+        topic_id, count = self.shape = self._current_shape()
         shares = {shard: [(self._topic, number) for number in range(shard, count, shard_count)] for shard in shards}
         partitions = [at for share in shares.values() for at in share]
         first, end = self._offsets.first(partitions), self._offsets.end(partitions)
@@ -97,7 +97,7 @@ class InputReader:
         first = self._consumer.poll(_IDLE_SECONDS)
         messages = [] if first is None else [first, *self._consumer.consume(self._count, _GATHER_SECONDS)]
         # The client would go on at the old offsets in a topic that was made again, so look before using its records.
-        if time.monotonic() - self._checked_at > (0.25 if messages else 3) and self._current_shape() != self._shape:
+        if time.monotonic() - self._checked_at > (0.25 if messages else 3) and self._current_shape() != self.shape:
             raise InputChanged
         ends = {}
         if any(map(Message.error, messages)):

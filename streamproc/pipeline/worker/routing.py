@@ -10,7 +10,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaException
 
 from streamproc.errors import UserError
-from streamproc.pipeline.kafka.offsets import Commit, ShardNote, partitions_of
+from streamproc.pipeline.kafka.offsets import ShardNote, partitions_of
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import RegistryUnavailable
 from streamproc.pipeline.tasks.flow_control import Credit, SentBlock, Watermarks
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class GroupView(NamedTuple):
     """The offsets of the app's consumer group, as last read."""
 
-    inputs: Mapping[int, Commit] = {}  # by input partition
+    inputs: Mapping[int, Position] = {}  # by input partition; every point below has its label
     others: Mapping[int, ShardNote] = {}  # by shard, for those of other workers
 
 
@@ -135,12 +135,15 @@ class Router:
 
     async def _make_room(self, tasks: Sequence[ShardTask], look_ahead: LookAhead, stop: asyncio.Event) -> None:
         """Show the shards what waits in every input partition, until there is room for more than a block or two."""
-        reader, labelled = self._reader_ahead, {number: at.offset for number, at in self.group.inputs.items()}
+        # Taken before the topic is looked at, so that no generation is newer than the log that is read.
+        reader, labelled = self._reader_ahead, self.group.inputs
         with _interruptible():
             [whole] = (await asyncio.to_thread(reader.describe, [0], 1)).values()
+            if reader.shape != self.reader.shape:
+                raise InputChanged
             await asyncio.to_thread(reader.open, look_ahead.begin(whole, labelled))
         try:
-            while not (stop.is_set() or look_ahead.must_go_back):
+            while not (stop.is_set() or look_ahead.must_go_back or look_ahead.is_outdated(self.group.inputs)):
                 if not self._needs_room(tasks) and (look_ahead.at_end or not self._memory.high):
                     return
                 with _interruptible():

@@ -7,6 +7,7 @@ import time
 
 import psutil
 
+from streamproc.pipeline.kafka.topics import partition_counts
 from tests.pipeline.worker.running import blob
 from tests.pipeline.workers import wait_for
 
@@ -76,3 +77,19 @@ def test_lag_counts_what_a_stalled_or_paused_worker_has_not_labelled_and_waiting
     service.send(dict.fromkeys(names[:-1000]))
     assert output.settle(1000).labels.keys() == set(names[-1000:])
     assert output.metrics[-1]["intake"]["unknown_tombstones"] == 0
+
+
+def test_a_paused_worker_finds_the_deletes_in_an_input_topic_that_was_made_again(service):
+    worker = service.start("--dimensions", "64", "--shards", "1", "--max-memory", "3MB", "--skip-lost-input")
+    points, topic = blob("a", [0] * 64, 8000), service.topics.points
+    service.send(points, partition=0)
+    worker.wait_log("Input is paused")
+    service.output.wait_for(lambda: service.output.labels and service.output.agrees())
+
+    service.admin.delete_topics([topic])[topic].result()
+    wait_for(lambda: topic not in partition_counts(service.admin))
+    stays = sorted(service.output.labels)[:10]
+    # The deletes that make room come first, at offsets that the shard has passed in the old topic.
+    service.send({name: None for name in points if name not in stays}, partition=0)
+    assert service.output.settle(10).labels.keys() == set(stays)
+    assert "was deleted and made again" in worker.log()
