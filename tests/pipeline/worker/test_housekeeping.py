@@ -1,6 +1,7 @@
 """Chores that Kafka refuses, and what the log says of dropped input."""
 
 from confluent_kafka import Consumer
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from streamproc.engine.messages import Intake
 from streamproc.pipeline.kafka.offsets import partitions_of
@@ -9,7 +10,13 @@ from tests.pipeline.worker.running import blob
 from tests.pipeline.workers import wait_for
 
 
-def test_workers_go_on_and_trim_while_their_group_takes_no_commits(service):
+def set_cleanup_policy(admin, topic, policy):
+    entry = ConfigEntry("cleanup.policy", policy, incremental_operation=AlterConfigOpType.SET)
+    [altered] = admin.incremental_alter_configs([ConfigResource("topic", topic, incremental_configs=[entry])]).values()
+    altered.result()
+
+
+def test_workers_go_on_while_their_group_takes_no_commits_and_a_trim_is_refused(service):
     service.producer()
     member = Consumer({"bootstrap.servers": service.broker, "group.id": service.app, "enable.auto.commit": False})
     member.subscribe([service.topics.points])  # a group that has a member refuses commits from outside
@@ -17,6 +24,8 @@ def test_workers_go_on_and_trim_while_their_group_takes_no_commits(service):
     workers = [service.start("--dimensions", "64", "--shards", "2").wait_ready() for _ in range(2)]
     wait_for(lambda: [len(worker.series("shard_points")) for worker in workers] == [1, 1], "a shard each")
 
+    summaries = service.topics.summaries, 0
+    set_cleanup_policy(service.admin, summaries[0], "compact")  # Kafka trims no compacted topic
     output, blocks = service.output, partitions_of(service.topics.blocks, 2)
     service.send(blob("a", [0] * 64, 20_000))  # more than a router may send without hearing from the other shard
     output.wait_for(lambda: len(output.labels) == 20_000)
@@ -24,6 +33,12 @@ def test_workers_go_on_and_trim_while_their_group_takes_no_commits(service):
     wait_for(lambda: not any(any(worker.series("lag_records")) for worker in workers), "no lag in the metrics")
     assert [worker.log().count("Cannot publish the offsets") for worker in workers] == [1, 1]
     member.close()
+
+    wait_for(lambda: any(f"Cannot trim {summaries[0]}" in worker.log() for worker in workers), "the refusal")
+    held_at = output.offsets.first([summaries])[summaries]
+    set_cleanup_policy(service.admin, summaries[0], "delete")
+    wait_for(lambda: output.offsets.first([summaries])[summaries] > held_at, "the trim to be tried again")
+    assert sum(worker.log().count("Cannot trim") for worker in workers) == 1
 
 
 def test_drops_are_logged_by_cause_once_a_minute_and_at_once_when_they_are_most(caplog):
