@@ -97,9 +97,7 @@ def _fill(writer: Producer, writes: Iterable[Write]) -> None:
             _produce(writer, write)
     except KafkaException as error:
         if error.args[0].code() == KafkaError._STATE:
-            writer.commit_transaction(
-                _PATIENCE_SECONDS
-            )  # a failed transaction cannot commit, but this raises its cause
+            writer.commit_transaction(_PATIENCE_SECONDS)  # cannot succeed, but raises the first cause
         raise
 
 

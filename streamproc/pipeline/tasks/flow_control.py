@@ -1,6 +1,6 @@
 """Blocks on their way from one router to the shards: whether more may follow, and which input is labelled."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,29 +25,25 @@ class Credit:
 
     def __init__(self, shards: int) -> None:
         self._most = max(MIN_BYTES_AHEAD, MAX_BYTES_AHEAD // shards)
-        self._waiting: dict[int, deque[SentBlock]] = defaultdict(deque)
-        self._ahead = [0] * shards
-        self._taken: deque[tuple[float, SentBlock]] = deque()
-        self._pace = [0] * shards
+        self._waiting: list[deque[SentBlock]] = [deque() for _ in range(shards)]
+        self._taken: list[deque[tuple[float, int]]] = [deque() for _ in range(shards)]  # when, and how many bytes
 
     def spend(self, blocks: Sequence[SentBlock]) -> None:
         for block in blocks:
             self._waiting[block.shard].append(block)
-            self._ahead[block.shard] += block.nbytes
 
     def is_left(self, next_blocks: Mapping[int, int], now: float) -> bool:
         """`next_blocks` has the offset that each shard is known to have reached."""
-        for shard, waiting in self._waiting.items():
-            while waiting and waiting[0].offset < next_blocks.get(shard, 0):
-                block = waiting.popleft()
-                self._taken.append((now, block))
-                self._ahead[shard] -= block.nbytes
-                self._pace[shard] += block.nbytes
-        while self._taken and self._taken[0][0] < now - _PACE_SECONDS:
-            _, block = self._taken.popleft()
-            self._pace[block.shard] -= block.nbytes
-        allowed = (min(self._most, MIN_BYTES_AHEAD + pace) for pace in self._pace)
-        return all(ahead < most for ahead, most in zip(self._ahead, allowed, strict=True))
+        return min(self._left(shard, next_blocks.get(shard, 0), now) for shard in range(len(self._waiting))) > 0
+
+    def _left(self, shard: int, next_block: int, now: float) -> int:
+        waiting, taken = self._waiting[shard], self._taken[shard]
+        while waiting and waiting[0].offset < next_block:
+            taken.append((now, waiting.popleft().nbytes))
+        while taken and taken[0][0] < now - _PACE_SECONDS:
+            taken.popleft()
+        allowed = min(self._most, MIN_BYTES_AHEAD + sum(nbytes for _, nbytes in taken))
+        return allowed - sum(block.nbytes for block in waiting)
 
 
 class Watermarks:

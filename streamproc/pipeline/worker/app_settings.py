@@ -31,12 +31,14 @@ class AppSettings:
     async def follow(self) -> None:
         while True:
             with contextlib.suppress(KafkaException):  # others report an outage
-                await self.refresh()
+                await asyncio.to_thread(self.refresh)
             await asyncio.sleep(_TURN_SECONDS)
 
-    async def refresh(self) -> None:
-        """Raises KafkaException if there is no answer."""
-        await asyncio.to_thread(self._refresh)
+    def refresh(self) -> None:
+        """Blocks, and raises KafkaException if there is no answer."""
+        with self._reading:
+            if (stored := self._log.read()) is not None:
+                self._take(stored)
 
     def mark_in_use(self) -> None:
         """Block until no other worker can replace the settings any more."""
@@ -48,11 +50,6 @@ class AppSettings:
                 if error.args[0].name().endswith("AUTHORIZATION_FAILED"):
                     raise
                 time.sleep(_TURN_SECONDS)
-
-    def _refresh(self) -> None:
-        with self._reading:
-            if (stored := self._log.read()) is not None:
-                self._take(stored)
 
     def _take(self, stored: StoredSettings) -> None:
         config = self._clients.config

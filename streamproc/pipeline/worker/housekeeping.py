@@ -122,16 +122,15 @@ class Housekeeping:
         return [at.stamp for (_, number), end in ends.items() if (at := reached.get(number, _START)).offset < end]
 
     def _probe(self) -> dict[Partition, int] | None:
+        was_up, ends = self.broker_up, None
         try:
             ends = self._offsets.end(self._blocks)
+            if not was_up:
+                log.info("Kafka answers again")
         except KafkaException as error:
-            if self.broker_up:
+            if was_up:
                 log.warning("Kafka does not answer: %s", error.args[0].str())
-            self.broker_up = False
-            return None
-        if not self.broker_up:
-            log.info("Kafka answers again")
-        self.broker_up = True
+        self.broker_up = ends is not None
         return ends
 
     def _read_group(self) -> dict[int, int]:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import pairwise
 
 import numpy as np
@@ -59,18 +59,15 @@ class InputReader:
     def partitions(self) -> int:
         return self.shape[1]
 
-    def describe(self, shards: list[int], shard_count: int) -> dict[int, InputLog]:
-        """The part of the topic that the owner of each of these shards routes."""
+    def describe(self, shards: Collection[int] = (0,), shard_count: int = 1) -> InputLog:
+        """The part of the topic that the owner of these shards routes; by default all of it."""
         topic_id, count = self.shape = self._current_shape()
-        shares = {shard: [(self._topic, number) for number in range(shard, count, shard_count)] for shard in shards}
-        partitions = [at for share in shares.values() for at in share]
+        partitions = [(self._topic, number) for number in range(count) if number % shard_count in shards]
         first, end = self._offsets.first(partitions), self._offsets.end(partitions)
-        found = now_ms(), self._diverged, self._cleaned
+        extents = {at[1]: range(first[at], end[at]) for at in partitions}
+        log = InputLog(self._topic, topic_id, extents, now_ms(), self._diverged, self._cleaned)
         self._diverged = self._cleaned = frozenset()
-        return {
-            shard: InputLog(self._topic, topic_id, {at[1]: range(first[at], end[at]) for at in share}, *found)
-            for shard, share in shares.items()
-        }
+        return log
 
     def open(self, positions: Mapping[int, Position]) -> None:
         self.positions = {number: at for number, at in positions.items() if number < self.partitions}

@@ -110,7 +110,7 @@ class Ownership:
 
     async def _options_changed(self) -> bool:
         """If so, a restore must begin again: it could expire points under a window that is no longer the app's."""
-        await self._settings.refresh()
+        await asyncio.to_thread(self._settings.refresh)
         return self._clients.config is not self._claimed_with
 
     def _restore(self, tp: TP, writer: Producer, recovered: Recovery) -> Runner:

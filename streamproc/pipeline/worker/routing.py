@@ -85,18 +85,17 @@ class Router:
     async def _reconcile(self, tasks: Sequence[ShardTask]) -> dict[int, int]:
         """Fit the tasks' positions to what the input holds now. Returns where each shard's blocks end."""
         with _interruptible():
-            logs = await asyncio.to_thread(self.reader.describe, [task.index for task in tasks], self._shards)
+            found = await asyncio.to_thread(self.reader.describe, [task.index for task in tasks], self._shards)
             ends = await asyncio.to_thread(self._clients.offsets.end, partitions_of(self._topics.blocks, self._shards))
-        outcomes = [reconcile(task.progress.positions, logs[task.index]) for task in tasks]
-        gaps = [gap for _, gaps in outcomes for gap in gaps]
+        positions, gaps = reconcile(_positions(tasks), found)
         if gaps and not self._clients.config.skip_lost_input:
             advice = "To go on with what the topic holds now, start once with --skip-lost-input"
             raise UserError(f"{'; '.join(gaps)}. {advice}")
         for gap in gaps:
             log.warning("%s; going on, as --skip-lost-input is set", gap)
         self.watermarks = Watermarks({}, {})  # the old ones may be of another generation
-        for task, (positions, _) in zip(tasks, outcomes, strict=True):
-            task.progress.positions = positions
+        for task in tasks:
+            task.progress.positions = {n: at for n, at in positions.items() if n % self._shards == task.index}
         return {shard: end for (_, shard), end in ends.items()}
 
     async def _follow(self, tasks: Sequence[ShardTask], stop: asyncio.Event) -> None:
@@ -138,7 +137,7 @@ class Router:
         # Taken before the topic is looked at, so that no generation is newer than the log that is read.
         reader, labelled = self._reader_ahead, self.group.inputs
         with _interruptible():
-            [whole] = (await asyncio.to_thread(reader.describe, [0], 1)).values()
+            whole = await asyncio.to_thread(reader.describe)
             if reader.shape != self.reader.shape:
                 raise InputChanged
             await asyncio.to_thread(reader.open, look_ahead.begin(whole, labelled))

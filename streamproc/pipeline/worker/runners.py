@@ -5,7 +5,6 @@ import contextlib
 import logging
 import math
 import time
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -33,18 +32,10 @@ async def sleep_unless(stop: asyncio.Event, seconds: float) -> None:
             await stop.wait()
 
 
-class Runner(ABC):
+class _Committer:
     def __init__(self, name: str, clients: Clients, writer: Producer) -> None:
         self.name, self._clients, self._writer = name, clients, writer
         self.lost = False
-
-    @abstractmethod
-    def cursors(self) -> dict[TP, int]:
-        """The next offset wanted from each partition that feeds the task."""
-
-    @abstractmethod
-    async def run(self, stop: asyncio.Event) -> None:
-        """Commit from time to time, until `stop` is set or the task is lost."""
 
     async def commit(self, writes: Sequence[Write]) -> bool:
         return await self._transact(lambda writer: commit(writer, writes))
@@ -60,16 +51,18 @@ class Runner(ABC):
         return not self.lost
 
 
-class ShardRunner(Runner):
+class ShardRunner(_Committer):
     def __init__(self, clients: Clients, writer: Producer, task: ShardTask) -> None:
         super().__init__(f"shard {task.index}", clients, writer)
         self.task, self._committing = task, asyncio.Lock()
 
     def cursors(self) -> dict[TP, int]:
+        """The next offset wanted from each partition that feeds the task."""
         topics, task = self._clients.config.topics, self.task
         return {TP(topics.blocks, task.index): task.progress.next_block, TP(topics.models, task.index): task.next_model}
 
     async def run(self, stop: asyncio.Event) -> None:
+        """Commit from time to time, until `stop` is set or the task is lost."""
         self._report_size()
         while not (stop.is_set() or self.lost):
             due = time.monotonic() + self._clients.config.checkpoint_interval
@@ -108,7 +101,7 @@ class ShardRunner(Runner):
         self._clients.metrics.set_shard(self.task.index, gauges)
 
 
-class MergeRunner(Runner):
+class MergeRunner(_Committer):
     def __init__(self, clients: Clients, writer: Producer, task: MergeTask, next_summary: int) -> None:
         super().__init__("the merge", clients, writer)
         self.task, self.next_summary = task, next_summary
@@ -148,3 +141,6 @@ class MergeRunner(Runner):
             self._advice, self._advised_at = advice, time.monotonic()
             for sentence in advice:
                 log.warning("%s", sentence)
+
+
+Runner = ShardRunner | MergeRunner

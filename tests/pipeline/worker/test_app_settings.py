@@ -3,7 +3,7 @@
 import asyncio
 import json
 from dataclasses import replace
-from unittest.mock import AsyncMock, Mock
+from unittest.mock import Mock
 
 import pytest
 from faust.types import TP
@@ -66,7 +66,7 @@ def test_a_shard_never_runs_after_a_restore_under_old_options(monkeypatch, chang
     monkeypatch.setattr(ownership, "StateTable", Mock(return_value=table))
     monkeypatch.setattr(ownership, "take_over", Mock())
     monkeypatch.setattr(ownership.Ownership, "_restore", restore)
-    clients, settings = Mock(config=config_with(window=1)), Mock(refresh=AsyncMock(side_effect=look))
+    clients, settings = Mock(config=config_with(window=1)), Mock(refresh=Mock(side_effect=look))
     shard = TP(clients.config.topics.state, 0)
     owner = ownership.Ownership(Mock(), clients, settings)
     may_run = asyncio.run(rebalance())

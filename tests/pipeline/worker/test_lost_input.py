@@ -40,7 +40,7 @@ class Follower:
         assert producer.flush(60) == 0
 
     def open(self):
-        self.positions, gaps = reconcile(self.positions, self.reader.describe([0], 1)[0])
+        self.positions, gaps = reconcile(self.positions, self.reader.describe())
         self.reader.open(self.positions)
         return gaps
 
