@@ -100,7 +100,7 @@ class Bench(Workers):
         super().__exit__(*failure)
         self._offsets.close()
         admin = AdminClient({"bootstrap.servers": self.broker})
-        for deleted in admin.delete_topics([self.topics.points, *self.topics.layouts(1)]).values():
+        for deleted in admin.delete_topics([self.topics.points, *self.topics.specs(1)]).values():
             deleted.result()
 
     def cpu_seconds(self):

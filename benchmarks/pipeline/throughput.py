@@ -9,7 +9,7 @@ import numpy as np
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.pipeline.harness import Bench, Data, last_labels, load, new_app
-from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS, Layout, create_missing
+from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS, TopicSpec, create_missing
 
 QUIX = [
     "uv",
@@ -31,7 +31,7 @@ def row(points, cpu_seconds, ari):
 def peer(broker, name, data):
     topics, count = new_app(broker), len(data.truth)
     load(broker, topics, data)
-    create_missing(AdminClient({"bootstrap.servers": broker}), {topics.labels: Layout(DEFAULT_SHARDS, {})})
+    create_missing(AdminClient({"bootstrap.servers": broker}), {topics.labels: TopicSpec(DEFAULT_SHARDS, {})})
     python = QUIX if name == "quix" else [sys.executable]
     command = [*python, Path(__file__).with_name("peers.py"), name, broker, topics.points, topics.labels, str(count)]
     seconds = float(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout.split()[-1])

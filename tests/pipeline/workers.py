@@ -1,6 +1,7 @@
 """Real workers as child processes, and a reader of all that they publish."""
 
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -17,6 +18,7 @@ from streamproc.pipeline.kafka.topics import Topics, partition_counts
 from streamproc.pipeline.local.child import Child
 from streamproc.pipeline.local.ports import free_port
 from tests.pipeline.audit import Published
+from tests.pipeline.forked import Forked
 
 PATIENCE = 120  # seconds; the first worker may have to compile
 QUICK = ("--checkpoint-interval", "100ms", "--merge-interval", "200ms", "--session-timeout", "4s")
@@ -31,13 +33,21 @@ def wait_for(condition, what="the condition", timeout=PATIENCE):
     return value
 
 
-class WorkerProcess(Child):
-    def __init__(self, arguments, log_file, env=None):
+class WorkerProcess:
+    """Has the methods of `Child` too. A forked one cannot have an environment of its own."""
+
+    def __init__(self, arguments, log_file, env=None, forked=False):
         self.port, self._log_file = free_port(), log_file
         self.url = f"http://127.0.0.1:{self.port}"
-        command = [sys.executable, "-m", "streamproc", "worker", "--http-port", str(self.port), *map(str, arguments)]
-        with log_file.open("wb") as log:
-            super().__init__(command, stdout=log, stderr=log, env=env)
+        arguments = ["worker", "--http-port", str(self.port), *map(str, arguments)]
+        if forked:
+            self._process = Forked(arguments, log_file)
+        else:
+            with log_file.open("wb") as log:
+                self._process = Child([sys.executable, "-m", "streamproc", *arguments], stdout=log, stderr=log, env=env)
+
+    def __getattr__(self, name):
+        return getattr(self._process, name)
 
     def log(self):
         return self._log_file.read_text()
@@ -67,17 +77,17 @@ class WorkerProcess(Child):
         assert text in self.log()
 
     def kill(self):
-        super().kill()
+        self.send_signal(signal.SIGKILL)
         self.wait()
 
 
 class Workers:
     """Starts workers of one app, by default with short intervals. On exit, kills them and shows their logs."""
 
-    def __init__(self, broker, app, *options, quick=True, env=None):
+    def __init__(self, broker, app, *options, quick=True, env=None, forked=False):
         self._arguments = ["--broker", broker, "--app", app, *(QUICK if quick else ()), *options]
         self._env, self._folder = env, Path(tempfile.mkdtemp(prefix="streamproc-workers-"))
-        self.started = []
+        self._forked, self.started = forked, []
 
     def __enter__(self):
         return self
@@ -92,7 +102,7 @@ class Workers:
     def start(self, *options):
         """Options given here override the common ones."""
         log_file = self._folder / f"{len(self.started)}.log"
-        self.started.append(WorkerProcess([*self._arguments, *options], log_file, self._env))
+        self.started.append(WorkerProcess([*self._arguments, *options], log_file, self._env, self._forked))
         return self.started[-1]
 
 

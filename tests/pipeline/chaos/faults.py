@@ -22,7 +22,8 @@ def run(broker, app, faults, seed, quick):
     config, chance = WorkerConfig(app, Layout(2), Settings(shards=SHARDS)), random.Random(seed)
     create_points_topic(AdminClient({"bootstrap.servers": broker.address}), config.topics, PARTITIONS)
     feeder = Feeder(broker.address, config.topics.points, seed)
-    with Workers(broker.address, app, "--dimensions", "2", "--checkpoint-interval", "300ms", quick=quick) as workers:
+    options = "--dimensions", "2", "--checkpoint-interval", "300ms"
+    with Workers(broker.address, app, *options, quick=quick, forked=quick) as workers:
         first = workers.start()
         with TimedOutput(broker.address, app) as output:
             stage = Stage(workers, output)

@@ -9,7 +9,7 @@ import msgspec
 
 from streamproc.engine import codec
 from streamproc.engine.messages import deletes
-from streamproc.pipeline.admin.setup import Identity
+from streamproc.pipeline.admin.stored_settings import FixedSettings
 from streamproc.pipeline.tasks.positions import Position
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
@@ -31,5 +31,5 @@ if __name__ == "__main__":
     for batch in (blobs(range(300)), deletes(blobs(range(30)).ids, 2)):
         wired.feed(batch)
         wired.settle()
-    sample = Sample(codec.encode(Identity.of(CONFIG)), wired.tables)
+    sample = Sample(codec.encode(FixedSettings.of(CONFIG)), wired.tables)
     path_of(codec.FORMAT_VERSION).write_bytes(msgspec.msgpack.encode(sample))

@@ -13,7 +13,7 @@ from tests.pipeline.workers import Output, Workers
 
 class Running(Workers):
     def __init__(self, broker, app, env=None):
-        super().__init__(broker, app, "--dimensions", "2", env=env)
+        super().__init__(broker, app, "--dimensions", "2", env=env, forked=env is None)
         self.broker, self.app, self.topics = broker, app, Topics(app)
         self.admin = AdminClient({"bootstrap.servers": broker, "log_level": 2})
 

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc.errors import UserError
 from streamproc.pipeline.kafka.connection import Connection
-from streamproc.pipeline.kafka.topics import Layout, Topics, create_missing, read_settings, verify
+from streamproc.pipeline.kafka.topics import Topics, TopicSpec, create_missing, read_settings, verify
 from streamproc.pipeline.kafka.transactions import OwnershipLost, Write, commit
 from streamproc.pipeline.producer import PointProducer
 from tests.pipeline.audit import table_of
@@ -32,10 +32,10 @@ def with_code(folder, code):
 def test_a_strict_broker_with_every_codec_and_a_restore_across_an_aborted_transaction(own_broker, app):
     broker = own_broker(properties=STRICT).address
     with Running(broker, app) as service:
-        topics, layouts = service.topics, service.topics.layouts(1)
+        topics, specs = service.topics, service.topics.specs(1)
         for name, codec in {topics.blocks: "lz4", topics.models: "snappy", topics.summaries: "gzip"}.items():
-            config = {**layouts[name].config, "compression.type": codec}
-            create_missing(service.admin, {name: layouts[name]._replace(config=config)})
+            config = {**specs[name].config, "compression.type": codec}
+            create_missing(service.admin, {name: specs[name]._replace(config=config)})
         worker = service.start("--shards", "1")
         # Random ids do not compress, so the input, blocks, labels and state each come to several full batches.
         chance = np.random.default_rng(0)
@@ -46,7 +46,7 @@ def test_a_strict_broker_with_every_codec_and_a_restore_across_an_aborted_transa
         settings = read_settings(service.admin, [topics.labels, topics.state])
         assert settings[topics.labels]["cleanup.policy"] == "compact"
         assert settings[topics.labels]["min.compaction.lag.ms"] == "0"
-        assert settings[topics.state]["segment.ms"] == str(layouts[topics.state].config["segment.ms"])
+        assert settings[topics.state]["segment.ms"] == str(specs[topics.state].config["segment.ms"])
         assert f"Made {topics.labels} with the broker's own" in worker.log()
         worker.stop()
 
@@ -77,7 +77,7 @@ AIOKafkaConsumer._isolation_level = property(lambda self: "read_uncommitted", la
 )
 def test_a_failure_inside_faust_ends_the_worker_with_its_first_cause(broker, app, tmp_path, fault, cause):
     with Running(broker, app, env=with_code(tmp_path, fault)) as service:
-        compressed = Layout(1, {"cleanup.policy": "compact", "compression.type": "lz4"})
+        compressed = TopicSpec(1, {"cleanup.policy": "compact", "compression.type": "lz4"})
         create_missing(service.admin, {service.topics.state: compressed})
         worker = service.start("--shards", "1")
         assert worker.wait(120) == 1
@@ -86,16 +86,16 @@ def test_a_failure_inside_faust_ends_the_worker_with_its_first_cause(broker, app
 
 def test_a_size_limit_that_is_too_small_and_a_refused_vital_setting_are_named(connection, app):
     admin, rejects = AdminClient(connection.confluent()), Topics(app).rejects
-    create_missing(admin, {rejects: Layout(1, {"max.message.bytes": 500_000})})
+    create_missing(admin, {rejects: TopicSpec(1, {"max.message.bytes": 500_000})})
     with pytest.raises(UserError, match=rf"{rejects} has max\.message\.bytes=500000.* 524288 or more"):
-        verify(admin, {rejects: Topics(app).layouts(1)[rejects]})
+        verify(admin, {rejects: Topics(app).specs(1)[rejects]})
     with pytest.raises(UserError, match=rf"cannot create the topic {app}: .*cleanup\.policy"):
-        create_missing(admin, {app: Layout(1, {"cleanup.policy": "unheard of"})})
+        create_missing(admin, {app: TopicSpec(1, {"cleanup.policy": "unheard of"})})
 
 
 def test_a_refused_write_is_an_error_even_if_it_fails_while_more_is_written(broker, app):
     connection = Connection(broker)
-    create_missing(AdminClient(connection.confluent()), {app: Layout(1, {"max.message.bytes": 1000})})
+    create_missing(AdminClient(connection.confluent()), {app: TopicSpec(1, {"max.message.bytes": 1000})})
     writer = Producer(connection.confluent({"transactional.id": app, "log_level": 0}))
     writer.init_transactions()
 

@@ -8,14 +8,14 @@ import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from streamproc.pipeline.kafka.topics import Layout, create_missing, partition_counts
+from streamproc.pipeline.kafka.topics import TopicSpec, create_missing, partition_counts
 from tests.pipeline.audit import origin_of
 from tests.pipeline.worker.running import blob
 from tests.pipeline.workers import wait_for
 
 
 def test_bad_records_of_any_size_are_rejected_and_the_stream_goes_on(service):
-    create_missing(service.admin, {service.topics.points: Layout(1, {"max.message.bytes": 64 << 20})})
+    create_missing(service.admin, {service.topics.points: TopicSpec(1, {"max.message.bytes": 64 << 20})})
     bad = {"broken": b'{"vector": [1,', "short": [1.0], "nan": b'{"vector": [NaN, 1]}', "huge": b"x" * (40 << 20)}
     bad["k" * (3 << 20)] = b"y" * (3 << 20)
     service.send(

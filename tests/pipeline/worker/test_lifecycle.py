@@ -11,12 +11,11 @@ from confluent_kafka.admin import NewPartitions
 
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
-from streamproc.pipeline.admin.setup import prepare_topics, stored_identity
-from streamproc.pipeline.admin.stored_settings import IN_USE, SettingsLog
+from streamproc.pipeline.admin.setup import prepare_topics
+from streamproc.pipeline.admin.stored_settings import IN_USE, SettingsLog, stored_settings
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.offsets import partitions_of
-from streamproc.pipeline.kafka.topics import Layout as TopicLayout
-from streamproc.pipeline.kafka.topics import create_missing, partition_counts
+from streamproc.pipeline.kafka.topics import TopicSpec, create_missing, partition_counts
 from streamproc.pipeline.records.layout import Layout
 from tests.pipeline.worker.running import Running, blob
 from tests.pipeline.workers import wait_for
@@ -117,21 +116,21 @@ def test_settings_that_disagree_with_the_state_are_refused(connection, layout, s
     prepare_topics(connection, stored)
     with closing(SettingsLog(connection, stored.topics)) as settings_log:
         settings_log.append(IN_USE, 0)
-    before = stored_identity(connection, stored.topics)
+    before = stored_settings(connection, stored.topics)
     other = WorkerConfig(
         "settled", dataclasses.replace(stored.layout, **layout), dataclasses.replace(stored.settings, **settings)
     )
     with pytest.raises(UserError, match="streamproc reset") as refusal:
         prepare_topics(connection, other)
     assert complaint in str(refusal.value)
-    assert stored_identity(connection, stored.topics) == before
+    assert stored_settings(connection, stored.topics) == before
 
 
 def test_topics_that_would_lose_data_are_refused(connection, service):
     config, topics = dataclasses.replace(STORED, app=service.app), service.topics
     with pytest.raises(UserError, match="input topic missing does not exist"):
         prepare_topics(connection, dataclasses.replace(config, layout=Layout(2, input_topic="missing")))
-    create_missing(service.admin, {topics.state: TopicLayout(2, {"cleanup.policy": "delete"})})
+    create_missing(service.admin, {topics.state: TopicSpec(2, {"cleanup.policy": "delete"})})
     with pytest.raises(UserError, match=r"cleanup\.policy=delete, which can lose data"):
         prepare_topics(connection, config)
     service.admin.create_partitions([NewPartitions(topics.labels, 3)])[topics.labels].result()

@@ -11,8 +11,8 @@ from streamproc.engine.settings import Settings
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import Offsets
-from streamproc.pipeline.kafka.topics import Layout, create_missing
-from streamproc.pipeline.records.layout import Layout as RecordLayout
+from streamproc.pipeline.kafka.topics import TopicSpec, create_missing
+from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.tasks.positions import InputLog, Position, reconcile
 from streamproc.pipeline.worker.input import InputChanged, InputReader
 from tests.pipeline.chaos.stage import read_partition
@@ -26,9 +26,9 @@ class Follower:
     """Reads a topic of one partition as a router does, and keeps the position."""
 
     def __init__(self, broker, app, settings=None):
-        connection, config = Connection(broker), WorkerConfig(app, RecordLayout(2), Settings(shards=1))
+        connection, config = Connection(broker), WorkerConfig(app, Layout(2), Settings(shards=1))
         admin, self.topic = AdminClient(connection.confluent()), config.topics.points
-        create_missing(admin, {self.topic: Layout(1, settings or {})})
+        create_missing(admin, {self.topic: TopicSpec(1, settings or {})})
         offsets = Offsets(connection, config.topics)
         self.reader = InputReader(SimpleNamespace(connection=connection, config=config, admin=admin, offsets=offsets))
         self.broker, self.positions, self.keys = broker, {}, []
@@ -71,7 +71,7 @@ def clean_away(broker, topic, key, send):
 
 def test_deletes_that_were_cleaned_away_stop_the_worker(service):
     topic = service.topics.points
-    create_missing(service.admin, {topic: Layout(1, EAGER)})
+    create_missing(service.admin, {topic: TopicSpec(1, EAGER)})
     worker = service.start("--shards", "1")
     service.send(blob("a", [0, 0], 30))
     service.output.settle(30)
