@@ -33,9 +33,11 @@ def test_a_paused_worker_frees_expired_points_and_tells_of_all_that_it_drops(ser
     small.kill()
     small = service.start(*options, "--max-memory", "2MB")
     small.wait_log("Input is paused")
-    # Too few ids to move the clock in one shard alone.
+    # Too few ids to move the clock in one shard alone. They keep reporting, as the clock goes by the ids read last,
+    # and one partition's backlog may be read after another's end.
     trickle = dated("trickle", 20, began + 50)
-    service.send(trickle)
+    producer = service.producer()
+    service.output.wait_for(lambda: service.send(trickle, producer) or "trickle-0" in service.output.labels)
     output = service.output.settle(len(trickle))
     assert output.labels.keys() == trickle.keys()
 
