@@ -50,7 +50,7 @@ def cluster(
 
     Writes CSV that starts id,cluster, one line for each row, in the file's order. -1 is an outlier.
     """
-    # Loading numba makes countless objects and no garbage. Searching them, now and at exit, slows a small run.
+    # Loading kernels makes countless objects and no garbage. Searching them, now and at exit, slows a small run.
     gc.set_threshold(1_000_000)
     atexit.register(gc.freeze)
 

@@ -1,5 +1,6 @@
 """The `streamproc` command. Command NAME is the function NAME in the module of that name."""
 
+import gc
 import importlib
 import sys
 from importlib.metadata import version
@@ -39,8 +40,12 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
+        gc.disable()  # importing numba makes countless objects and no garbage
+        module = importlib.import_module(f"streamproc.cli.{cmd_name}")
+        gc.freeze()
+        gc.enable()
         single = typer.Typer(**_STYLE)
-        single.command(cmd_name)(getattr(importlib.import_module(f"streamproc.cli.{cmd_name}"), cmd_name))
+        single.command(cmd_name)(getattr(module, cmd_name))
         command = typer.main.get_command(single)
         for option in command.params:
             if isinstance(option, TyperOption):

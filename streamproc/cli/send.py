@@ -5,8 +5,8 @@ import math
 import secrets
 import shlex
 import time
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Self
+from dataclasses import replace
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -21,7 +21,7 @@ from streamproc.files.points import FilePoints
 from streamproc.files.request import Request
 from streamproc.files.spool import SpoolBatch
 from streamproc.files.table import listed, loose
-from streamproc.pipeline.admin.stored_settings import Start, stored_settings
+from streamproc.pipeline.admin.stored_settings import stored_settings
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.topics import Topics
 from streamproc.pipeline.producer import PointProducer
@@ -55,7 +55,7 @@ def send(
     request = replace(
         request, id_prefix=f"run{secrets.token_hex(6)}-", ids_only=delete, keep=parse_names(keep, "--keep")
     )
-    target = _Target.find(connection, app, input_topic)
+    target = _Target(connection, Topics(app, input_topic))
     request = target.adapt(request, sort_by_time)
     with read_file(request, target.settings, "send") as points:
         if sort_by_time and points.columns.time is None:
@@ -64,42 +64,24 @@ def send(
         _transmit(points, request, target, sort_by_time, rate)
 
 
-@dataclass(frozen=True)
 class _Target:
     """Where points go, and what the app's workers expect of them, if one has ever run."""
 
-    connection: Connection
-    topics: Topics
-    workers: Start | None
-
-    @classmethod
-    def find(cls, connection: Connection, app: str, input_topic: str | None) -> Self:
+    def __init__(self, connection: Connection, topics: Topics) -> None:
         connection.check()
-        topics = Topics(app, input_topic)
         stored = stored_settings(connection, topics)
-        # Other programs may read a topic of the user's own, so it is never written to unasked.
-        if stored and (read := Topics(app, stored.start.fixed_settings.input_topic).points) != topics.points:
-            raise UserError(
-                f"the workers of {app} read {read}, not {topics.points}. To send there: --input-topic {read}"
-            )
-        return cls(connection, topics, stored.start if stored else None)
-
-    @property
-    def settings(self) -> Settings:
-        fixed = self.workers and self.workers.fixed_settings
-        return Settings(fixed.metric, fixed.scale) if fixed else Settings()
-
-    @property
-    def key_format(self) -> str:
-        return self.workers.key_format if self.workers else "auto"
-
-    @property
-    def time_field(self) -> str:
-        return (self.workers and self.workers.time) or "time"
-
-    @property
-    def expires_points(self) -> bool:
-        return bool(self.workers and (self.workers.settings.window or self.workers.settings.max_points))
+        self.connection, self.topics, self.workers = connection, topics, stored.start if stored else None
+        self.settings, self.key_format, self.time_field, self.expires_points = Settings(), "auto", "time", False
+        if workers := self.workers:
+            fixed = workers.fixed_settings
+            # Other programs may read a topic of the user's own, so it is never written to unasked.
+            if (read := Topics(topics.app, fixed.input_topic).points) != topics.points:
+                raise UserError(
+                    f"the workers of {topics.app} read {read}, not {topics.points}. To send there: --input-topic {read}"
+                )
+            self.settings, self.key_format = Settings(fixed.metric, fixed.scale), workers.key_format
+            self.time_field = workers.time or "time"
+            self.expires_points = bool(workers.settings.window or workers.settings.max_points)
 
     def adapt(self, request: Request, by_time: bool) -> Request:
         """Ask for the columns that the workers use, by their names and in their order."""

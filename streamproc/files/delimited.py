@@ -1,6 +1,7 @@
 """CSV, TSV and their kin: finding the separator and the header, and reading the rows below.
 
-The csv module splits the rows. DuckDB's reader gives no line numbers, and misses a header that stands below a title.
+The csv module splits the rows. DuckDB's reader gives no line numbers, and either stops at a row with an extra cell or
+drops that cell without a word.
 """
 
 import csv

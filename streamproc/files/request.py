@@ -1,4 +1,4 @@
-"""How the user asks for a file to be read. Imports nothing heavy, because `--help` loads it."""
+"""How the user asks for a file to be read."""
 
 from dataclasses import dataclass
 from enum import StrEnum

@@ -12,18 +12,16 @@ from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Bools, Bytes, Ints
 from streamproc.pipeline.records import formats
-from streamproc.pipeline.records.absent import AbsentFields
 from streamproc.pipeline.records.binary import read_binary
 from streamproc.pipeline.records.documents import Documents, Layers, Parser
 from streamproc.pipeline.records.envelopes import reach_into_envelopes, read_change
 from streamproc.pipeline.records.fetch import Decoded, Fetch, Reject, RejectCode
 from streamproc.pipeline.records.ids import check_ids, name_in, position_name, read_names
-from streamproc.pipeline.records.kept import read_kept
 from streamproc.pipeline.records.keys import KeyReader
 from streamproc.pipeline.records.layout import BY_OFFSET, MAX_NESTING, MAX_RECORD_BYTES, Layout
+from streamproc.pipeline.records.optional_fields import AbsentFields, read_kept, read_times
 from streamproc.pipeline.records.registry import Registry
 from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Faults, Updates, pick, where
-from streamproc.pipeline.records.times import read_times
 from streamproc.pipeline.records.vectors import VectorReader
 
 _LISTED_POINTS = 10
@@ -148,7 +146,9 @@ class Decoder:
         return Updates(places, self._vectors.to_array(vectors), times, names, kept, np.zeros(len(places), np.bool_))
 
     def _deletes(self, places: Ints, names: Sequence[bytes | None]) -> Updates:
-        return Updates.deletes(places, names, self._layout.dimensions)
+        count = len(places)
+        vectors, times = np.zeros((count, self._layout.dimensions)), np.full(count, np.nan)
+        return Updates(places, vectors, times, names, Texts.blank(count), np.ones(count, np.bool_))
 
     def _ids(self, fetch: Fetch, rows: Updates, faults: Faults) -> Texts:
         names, keyed = self._names(fetch, rows, faults)

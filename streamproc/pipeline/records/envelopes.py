@@ -24,11 +24,11 @@ class Change(NamedTuple):
 def read_change(text: Text) -> Change | None:
     """None for any other JSON. Raises Fault for an event that is not about one row."""
     try:
-        fields = _split(without_non_finite(bytes(text)))
+        fields = _split(text := without_non_finite(bytes(text)))
         wrapped = fields.keys() == _WRAPPER
         if not (wrapped or "op" in fields):
             return None
-        body = msgspec.json.decode(fields["payload"]) if wrapped else _decoded(fields)
+        body = msgspec.json.decode(fields["payload"] if wrapped else text)
     except UNREADABLE:
         return None
     if body is None:  # a tombstone, as some converters write it
@@ -61,7 +61,3 @@ def column_name(path: str) -> str:
 
 def reach_into_envelopes(paths: Iterable[str]) -> bool:
     return any(path.split(".")[0] in ("payload", "after", "before") for path in paths)
-
-
-def _decoded(fields: dict[str, msgspec.Raw]) -> dict[str, Any]:
-    return {name: msgspec.json.decode(raw) for name, raw in fields.items()}

@@ -62,18 +62,6 @@ class Updates(msgspec.Struct, frozen=True, eq=False):
     deleted: Bools
 
     @classmethod
-    def deletes(cls, places: Ints, names: Sequence[bytes | None], dimensions: int) -> "Updates":
-        count = len(places)
-        return cls(
-            places,
-            np.zeros((count, dimensions)),
-            np.full(count, np.nan),
-            names,
-            Texts.blank(count),
-            np.ones(count, np.bool_),
-        )
-
-    @classmethod
     def in_log_order(cls, parts: Sequence["Updates"]) -> "Updates":
         """Each part is in order already."""
         if len(parts) == 1:

@@ -10,9 +10,8 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
-import msgspec
 from confluent_kafka import KafkaException, Producer
 
 from streamproc.engine import codec
@@ -30,15 +29,7 @@ _SENDING = {
     "delivery.report.only.error": True,
 }
 
-logger = logging.getLogger(__name__)
-
-
-class _Asked(msgspec.Struct):
-    question: Question
-
-
-class _Answered(msgspec.Struct):
-    answer: Answer
+log = logging.getLogger(__name__)
 
 
 class Exchange:
@@ -64,9 +55,9 @@ class Exchange:
             with suppress(TimeoutError, BufferError):
                 async with asyncio.timeout(seconds):
                     await self._listening.wait()
-                    self._send(_QUESTION + name, _Asked(question))
+                    self._send(_QUESTION + name, question)
                     while len(answers) < expected:
-                        answers.append(codec.decode(await inbox.get(), _Answered).answer)
+                        answers.append(codec.decode(await inbox.get(), cast(type[Answer], Answer)))
         finally:
             del self._open[name]
         return answers
@@ -81,7 +72,7 @@ class Exchange:
         shared = {name: value for name, value in self._client_config.items() if name != "group.id"}
         return Producer({**shared, **_SENDING})
 
-    def _send(self, key: bytes, value: _Asked | _Answered) -> None:
+    def _send(self, key: bytes, value: Question | Answer) -> None:
         self._producer.produce(self._topic, codec.encode(value), key, partition=0)
         self._producer.poll(0)
 
@@ -111,10 +102,8 @@ class Exchange:
         while True:
             name, value = await self._unanswered.get()
             try:
-                for answer in await asyncio.to_thread(self._answer, value):
-                    self._send(_ANSWER + name, _Answered(answer))
+                question = codec.decode(value, cast(type[Question], Question))
+                for answer in await asyncio.to_thread(list, self._answers(question)):
+                    self._send(_ANSWER + name, answer)
             except Exception as error:  # A bad question must not end the answering of later ones.
-                logger.warning("Could not answer a question from %s: %r", self._topic, error)
-
-    def _answer(self, value: bytes) -> list[Answer]:
-        return list(self._answers(codec.decode(value, _Asked).question))
+                log.warning("Could not answer a question from %s: %r", self._topic, error)

@@ -64,23 +64,16 @@ Question = Predict | LookUp | Sample
 Answer = Labelled | Sampled
 
 
-class Answerer:
-    def __init__(self, worker: Worker, metrics: Metrics, space: Space) -> None:
-        self._worker, self._metrics, self._space = worker, metrics, space
-
-    def answers(self, question: Question) -> Iterator[Answer]:
-        """One answer for each thing asked about that this worker owns. Blocks."""
-        match question:
-            case Predict(vectors) if (predictor := self._worker.predictor()) is not None:
-                found = predictor.predict(self._space, vectors)
-                yield Labelled(predictor.model, found.cluster, found.nearest, found.membership)
-            case LookUp(shard, name) if (stored := self._worker.labels(shard, Texts.from_bytes([name]))) is not None:
-                yield Labelled(stored.model, stored.cluster, stored.nearest, stored.membership, *stored.kept.to_bytes())
-            case Sample():
-                yield from self._sample(question)
-
-    def _sample(self, question: Sample) -> Iterator[Sampled]:
-        for shard, (ids, vectors, clusters) in self._worker.sample(question.count).items():
-            shown = vectors if question.axes is None else self._space.embed(vectors) @ question.axes
-            names = [name[:_SHOWN_ID_LENGTH] for name in ids.to_strings()]
-            yield Sampled(shard, self._metrics.applied_by_shard[shard], names, np.asarray(shown), clusters)
+def answers(worker: Worker, metrics: Metrics, space: Space, question: Question) -> Iterator[Answer]:
+    """One answer for each thing asked about that this worker owns. Blocks."""
+    match question:
+        case Predict(vectors) if (predictor := worker.predictor()) is not None:
+            found = predictor.predict(space, vectors)
+            yield Labelled(predictor.model, found.cluster, found.nearest, found.membership)
+        case LookUp(shard, name) if (stored := worker.labels(shard, Texts.from_bytes([name]))) is not None:
+            yield Labelled(stored.model, stored.cluster, stored.nearest, stored.membership, *stored.kept.to_bytes())
+        case Sample(count, axes):
+            for shard, (ids, vectors, clusters) in worker.sample(count).items():
+                shown = vectors if axes is None else space.embed(vectors) @ axes
+                names = [name[:_SHOWN_ID_LENGTH] for name in ids.to_strings()]
+                yield Sampled(shard, metrics.applied_by_shard[shard], names, np.asarray(shown), clusters)

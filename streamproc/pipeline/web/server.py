@@ -11,10 +11,9 @@ from aiohttp import web
 from streamproc.engine.settings import Settings
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.access import add_safety_headers, check_access, is_loopback
-from streamproc.pipeline.web.data import PointData
+from streamproc.pipeline.web.data import MAX_BODY_BYTES, PointData
 from streamproc.pipeline.web.errors import Refusal, explain_failures
 from streamproc.pipeline.web.monitoring import Monitoring
-from streamproc.pipeline.web.prediction import MAX_BODY_BYTES
 from streamproc.pipeline.web.protocol import WebOptions, Worker
 
 MAX_REQUESTS = 64  # at once on one route, so that slow ones cannot use up memory

@@ -15,6 +15,7 @@ from confluent_kafka.admin import (
     ResourcePatternType,
     ResourceType,
 )
+from msgspec.structs import replace
 
 from streamproc.errors import UserError
 from streamproc.pipeline.kafka.connection import Connection
@@ -168,10 +169,11 @@ def test_an_input_topic_whose_settings_may_not_be_read_brings_one_warning(secure
     admin, offsets = AdminClient(connection.confluent()), Offsets(connection, topics)
     watch = CompactionWatch(SimpleNamespace(admin=admin, offsets=offsets, config=SimpleNamespace(topics=topics)))
     wait_for(lambda: topics.points in partition_counts(admin), "the ACL")
+    old = Position("id", 0, 5, stamp=0, trail=Trail(5, 0, caught_up=0))
     for _ in range(2):
-        watch.start({0: Position("id", 0, 5, stamp=0, trail=Trail(5, 0, caught_up=0))})
-        watch.look()
-        assert watch.advance(0, records=1, stop=9)
+        watch.start({0: old})
+        watch.look([0])
+        assert not watch.may_have_missed_deletes(0, old, replace(old, offset=9), records=1)
     [warning] = caplog.messages
     assert topics.points in warning and "DescribeConfigs" in warning
 

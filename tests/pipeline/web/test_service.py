@@ -135,7 +135,7 @@ def test_every_panel_and_rule_finds_its_data_in_prometheus(service, connection, 
                 assert all(values and all(map(math.isfinite, values)) for values in shown(title)), title
             wanted = {"Ready workers": 3, "Shards without a worker": 0, "Kafka": 1, "Points": 1300, "Clusters": 3}
             assert {title: shown(title)[0][0] for title in wanted} == wanted
-            assert max(shown("Rejects by reason")[0]) > 0 < min(map(max, shown("Throughput")))
+            assert max(shown("Rejected and dropped input")[0]) > 0 < min(map(max, shown("Throughput")))
             assert query(scaler["spec"]["triggers"][0]["metadata"]["query"].replace('"streamproc"', f'"{APP}"')) == [0]
 
         send(connection, [*blob(2, 300), ("broken", "{")])

@@ -3,9 +3,9 @@
 import pytest
 
 from streamproc.engine.settings import Settings
-from streamproc.pipeline.records.absent import ENOUGH_POINTS
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.records.optional_fields import ENOUGH_POINTS
 from tests.pipeline.records.fetches import fetch_of
 
 
