@@ -44,7 +44,10 @@ class Published:
         if value is None:
             assert before is not None, f"a tombstone for {key}, which has no label"
         else:
-            assert value["previous"] == before, f"a label has the wrong `previous`: {key} had {before}, and got {value}"
+            previous, story = value["previous"], f"{key} had {before}, and got {value}"
+            assert previous is None or before is not None, f"a label follows one that was never published: {story}"
+            assert previous is not None or before is None, f"a point got its first label twice: {story}"
+            assert previous == before, story
             # Kept fields may also have changed and changed back since the last record.
             assert value["cluster"] != before or "fields" in old | value, f"{key} got {value}, which is no change"
             self.labels[key] = value

@@ -77,8 +77,8 @@ BROKEN = {
 }
 # The harm that each one must be seen to do. Some seeds meet another of its effects first.
 HARM = {
-    "labels before state": "a label has the wrong `previous`",
-    "state before labels": "a live point has no label",
+    "labels before state": "a point got its first label twice",
+    "state before labels": "a label follows one that was never published",
     "events before the id counter": "a cluster id was given out twice",
     "barrier before fence": "is newer than the manifest",
     "position before blocks": "a revision was lost",
