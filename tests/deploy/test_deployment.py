@@ -145,7 +145,10 @@ def test_manifests_and_the_image_refer_to_each_other():
 
 
 KERNEL = """
-import streamproc.pipeline.worker.process
+import sys
+import streamproc
+if "worker" in sys.argv:
+    import streamproc.pipeline.worker.process
 from streamproc.kernels.jit import kernel
 
 @kernel
@@ -160,12 +163,12 @@ print("loaded" if double.stats.cache_hits else "compiled")
 def test_kernels_run_from_a_read_only_package_whether_or_not_it_holds_them(confined):
     (probe := confined.site / "probe.py").write_text(KERNEL)
 
-    def run(wrap=confined.command):
-        command = wrap([sys.executable, probe])
+    def run(*arguments, wrap=confined.command):
+        command = wrap([sys.executable, probe, *arguments])
         return subprocess.check_output(command, env=confined.variables, cwd=confined.work, text=True).strip()
 
     confined.lock(confined.home, confined.work)
-    assert run() == "compiled"
+    assert run("worker") == "compiled"
     confined.lock(confined.home, confined.work, confined.scratch)
     assert [run(), run()] == ["compiled", "loaded"]
     assert [*confined.work.iterdir(), *confined.home.iterdir()] == []

@@ -1,6 +1,5 @@
 """The settings topic, on real Kafka and with no worker."""
 
-import asyncio
 from contextlib import closing
 from dataclasses import replace
 from types import SimpleNamespace
@@ -58,7 +57,7 @@ def test_a_running_worker_reads_by_the_last_ones_options(connection, app, caplog
     decoder.decode(fetch_of([GOOD | {"n": 7}]))
     newer = command(app, Settings(shards=2, window=60), id=("n",), keep=("place",), key_format="int")
     assert prepare_topics(connection, newer) == newer
-    asyncio.run(settings.refresh())
+    settings.refresh()
     assert clients.config == newer
     assert caplog.text.count("--window 60s and --keep place and --key-format int (before: no --window and") == 2
     decoded = decoder.decode(fetch_of([GOOD | {"n": 7}, None], [None, (7).to_bytes(4)]))

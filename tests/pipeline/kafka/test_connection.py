@@ -3,6 +3,7 @@
 import itertools
 import logging
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -94,9 +95,10 @@ def test_a_server_that_never_answers():
 def test_a_cluster_that_advertises_an_unreachable_address(own_broker):
     closed = f"127.0.0.1:{free_port()}"
     kafka = own_broker(properties={"advertised.listeners": f"PLAINTEXT://{closed}"})
-    for _ in range(5):
-        with pytest.raises(UserError, match=f"sends clients on to {closed}.*advertised"):
-            Connection(kafka.address).check()
+    with ThreadPoolExecutor(5) as pool:  # several, as the client's first request races with its leaving
+        for attempt in [pool.submit(Connection(kafka.address).check) for _ in range(5)]:
+            with pytest.raises(UserError, match=f"sends clients on to {closed}.*advertised"):
+                attempt.result()
 
 
 @pytest.mark.parametrize(("await_start", "attempts", "notices"), [(0, 1, 0), (2, 3, 1)])

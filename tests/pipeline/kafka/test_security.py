@@ -2,6 +2,7 @@
 
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -211,7 +212,11 @@ def test_tls_mistakes_are_named(secure):
         (addresses["LOGIN"], {}, "speaks PLAINTEXT"),
         (addresses["PLAINTEXT"], tls, r"security\.protocol|speaks SSL"),
     ]
-    for address, settings, words in mistakes:
+
+    def assert_named(address, settings, words):
         with pytest.raises(UserError, match=words) as error:
             Connection(address, settings).check(timeout=1)
         assert "\n" not in str(error.value)
+
+    with ThreadPoolExecutor(len(mistakes)) as pool:
+        list(pool.map(assert_named, *zip(*mistakes, strict=True)))

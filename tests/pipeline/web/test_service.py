@@ -40,7 +40,7 @@ def blob(number, size):
 
 @pytest.fixture(scope="module")
 def service(connection):
-    with Workers(connection.broker, APP, *OPTIONS) as workers:
+    with Workers(connection.broker, APP, *OPTIONS, forked=True) as workers:
         started = [workers.start() for _ in range(3)]
         for worker in started:
             worker.wait_ready()
