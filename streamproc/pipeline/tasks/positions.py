@@ -30,10 +30,12 @@ class Position(msgspec.Struct, frozen=True):
         """No record was read, so no delete can have been missed."""
         return self.stamp == self.trail.after == -1
 
-    def past(self, fetch: Fetch, leader_epoch: int | None = None) -> "Position":
-        after = int(fetch.offsets[-1]) + 1
+    def past(self, fetch: Fetch, now_ms: int, leader_epoch: int | None = None) -> "Position":
+        after, lowest = int(fetch.offsets[-1]) + 1, int(fetch.stamps.min())
+        # Deletes are forgotten up to the stamp, so one from a clock that is ahead must not count as reached.
+        stamp = lowest if lowest <= now_ms else self.stamp
         trail = replace(self.trail, after=after, epoch=-1 if leader_epoch is None else leader_epoch)
-        return replace(self, offset=max(self.offset, after), stamp=int(fetch.stamps.min()), trail=trail)
+        return replace(self, offset=max(self.offset, after), stamp=stamp, trail=trail)
 
 
 class InputLog(NamedTuple):

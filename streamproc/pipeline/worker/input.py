@@ -104,7 +104,7 @@ class InputReader:
         fetches = {number: Fetch.from_messages(run, self.positions[number].generation) for number, run in runs.items()}
         positions = {}
         for number, old in self.positions.items():
-            new = old.past(fetches[number], runs[number][-1].leader_epoch()) if number in runs else old
+            new = old.past(fetches[number], now_ms(), runs[number][-1].leader_epoch()) if number in runs else old
             new = replace(new, offset=max(new.offset, ends.get(number, 0)))
             if self._watch and self._watch.may_have_missed_deletes(number, old, new, len(runs.get(number, ()))):
                 self._cleaned |= {number}

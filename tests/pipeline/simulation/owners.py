@@ -70,7 +70,9 @@ class ShardOwner(Owner):
                 columns = [(record.key(), record.value(), record.offset(), record.timestamp()[1]) for record in records]
                 keys, values, offsets, stamps = zip(*columns, strict=True)
                 fetches.append(Fetch(number, 0, keys, values, np.array(offsets), np.array(stamps)))
-        return fetches, starts | {fetch.partition: starts[fetch.partition].past(fetch) for fetch in fetches}
+        return fetches, starts | {
+            fetch.partition: starts[fetch.partition].past(fetch, self.world.now_ms) for fetch in fetches
+        }
 
     def take_blocks(self):
         for record in self.some(self.topics.blocks, self.task.index, self.task.progress.next_block, 8):

@@ -61,6 +61,11 @@ class World:
         self._audit(expected)
         return self
 
+    @property
+    def now_ms(self):
+        """The true time, which a record from a good clock never exceeds."""
+        return 1000 * self._traffic.now
+
     def is_any_paused(self):
         return any(owner.is_full for task, owner in self._owners.items() if task != MERGE)
 

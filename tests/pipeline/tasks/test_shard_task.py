@@ -7,6 +7,7 @@ import pytest
 from streamproc.engine.codec import FormatError
 from streamproc.engine.messages import deletes
 from streamproc.errors import UserError
+from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.tasks.positions import InputLog, Position, reconcile
 from streamproc.pipeline.tasks.shard import MAX_LABELS, ShardTask
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
@@ -75,6 +76,14 @@ def test_deletes_are_forgotten_only_up_to_the_slowest_partition_and_the_newest_a
     sweep.note(msgspec.structs.replace(deletes(blobs([1]).ids, 2), stamps=np.array([700])))
     sweep.schedule([], block=3)
     assert sweep.due(3) == 699
+
+
+def test_a_timestamp_from_the_future_does_not_count_as_reached():
+    def read(stamp):
+        fetch = Fetch(0, 0, [b"key"], [b"value"], np.array([5]), np.array([stamp]))
+        return Position("id", 0, 5, stamp=1000).past(fetch, now_ms=9000)
+
+    assert [(at.offset, at.stamp) for at in (read(2000), read(9001))] == [(6, 2000), (6, 1000)]
 
 
 def test_a_truncated_partition_begins_a_new_generation_and_a_new_one_needs_no_word():
