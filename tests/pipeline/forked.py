@@ -7,8 +7,8 @@ import signal
 import sys
 import threading
 
-FORKSERVER = multiprocessing.get_context("forkserver")
-FORKSERVER.set_forkserver_preload(["tests.pipeline.warm", "pytest"])
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["tests.pipeline.warm", "pytest"])
 
 
 class Forked:
@@ -16,7 +16,7 @@ class Forked:
 
     def __init__(self, arguments, log_file):
         log_file.touch()
-        self._process = FORKSERVER.Process(target=_run, args=(arguments, log_file), daemon=True)
+        self._process = _CONTEXT.Process(target=_run, args=(arguments, log_file), daemon=True)
         self._process.start()
         self.pid = self._process.pid
 

@@ -5,9 +5,8 @@ from streamproc.pipeline.kafka import transactions as writes
 from streamproc.pipeline.tasks import route, shard
 from streamproc.pipeline.tasks.lookahead import LookAhead
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
-from streamproc.pipeline.wire import blocks
-from tests.pipeline.forked import FORKSERVER
-from tests.pipeline.simulation.world import simulate
+from streamproc.pipeline.wire import blocks, chunks
+from tests.pipeline.simulation.world import World
 
 SEEDS = 200
 WRITTEN_BY = {
@@ -16,9 +15,23 @@ WRITTEN_BY = {
 }
 
 
+@pytest.fixture(autouse=True)
+def small_limits(monkeypatch):
+    """So that a few hundred points meet every bound."""
+    monkeypatch.setattr(chunks, "PAYLOAD_BYTES", 2000)
+    monkeypatch.setattr(blocks, "PAYLOAD_BYTES", 1000)
+    monkeypatch.setattr(shard, "MAX_LABELS", 25)
+    monkeypatch.setattr(shard, "MAX_LABELS_WITH_FIELDS", 25)
+
+
 def test_the_promise_holds_through_a_crash_at_every_step():
-    with FORKSERVER.Pool(2) as pool:
-        crashed_at = set().union(*pool.imap(simulate, range(SEEDS)))
+    crashed_at = set()
+    for seed in range(SEEDS):
+        try:
+            crashed_at |= World(seed).run().faults.crashed_at
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
     steps = {
         f"{when} delivery to sim-{topic}" for when in ("before", "after") for topic in ("blocks", "state", "merges")
     }
@@ -81,7 +94,7 @@ def test_the_audit_catches_a_broken_order(fault, monkeypatch):
     others = set()
     for seed in range(SEEDS):
         try:
-            simulate(seed)
+            World(seed).run()
         except (AssertionError, FormatError) as error:
             if HARM[fault] in str(error):
                 return

@@ -4,7 +4,6 @@ import math
 import random
 
 import numpy as np
-import pytest
 
 from streamproc.engine.settings import Settings
 from streamproc.engine.texts import Texts
@@ -12,8 +11,6 @@ from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.transactions import OwnershipLost
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.layout import Layout
-from streamproc.pipeline.tasks import shard
-from streamproc.pipeline.wire import blocks, chunks
 from tests.pipeline import audit
 from tests.pipeline.simulation.dated import DatedTraffic
 from tests.pipeline.simulation.kafka import Crash, Kafka
@@ -21,20 +18,6 @@ from tests.pipeline.simulation.owners import MergeOwner, ShardOwner
 
 MERGE = "merge"
 QUIET_ROUNDS = 12
-
-
-def simulate(seed):
-    """Run and audit one world. Returns the steps at which it crashed."""
-    with pytest.MonkeyPatch.context() as patch:  # so that a few hundred points meet every bound
-        patch.setattr(chunks, "PAYLOAD_BYTES", 2000)
-        patch.setattr(blocks, "PAYLOAD_BYTES", 1000)
-        patch.setattr(shard, "MAX_LABELS", 25)
-        patch.setattr(shard, "MAX_LABELS_WITH_FIELDS", 25)
-        try:
-            return World(seed).run().faults.crashed_at
-        except Exception as error:
-            error.add_note(f"seed {seed}")
-            raise
 
 
 class Faults:
