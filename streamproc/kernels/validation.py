@@ -35,7 +35,8 @@ def as_points(X: ArrayLike, least: int = 0) -> Floats:
         raise ValueError("X has masked values: fill them, or leave their rows out")
     if points.size and not -MAX_MAGNITUDE <= points.min() <= points.max() <= MAX_MAGNITUDE:
         row = np.argmin((np.abs(points) <= MAX_MAGNITUDE).all(axis=1))
-        raise ValueError(f"row {row} of X has a value that is NaN, infinite or beyond ±{MAX_MAGNITUDE}")
+        cause = f"beyond ±{MAX_MAGNITUDE}" if np.isfinite(points[row]).all() else "not a finite number (NaN or inf)"
+        raise ValueError(f"row {row} of X has a value that is {cause}")
     return points
 
 
