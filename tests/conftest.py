@@ -1,10 +1,11 @@
-"""Fixtures that every test folder shares: real Apache Kafka, and names that keep tests apart on it."""
+"""Fixtures that every test folder shares: real Apache Kafka, names that keep tests apart on it, and points."""
 
 import os
 import shutil
 import sys
 import uuid
 
+import numpy as np
 import pytest
 
 from streamproc.pipeline.kafka.connection import Connection
@@ -71,3 +72,11 @@ def own_broker(tmp_path_factory):
     for owned in brokers:
         owned.kill()
         shutil.rmtree(owned.data_dir)
+
+
+@pytest.fixture
+def blobs():
+    """Three shuffled blobs of 100 points, and which blob each point is from."""
+    rng = np.random.default_rng(0)
+    truth = rng.permutation(300) % 3
+    return np.array([[0, 0], [30, 0], [10, 25]])[truth] + rng.normal(size=(300, 2)), truth
