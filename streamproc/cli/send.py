@@ -112,6 +112,9 @@ class _Target:
                 f"the workers of {self.topics.app} take {counted(wanted, 'number')} a point, "
                 f"and these features have {columns.dimensions}. Nothing was sent. Choose others with --features"
             )
+        named, own = request.likely_features, points.feature_names
+        if len(named) == len(own) and list(map(loose, named)) != list(map(loose, own)):
+            say(f"The workers' features are {listed(named)}. They will get {listed(own)} in their place.")
         if columns.time is not None:
             undated = f"; {counted(points.undated, 'row')} with none will get the time of sending"
             say(f"Event time: {points.table.name(columns.time)}{undated if points.undated else ''}")

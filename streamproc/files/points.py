@@ -71,6 +71,8 @@ class FilePoints:
             space = Space(settings, columns.dimensions) if columns.features else None
         except ValueError as error:
             names = listed(self.feature_names)
+            if columns.guessed and (lacking := [name for name in request.likely_features if not table.matches(name)]):
+                names += f", because the file lacks the workers' {listed(lacking)}"
             raise FileError(f"{error}. The features are {names}; --features chooses others") from error
         clock = None if columns.time is None else TimeReader(table, columns.time, self._numbers, request.time_format)
         kept = [KeptReader(at, NumberReader(table, request.decimal), at in columns.ids) for at in columns.kept.values()]

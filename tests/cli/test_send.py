@@ -83,6 +83,13 @@ def test_a_windowed_worker_gets_the_rows_times_and_fields_that_the_file_implies(
     assert "do not keep net" in result.err and "points expire by the time of sending" in result.err
 
 
+def test_features_that_differ_from_the_workers_are_named(send, connection, app):
+    prepare_topics(connection, WorkerConfig(app, Layout(2, ("lat", "lno")), Settings("haversine")))
+    table = "id,lat,lon,depth\na,1,2,3\n"
+    assert "because the file lacks the workers' lno" in send(table, "--id id", code=1).err
+    assert "are lat, lno. They will get lat, lon in" in send(table, "--id id --features lat,lon").err
+
+
 def test_several_files_with_kept_columns_before_any_worker(send, topic):
     Path("more.jsonl").write_text('{"id": "b", "x": 2, "place": "Rome"}\n')
     result = send("id,x,place\na,1,Oslo\n", "more.jsonl --id id --keep place")
