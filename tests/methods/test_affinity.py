@@ -135,7 +135,7 @@ def test_misuse_is_refused(blobs):
         PartitionedAP().fit(np.zeros((20_000, 1)))
     with pytest.raises(ValueError, match="to change the index"):
         LandmarkAP(similarity="precomputed").fit(np.eye(3) - 1).insert([[0, 0, 0]])
-    with pytest.raises(ValueError, match="3 features, but the model has 2"):
+    with pytest.raises(ValueError, match="3 features, but LandmarkAP is expecting 2"):
         LandmarkAP().fit(blobs[0]).insert([[0, 0, 0]])
     with pytest.raises(ValueError, match="2 rows were named, but X has 1"):
         LandmarkAP().fit(blobs[0]).update([0, 1], [[0, 0]])
