@@ -17,6 +17,8 @@ BROKER_FIXTURES = {"broker", "own_broker"}
 def pytest_configure(config):
     config.addinivalue_line("markers", "kafka: starts or uses a broker; a broker fixture implies it")
     config.addinivalue_line("markers", "system(*programs): needs programs that pip cannot install; required in CI")
+    # Matrix products on several threads would only fight the other process for its core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A developer's own settings must not point the tests at a real cluster.
     for variable in [name for name in os.environ if name.startswith("STREAMPROC_")]:
         del os.environ[variable]
@@ -28,6 +30,9 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if BROKER_FIXTURES.intersection(item.fixturenames):
         item.add_marker("kafka")
+    # These mostly wait, and share brokers and workers, so they take turns in one process while another runs the rest.
+    group = "kafka" if item.get_closest_marker("kafka") else item.path.stem
+    item.add_marker(pytest.mark.xdist_group(group))
 
 
 def pytest_runtest_setup(item):
