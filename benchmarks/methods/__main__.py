@@ -8,11 +8,10 @@ from pathlib import Path
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from benchmarks.methods import ablation, affinity, fuzzy, growth, outliers, quality
+from benchmarks.methods import affinity, fuzzy, growth, outliers, quality
 
 SECTIONS = {
     "quality": quality.report,
-    "ablation": ablation.report,
     "growth": growth.report,
     "outliers": outliers.report,
     "partitioned": affinity.report_partitioned,

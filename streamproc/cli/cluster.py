@@ -101,6 +101,8 @@ def _fit(points: FilePoints, settings: Settings) -> StreamClusterer:
             except ValueError as error:  # standardizing can push a coordinate out of range
                 raise UserError(f"the points cannot be clustered: {error}") from error
             ahead += int(np.count_nonzero(times > now))
+        if points.usable and len(points.feature_names) == points.columns.dimensions:
+            model.feature_names_in_ = np.array(points.feature_names, object)  # for its advice
         model.refresh()
     if ahead and settings.window:
         say(f"{counted(ahead, 'row')} had a time in the future. The window ends no later than now.")
@@ -141,9 +143,10 @@ def _summarize(points: FilePoints, model: StreamClusterer, counts: Counter[int])
     if moves := points.usable - counts.total():
         say(f"{counted(moves, 'row')} repeated an id and moved its point. Each row shows its id's final label.")
     if counts[NO_LABEL]:
-        say(f"{counted(counts[NO_LABEL], 'point')} expired. Their rows have an empty label.")
+        window = f" The window is {model.window:,.10g} seconds." if model.window else ""
+        say(f"{counted(counts[NO_LABEL], 'point')} expired. Their rows have an empty label.{window}")
     if late := model.intake.expired:
-        say(f"{counted(late, 'row')} came when the window had already passed that time.")
+        say(f"{counted(late, 'row')} came when the window had already passed that time, and so expired at once.")
     if late := model.intake.displaced:
         say(f"{counted(late, 'row')} came when --max-points was already filled with newer ones.")
     say(_headline(counts) + ".")

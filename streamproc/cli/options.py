@@ -75,6 +75,9 @@ def model_options(
     ] = Settings.outlier_sensitivity,
     merge: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(MERGES)}.")] = Settings.merge,
     window: Annotated[str | None, Option(metavar="DURATION", help="Expire points older than this, as in 24h.")] = None,
+    max_leaves: Annotated[
+        int | None, Option(metavar="N", help="The most leaves, which bounds how many clusters are told apart.")
+    ] = None,
     max_points: Annotated[int | None, Option(metavar="N", help="Expire the oldest points beyond this many.")] = None,
 ) -> Settings:
     divisors = None if scale is None else parse_numbers(scale, "--scale")
@@ -91,6 +94,7 @@ def model_options(
             merge=merge.lower(),
             window=seconds,
             max_points=max_points,
+            max_leaves=max_leaves,
         )
     except ValueError as error:
         setting, complaint = str(error).split(" ", 1)

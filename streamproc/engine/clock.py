@@ -5,6 +5,7 @@ time that a quorum of them has reached, the clock goes on to the newest time tha
 """
 
 from collections.abc import Sequence
+from time import time as wall_time
 
 import msgspec
 import numpy as np
@@ -64,7 +65,8 @@ class Clock(msgspec.Struct, eq=False):
 
     def watch(self, ids: Texts, rows: Ints, times: Floats, stamps: Ints) -> None:
         """Take these rows' upserts, in order of arrival."""
-        received = np.where(stamps[rows] > 0, stamps[rows] / 1000, np.inf)
+        # A producer sets a record's Kafka timestamp by its own clock, but nothing was received later than now.
+        received = np.where(stamps[rows] > 0, np.minimum(stamps[rows] / 1000, wall_time()), np.inf)
         entries = self.ids, self.time_sample.times, self.time_sample.received, self.oldest
         _watch(
             *entries, self.state, self.window, ids.data, ids.bounds, rows, np.minimum(times[rows], received), received
@@ -140,6 +142,9 @@ def _watch(
                 entry = taken
         if entry < 0:
             entry = bucket * BUCKET_SIZE + oldest[bucket]
+            # One partition's old backlog must not push out what another received long after it.
+            if sample_times[entry] > -np.inf and received[at] < sample_received[entry] - window < np.inf:
+                continue
             oldest[bucket] = (oldest[bucket] + 1) % BUCKET_SIZE
         sample_ids[entry], sample_times[entry], sample_received[entry] = hashed, time, received[at]
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -69,10 +69,11 @@ class StreamClusterer(Estimator):
         *,
         metric: str = "euclidean",
         scale: Sequence[float] | None = None,
-        merge: str = "cure",
+        merge: str = Settings.merge,
         shards: int = 1,
         window: float | None = None,
         max_points: int | None = None,
+        max_leaves: int | None = None,
         min_cluster_size: int | None = None,
         detail: float = 1.0,
         outlier_sensitivity: float = 1.0,
@@ -84,6 +85,7 @@ class StreamClusterer(Estimator):
         self.shards = shards
         self.window = window
         self.max_points = max_points
+        self.max_leaves = max_leaves
         self.min_cluster_size = min_cluster_size
         self.detail = detail
         self.outlier_sensitivity = outlier_sensitivity
@@ -140,6 +142,7 @@ class StreamClusterer(Estimator):
         self._follow_settings()
         if self._merger is None:
             return Update(LabelChanges.concatenate([], 0), [], 0)
+        self._merger.feature_names = self._feature_names
         result = self._merger.merge([shard.summary() for shard in self._shards], self._latest)
         for index, model in result.models.items():
             self._shards[index].adopt(model)
@@ -214,12 +217,15 @@ class StreamClusterer(Estimator):
     @classmethod
     def load(cls, path: str | PathLike[str], **changed: Any) -> Self:
         """Open a saved model, optionally with other settings. Raises ValueError if the file is damaged or foreign."""
-        saved = codec.decode(Path(path).read_bytes(), Saved)
+        data = Path(path).read_bytes()
+        saved = codec.decode(data, Saved)
+        if codec.format_of(data) == 1 and saved.settings.merge == "cure":  # which was the default's name
+            saved.settings = replace(saved.settings, merge=Settings.merge)
         model = cls(**asdict(saved.settings))
         model._rows, model._latest = saved.rows, float(epoch_seconds(np.array(saved.latest)))
         if saved.dimensions is not None and saved.merger is not None:
             settings, dimensions = saved.settings, saved.dimensions
-            model._shards = [Shard.restore(settings, dimensions, at, [data]) for at, data in enumerate(saved.shards)]
+            model._shards = [Shard.restore(settings, dimensions, at, [part]) for at, part in enumerate(saved.shards)]
             model._merger = Merger.restore(settings, dimensions, saved.merger)
             model._merger.predictor = saved.predictor
             model._set_features(dimensions, saved.feature_names)

@@ -46,6 +46,11 @@ def decode(data: bytes, kind: type[Value]) -> Value:
         raise FormatError(f"the data is malformed: {error}") from error
 
 
+def format_of(data: bytes) -> int:
+    """Of data that decodes."""
+    return int(_HEADER.unpack_from(data)[1])
+
+
 def narrowed(vectors: Floats) -> Records:
     """The vectors as float32 if that loses nothing, which halves what is stored."""
     with np.errstate(over="ignore"):

@@ -2,13 +2,13 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints
+from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, rows_of
 
 OUTLIER = -1
 NO_LABEL = -2  # never published, or published as a tombstone
@@ -16,7 +16,7 @@ UNSTAMPED = -(2**63)  # a revision that nothing can overtake, so its delete need
 
 MAX_ID_BYTES = 1024
 MAX_KEPT_BYTES = 4096
-LANDMARKS_UP_TO = 64  # dimensions
+AXES_UP_TO = 64  # dimensions; above it a leaf keeps one variance, which halves its size
 
 
 class Batch(msgspec.Struct, frozen=True, eq=False):
@@ -142,34 +142,52 @@ class StreamTime(msgspec.Struct, frozen=True):
     sampled: int = 0  # how many ids the told shard's sample had then
 
 
-class Summary(msgspec.Struct, frozen=True, eq=False):
-    """All that the merge knows of a shard. Its items are the leaves, and the buffered points with weight 1."""
+class Leaves(msgspec.Struct, frozen=True, eq=False):
+    """A shard's items, one a row: its leaves, and its buffered points with weight 1."""
 
-    shard: int
-    revision: int  # rises whenever a point changes
-    model: int  # the last model applied; 0 before the first
     uids: Ints  # ascending; never reused within the shard
     weights: Floats
     means: Floats  # in the inner space
-    variances: Floats  # (items, inner dimensions), or (items, 1) holding the mean over axes when there are many
+    variances: Floats  # by axis; above AXES_UP_TO dimensions, one column with their mean
+    dimensions: Floats  # that the members vary in; 0 where they are too few to tell
     clusters: Int32s  # each item's current label
-    classes: Int32s  # each item's fuzzy class, named by the row of one of its items
     member_ids: Texts  # a typical member of each item
     member_kept: Texts
+
+    def take(self, rows: Ints | Bools) -> "Leaves":
+        columns = msgspec.structs.astuple(self)
+        taken: list[Any] = [column.take(rows) if isinstance(column, Texts) else column[rows] for column in columns]
+        return Leaves(*taken)
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Leaves"]) -> "Leaves":
+        return parts[0] if len(parts) == 1 else cls(*concatenate_columns(parts))
+
+
+class Summary(msgspec.Struct, frozen=True, eq=False):
+    """All that the merge knows of a shard."""
+
+    shard: int
+    revision: int  # rises whenever a point or a leaf changes
+    model: int  # the last model applied; 0 before the first
+    next_uid: int  # of the first item to be made after this summary
+    items: Leaves
     published: dict[int, int]  # label -> number of points whose last published label it is
     leaves: int  # how many of the items are leaves
-    time_sample: TimeSample | None = None  # only with a window
-    intake: Intake = Intake()
+    limited: bool  # the bound on the leaves has kept clumps together
+    time_sample: TimeSample | None  # only with a window
+    intake: Intake
 
     @property
     def settled(self) -> bool:
         """Whether every live point's label is published."""
-        labels, rows = np.unique(self.clusters, return_inverse=True)
-        return self.published == dict(zip(labels.tolist(), np.bincount(rows, self.weights).tolist(), strict=True))
+        labels, rows = np.unique(self.items.clusters, return_inverse=True)
+        counts = np.bincount(rows, self.items.weights)
+        return self.published == dict(zip(labels.tolist(), counts.tolist(), strict=True))
 
 
 class Model(msgspec.Struct, frozen=True, eq=False):
-    """One merge's answer to one shard."""
+    """One merge's answer to one shard. It lists the items that the shard may not yet have right."""
 
     version: int
     uids: Ints  # ascending
@@ -177,14 +195,17 @@ class Model(msgspec.Struct, frozen=True, eq=False):
     nearest: Int32s
     membership: Floats
     halos: Floats  # squared distance within which a new point shares the item's label
-    means: Floats  # where the items were, since their points may all have moved on; no rows above LANDMARKS_UP_TO
     successors: dict[int, int]  # each live cluster -> itself; each one that was just merged away -> the survivor
     time: StreamTime = StreamTime()
+    next_uid: int = 0  # the summary's; 0 in format 1, which lists every item
 
     def rows_of(self, uids: Ints) -> Ints:
-        """Each uid's row, or -1."""
-        rows = np.searchsorted(self.uids, uids)
-        return np.where(np.append(self.uids, -1)[rows] == uids, rows, -1)
+        return rows_of(self.uids, uids)
+
+    def successors_of(self, clusters: Int32s) -> Int32s:
+        """OUTLIER for a cluster that has died."""
+        old, places = np.unique(clusters, return_inverse=True)
+        return np.array([self.successors.get(cluster, OUTLIER) for cluster in old.tolist()], np.int32)[places]
 
 
 class Exemplar(msgspec.Struct, frozen=True):
@@ -244,3 +265,9 @@ def upserts(ids: Texts, vectors: Floats, times: Floats | None = None) -> Batch:
 
 def deletes(ids: Texts, dimensions: int) -> Batch:
     return msgspec.structs.replace(upserts(ids, np.zeros((len(ids), dimensions))), deleted=np.ones(len(ids), np.bool_))
+
+
+def concatenate_columns(tables: Sequence[msgspec.Struct]) -> list[Any]:
+    """Each field's arrays or texts, end to end."""
+    columns = zip(*map(msgspec.structs.astuple, tables), strict=True)
+    return [Texts.concatenate(column) if isinstance(column[0], Texts) else np.concatenate(column) for column in columns]

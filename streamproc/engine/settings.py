@@ -7,9 +7,13 @@ from typing import Any
 from streamproc.kernels.setting_checks import SettingChecks, is_positive
 
 METRICS = ("euclidean", "cosine", "haversine")
-MERGES = ("cure", "dcnda", "fuzzy", "tree", "affinity")
+MERGES = ("valley", "cure", "dcnda", "fuzzy", "tree", "affinity")
 MAX_DIMENSIONS = 4096
 MAX_SHARDS = 256
+LEAF_COPIES = 8  # of a leaf's mean, in the tree, in summaries and in the merge
+LEAF_OVERHEAD = 4096  # bytes, most of them for its links during a merge
+LEAF_MEMORY = 1 << 30  # bytes for all leaves, unless `max_leaves` is set
+FEWEST_SHARD_LEAVES = 32
 
 # Stored points mean something else under another value of these. All other settings may change on stored state.
 FIXED = ("metric", "scale", "shards")
@@ -26,9 +30,10 @@ class Settings(SettingChecks):
     min_cluster_size: int | None = None
     detail: float = 1.0  # above 1 is finer, below 1 coarser
     outlier_sensitivity: float = 1.0  # above 1 flags more points; 0 flags none for being sparse
-    merge: str = "cure"
+    merge: str = "valley"
     window: float | None = None  # seconds of event time
     max_points: int | None = None
+    max_leaves: int | None = None  # in all shards, with the buffered points
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":
@@ -43,7 +48,7 @@ class Settings(SettingChecks):
             self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
         self._require_count("shards")
         self._require("shards", self.shards <= MAX_SHARDS, f"from 1 to {MAX_SHARDS}")
-        for name in ("n_clusters", "min_cluster_size", "max_points"):
+        for name in ("n_clusters", "min_cluster_size", "max_points", "max_leaves"):
             self._require_count(name, optional=True)
         self._require("max_points", (self.max_points or self.shards) >= self.shards, "at least the number of shards")
         self._require_positive("detail")
@@ -55,6 +60,10 @@ class Settings(SettingChecks):
             self._require("scale", is_valid, "a number above 0 for each feature")
             self._require("scale", self.metric != "haversine", "left out with haversine, whose distances are in km")
 
+    def shard_leaves(self, dimensions: int) -> int:
+        """How many leaves and buffered points one shard may have."""
+        return max(FEWEST_SHARD_LEAVES, (self.max_leaves or leaves_within(LEAF_MEMORY, dimensions)) // self.shards)
+
     def check_dimensions(self, dimensions: int) -> None:
         """Raise ValueError if points of this length cannot be clustered with these settings."""
         if not 1 <= dimensions <= MAX_DIMENSIONS:
@@ -63,3 +72,11 @@ class Settings(SettingChecks):
             raise ValueError(f"haversine needs 2 features (latitude, longitude), not {dimensions}")
         if self.scale is not None and len(self.scale) != dimensions:
             raise ValueError(f"scale needs one number for each of the {dimensions} features, not {len(self.scale)}")
+
+
+def leaf_bytes(dimensions: int) -> int:
+    return LEAF_OVERHEAD + LEAF_COPIES * 8 * dimensions
+
+
+def leaves_within(memory: int, dimensions: int) -> int:
+    return max(1, memory // leaf_bytes(dimensions))

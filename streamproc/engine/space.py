@@ -30,7 +30,7 @@ class Space:
         if self.metric == "cosine":
             checks.append((~scaled.any(axis=1), "a zero vector has no direction, which cosine needs"))
         if self.metric == "haversine":
-            checks.append((np.abs(vectors[:, 0]) > 90, "the latitude is outside -90 to 90"))
+            checks.append((np.abs(vectors[:, 0]) > 90, "the latitude is outside -90 to 90; it must come first"))
             checks.append((np.abs(vectors[:, 1]) > 360, "the longitude is outside -360 to 360"))
         return {row: reason for failed, reason in reversed(checks) for row in np.flatnonzero(failed).tolist()}
 
@@ -52,17 +52,17 @@ class Space:
         unscaled = points if self.scale is None else points * self.scale
         return _directions(unscaled) if self.metric == "cosine" else unscaled
 
-    def radius(self, mean: Floats, variances: Floats) -> float:
-        """How far points with this inner mean and per-axis variances typically lie from their centroid.
+    def radii(self, means: Floats, variances: Floats) -> Floats:
+        """How far points with these inner means and per-axis variances typically lie from their centroids.
 
         Root mean square distance in the user's units; km for haversine; mean cosine distance for cosine.
         """
         if self.metric == "cosine":
-            return max(0.0, 1 - float(np.linalg.norm(mean)))
+            return np.asarray(np.maximum(0.0, 1 - np.linalg.norm(means, axis=1)))
         if self.metric == "haversine":
-            chord = np.sqrt(variances.sum() + (EARTH_RADIUS_KM - np.linalg.norm(mean)) ** 2)
-            return float(2 * EARTH_RADIUS_KM * np.arcsin(min(1.0, chord / (2 * EARTH_RADIUS_KM))))
-        return float(np.sqrt((variances if self.scale is None else variances * self.scale**2).sum()))
+            chords = np.sqrt(variances.sum(axis=1) + (EARTH_RADIUS_KM - np.linalg.norm(means, axis=1)) ** 2)
+            return np.asarray(2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(1.0, chords / (2 * EARTH_RADIUS_KM))))
+        return np.asarray(np.sqrt((variances if self.scale is None else variances * self.scale**2).sum(axis=1)))
 
 
 def _directions(vectors: Floats) -> Floats:

@@ -75,9 +75,12 @@ class Texts(msgspec.Struct, frozen=True, eq=False):
 
     def partitions(self, count: int) -> Ints:
         """Where Java's default partitioner puts each string among `count` partitions. Also each id's shard."""
+        return (self.hashes() & 0x7FFFFFFF) % count
+
+    def hashes(self) -> Ints:
         hashes = np.empty(len(self), np.int64)
         _hash_all(self.data, self.bounds, hashes)
-        return (hashes & 0x7FFFFFFF) % count
+        return hashes
 
 
 @inlined

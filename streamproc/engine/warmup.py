@@ -17,17 +17,16 @@ def is_warm() -> bool:
     return is_cached(apply_revisions)
 
 
-def warm_up(merge: str = "cure") -> None:
+def warm_up(merge: str = Settings.merge) -> None:
     """Run small streams through every stage, which compiles the kernels or loads them from the cache."""
-    vectors = (
-        np.random.default_rng(0).normal(size=(PIVOTS_FROM, PRODUCTS_FROM)) + 20 * (np.arange(PIVOTS_FROM) % 4)[:, None]
-    )
+    vectors = np.random.default_rng(0).normal(size=(PIVOTS_FROM, PRODUCTS_FROM))
+    vectors += 20 * (np.arange(PIVOTS_FROM) % 4)[:, None]
     ids, flat = Texts.from_strings(list(map(str, range(len(vectors))))), vectors[:, :2].copy()
     ids.partitions(8)
     nearest_neighbours(flat, flat, 2)
     for points in vectors, flat:
-        settings, dimensions = Settings(n_clusters=3, merge=merge, window=len(points)), points.shape[1]
-        shard, merger = Shard(settings, dimensions, 0, budget=32), Merger(settings, dimensions)
+        settings, dimensions = Settings(n_clusters=3, merge=merge, window=len(points), max_leaves=128), points.shape[1]
+        shard, merger = Shard(settings, dimensions, 0), Merger(settings, dimensions)
         # A second model changes few labels, which takes another path than the first.
         for batch in upserts(ids, points), deletes(ids.take(np.arange(10)), dimensions):
             shard.apply(batch)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Ints = NDArray[np.int64]
 Int32s = NDArray[np.int32]
 Bytes = NDArray[np.uint8]
@@ -28,3 +29,26 @@ def renumber(groups: Ints) -> Ints:
     _, first, inverse = np.unique(groups[grouped], return_index=True, return_inverse=True)
     labels[grouped] = np.argsort(np.argsort(first))[inverse]
     return labels
+
+
+def rows_of(ascending: Ints, values: Ints) -> Ints:
+    """Where each of these values, none of them negative, is in `ascending`; or -1."""
+    rows = np.searchsorted(ascending, values)
+    return np.where(np.append(ascending, -1)[rows] == values, rows, -1)
+
+
+def sum_rows_by(groups: Ints, weights: Floats, rows: Floats, count: int) -> Floats:
+    """The weighted sum of the rows in each of `count` groups."""
+    from scipy.sparse import csc_array  # file readers import this module, and need not wait for SciPy
+
+    return np.asarray(csc_array((weights, groups, np.arange(len(groups) + 1)), (count, len(groups))) @ rows)
+
+
+def leading(groups: Ints, values: Ints, weights: Floats) -> tuple[Ints, Floats]:
+    """For each group from 0, none of them empty, the value that has the most weight in it, and that weight."""
+    names, columns = np.unique(values, return_inverse=True)
+    pairs, rows = np.unique(groups * len(names) + columns, return_inverse=True)
+    masses, owners = np.bincount(rows, weights), pairs // len(names)
+    order = np.lexsort((masses, owners))
+    last = order[np.diff(owners[order], append=-1) != 0]
+    return names[pairs[last] % len(names)].astype(np.int64), masses[last]

@@ -14,7 +14,7 @@ class Gaussians(NamedTuple):
 
     weight: Floats
     mean: Floats
-    scatter: Floats  # the flattened d by d matrix, or its diagonal alone
+    scatter: Floats  # the flattened d by d matrix, its diagonal alone, or nothing
     spread: Floats  # the trace of the scatter
 
 
@@ -24,7 +24,11 @@ def new_gaussians(count: int, dimensions: int, full: bool) -> Gaussians:
 
 
 def axis_variances(gaussians: Gaussians) -> Floats:
+    """One column with their mean, where the scatter is not kept."""
     dimensions = gaussians.mean.shape[1]
+    if not gaussians.scatter.shape[1]:
+        means: Floats = np.maximum(gaussians.spread, 0) / np.maximum(gaussians.weight, 1) / dimensions
+        return means[:, None]
     stride = 1 if gaussians.scatter.shape[1] == dimensions else dimensions + 1
     return np.maximum(gaussians.scatter[:, ::stride], 0) / np.maximum(gaussians.weight, 1)[:, None]
 
@@ -52,7 +56,7 @@ def add_point(gaussians: Gaussians, node: int, points: Floats, row: int, weight:
             mean[node, axis] += share * gap
             squared += gap * gap
     else:
-        for axis in range(dimensions):
+        for axis in range(dimensions if scatter.shape[1] else 0):
             gap = factor * (points[row, axis] - mean[node, axis])
             for other in range(dimensions):
                 scatter[node, axis * dimensions + other] += gap * (points[row, other] - mean[node, other])

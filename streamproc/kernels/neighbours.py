@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.jit import as_int, inlined, kernel, step
@@ -11,14 +12,17 @@ PRODUCTS_FROM = 24  # dimensions from which a matrix product beats taking differ
 NEAREST_BUCKETS = 4
 PIVOTS_FROM = 1024  # points from which it pays to skip the far ones in bulk
 BLOCK_CELLS = 1 << 18  # distances held at once
+SINGLE_RESOLUTION = 1e-3  # of a squared norm: float32 products rank squared distances above this well
+SPARE = 2  # further neighbours taken, since products may rank a near tie wrongly
+RUN = 32  # distances that are ruled out in one go
 
 
 @inlined
 def squared_distance(first: Floats, row: int, second: Floats, other: int) -> float:
     total = 0.0
     for axis in range(first.shape[1]):
-        gap = first[row, axis] - second[other, axis]
-        total += gap * gap
+        offset = first[row, axis] - second[other, axis]
+        total += offset * offset
     return total
 
 
@@ -29,11 +33,41 @@ def nearest_neighbours(queries: Floats, points: Floats, count: int) -> tuple[Int
     if points.shape[1] < PRODUCTS_FROM and min(len(queries), len(points)) >= PIVOTS_FROM:
         _search_buckets(np.ascontiguousarray(queries), *_pivot_buckets(points), rows, distances)
         return rows, distances
-    for start, block in distance_blocks(queries, points):
-        _keep_nearest(block, rows[start:], distances[start:])
-    if points.shape[1] >= PRODUCTS_FROM:
-        _measure_again(queries, points, rows, distances)
+    if points.shape[1] < PRODUCTS_FROM:
+        for start, block in distance_blocks(queries, points):
+            _keep_nearest(block, rows[start:], distances[start:])
+    elif len(queries) and count:
+        shape = len(queries), min(count + SPARE, len(points))
+        more_rows, more_distances = np.zeros(shape, np.int64), np.empty(shape)
+        _search_products(queries, points, more_rows, more_distances)
+        rows[:], distances[:] = more_rows[:, :count], more_distances[:, :count]
     return rows, distances
+
+
+def _search_products(queries: Floats, points: Floats, rows: Ints, distances: Floats) -> None:
+    """In float32, which is twice as fast; and in float64 for each query whose neighbours that cannot tell apart."""
+    centre, doubtful = _centre(points), np.ones(len(queries), np.bool_)
+    with np.errstate(over="ignore", invalid="ignore"):
+        columns = (points - centre).astype(np.float32)
+        norms, height = np.einsum("ij,ij->i", columns, columns), max(256, BLOCK_CELLS // len(points))
+        for start in range(0, len(queries) if 1e-20 < norms.max() < 1e30 else 0, height):
+            run, found = (queries[start : start + height] - centre).astype(np.float32), slice(start, start + height)
+            block = (-2 * run) @ columns.T
+            block += norms
+            _keep_nearest(block, rows[found], distances[found])
+            sizes = np.einsum("ij,ij->i", run, run)
+            doubtful[found] = ~(distances[found, -1] + sizes > np.maximum(SINGLE_RESOLUTION * sizes, 1e-20))
+    again = np.flatnonzero(doubtful)
+    for start, block in distance_blocks(queries[again], points) if len(again) else ():
+        nearest = np.zeros((len(block), rows.shape[1]), np.int64)
+        _keep_nearest(block, nearest, np.empty(nearest.shape))
+        rows[again[start : start + len(block)]] = nearest
+    _measure_again(queries, points, rows, distances)
+
+
+def _centre(points: Floats) -> Floats:
+    """Products cancel badly far from the origin. The median is not dragged there by an outlier."""
+    return np.asarray(np.median(points[:: len(points) // 64 + 1], axis=0))
 
 
 def distance_blocks(queries: Floats, points: Floats) -> Iterator[tuple[int, Floats]]:
@@ -41,8 +75,7 @@ def distance_blocks(queries: Floats, points: Floats) -> Iterator[tuple[int, Floa
     by_products = points.shape[1] >= PRODUCTS_FROM
     height = max(256 if by_products else 8, BLOCK_CELLS // max(1, len(points)))
     scratch = np.empty((min(height, len(queries)), len(points)))
-    # Products cancel badly far from the origin. The median is not dragged there by an outlier.
-    centre = np.median(points[:: len(points) // 64 + 1], axis=0) if by_products and len(points) else 0.0
+    centre = _centre(points) if by_products and len(points) else 0.0
     columns = np.ascontiguousarray((points - centre).T)
     norms = np.einsum("ij,ij->j", columns, columns)
     for start in range(0, len(queries), height):
@@ -59,13 +92,13 @@ def distance_blocks(queries: Floats, points: Floats) -> Iterator[tuple[int, Floa
 
 
 @inlined
-def _column_distances(queries: Floats, row: int, columns: Floats, start: int, count: int, gaps: Floats) -> None:
+def _column_distances(queries: Floats, row: int, columns: Floats, start: int, count: int, scratch: Floats) -> None:
     for point in range(count):
-        gaps[point] = 0.0
+        scratch[point] = 0.0
     for axis in range(len(columns)):
         value, values = queries[row, axis], columns[axis, start:]
         for point in range(count):
-            gaps[point] += (values[point] - value) ** 2
+            scratch[point] += (values[point] - value) ** 2
 
 
 @step
@@ -84,23 +117,27 @@ def insert_sorted(rows: Ints, distances: Floats, query: int, place: int, row: in
 
 
 @step
-def _keep_nearest(block: Floats, rows: Ints, distances: Floats) -> None:
+def _keep_nearest(block: NDArray[np.floating], rows: Ints, distances: Floats) -> None:
     count = rows.shape[1]
     for query in range(len(block)):
-        worst = np.inf
-        for point in range(block.shape[1]):
-            if point < count or block[query, point] < worst:
-                insert_sorted(rows, distances, query, min(point, count - 1), point, block[query, point])
-                worst = distances[query, min(point, count - 1)]
+        worst = block.dtype.type(np.inf)
+        for start in range(0, block.shape[1], RUN):
+            run, nearer = block[query, start : start + RUN], 0
+            for place in range(len(run)):
+                nearer += run[place] < worst
+            for point in range(start, start + len(run) if nearer or start < count else 0):
+                if point < count or block[query, point] < worst:
+                    insert_sorted(rows, distances, query, min(point, count - 1), point, float(block[query, point]))
+                    worst = block.dtype.type(distances[query, min(point, count - 1)])
 
 
 def _pivot_buckets(points: Floats) -> tuple[Floats, Floats, Floats, Ints, Ints]:
     """Pivots, their buckets' radii, the points as columns in bucket order, their rows, and each bucket's start."""
     pivots = np.ascontiguousarray(points[:: int(np.sqrt(len(points))) + 1])
-    nearest, gaps = nearest_neighbours(points, pivots[: PIVOTS_FROM - 1], 1)
+    nearest, to_pivots = nearest_neighbours(points, pivots[: PIVOTS_FROM - 1], 1)
     buckets = nearest[:, 0]
     radii, order = np.zeros(len(pivots)), np.argsort(buckets, kind="stable")
-    np.maximum.at(radii, buckets, np.sqrt(gaps[:, 0]) * (1 + 1e-9))
+    np.maximum.at(radii, buckets, np.sqrt(to_pivots[:, 0]) * (1 + 1e-9))
     starts = np.searchsorted(buckets[order], np.arange(len(pivots) + 1))
     return pivots, radii, np.ascontiguousarray(points[order].T), order, starts
 
@@ -117,7 +154,7 @@ def _search_buckets(
     distances: Floats,
 ) -> None:
     """Takes the nearest buckets first, so that the triangle inequality soon rules out the rest."""
-    count, to_pivots, gaps = rows.shape[1], np.empty(len(pivots)), np.empty(len(order))
+    count, to_pivots, scratch = rows.shape[1], np.empty(len(pivots)), np.empty(len(order))
     for query in range(len(queries)):
         for bucket in range(len(pivots)):
             to_pivots[bucket] = np.sqrt(squared_distance(queries, query, pivots, bucket))
@@ -126,11 +163,11 @@ def _search_buckets(
             bucket = as_int(to_pivots.argmin()) if turn < 0 else turn
             if to_pivots[bucket] < np.inf and to_pivots[bucket] - radii[bucket] <= np.sqrt(worst):
                 size = starts[bucket + 1] - starts[bucket]
-                _column_distances(queries, query, columns, starts[bucket], size, gaps)
+                _column_distances(queries, query, columns, starts[bucket], size, scratch)
                 for member in range(size):
-                    if found < count or gaps[member] < worst:
+                    if found < count or scratch[member] < worst:
                         place, found = min(found, count - 1), found + 1
-                        insert_sorted(rows, distances, query, place, order[starts[bucket] + member], gaps[member])
+                        insert_sorted(rows, distances, query, place, order[starts[bucket] + member], scratch[member])
                         worst = distances[query, count - 1] if found >= count else np.inf
             to_pivots[bucket] = np.inf
 

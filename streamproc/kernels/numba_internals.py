@@ -81,7 +81,8 @@ class _Files:
     """Stands in for numba's index and data files of one function."""
 
     def __init__(self, locator: _Locator, name: str, stamp: str) -> None:
-        self._locator, self._name, self._stamp = locator, name, stamp
+        # With the stamp in the name, an index that names classes of an earlier release is never opened.
+        self._locator, self._name, self._stamp = locator, f"{name}-{stamp[:12]}", stamp
 
     def holds_code(self) -> bool:
         return bool(self._find(lambda files: files._load_index()))

@@ -1,5 +1,7 @@
 """What moves the window's clock, and what does not."""
 
+import time
+
 import msgspec
 import numpy as np
 import pytest
@@ -226,3 +228,14 @@ def test_a_waiting_delete_frees_its_point_and_is_counted_once():
     assert (shard.points, shard.intake) == (2, Intake(upserts=3))
     shard.apply(gone)
     assert shard.intake == Intake(upserts=3, tombstones=2, unknown_tombstones=1)
+
+
+@pytest.mark.parametrize("way", ["apply", "preview", "a window set later"])
+def test_wrong_kafka_timestamps_move_the_clock_no_further_than_the_present(way):
+    now, windowed = time.time(), Settings(window=HOUR)
+    shard = Shard(Settings() if way == "a window set later" else windowed, 1, 0)
+    shard.apply(stamped(names("good", 200), now - 60, now - 60))
+    (shard.preview if way == "preview" else shard.apply)(stamped(names("fast", 600), now + DAY, now + DAY))
+    shard.set_limits(windowed)
+    assert now <= shard.clock <= time.time()
+    assert shard.points == (200 if way == "preview" else 800)

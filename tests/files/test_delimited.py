@@ -106,7 +106,7 @@ def test_rows_that_make_no_point_keep_their_place_and_are_explained(read_text):
 
 def test_rows_that_the_metric_refuses_are_skipped(read_text):
     found = read_text("lat,lon\n10,20\n120,20\n", settings=Settings(metric="haversine"))
-    assert found.skipped == ["1 with a fault (the latitude is outside -90 to 90), first at line 3"]
+    assert found.skipped == ["1 with a fault (the latitude is outside -90 to 90; it must come first), first at line 3"]
 
 
 def test_an_id_past_the_limit_is_skipped(read_text):

@@ -10,25 +10,14 @@ import numpy as np
 from streamproc.engine import codec
 from streamproc.engine.clock import stream_times
 from streamproc.engine.merge.cluster_ids import match
-from streamproc.engine.merge.descriptions import advise, cluster_quality, exemplar_rows, moments
+from streamproc.engine.merge.descriptions import Moments, advise, cluster_quality, describe
 from streamproc.engine.merge.grouping import Grouping, group_items
 from streamproc.engine.merge.items import Items
+from streamproc.engine.merge.models import Answers
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import (
-    LANDMARKS_UP_TO,
-    OUTLIER,
-    Cluster,
-    Event,
-    Exemplar,
-    Intake,
-    Model,
-    Round,
-    Statistics,
-    Summary,
-)
+from streamproc.engine.messages import OUTLIER, Cluster, Event, Intake, Leaves, Model, Round, Statistics, Summary
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Int32s
 
 
@@ -42,14 +31,17 @@ class Memory(msgspec.Struct, eq=False):
     clusters: dict[int, Cluster] = {}
     models: dict[int, Model] = {}
     statistics: Statistics = Statistics(0, 0, 0, 0, 0, 0, 0.0, [])
+    unchanged: list[int] = []  # in a stored part: the clusters whose records are in the parts before it
 
 
 class Merger:
     def __init__(self, settings: Settings, dimensions: int) -> None:
         self.settings = settings
+        self.feature_names: Sequence[str] | None = None  # for advice
         self.space = Space(settings, dimensions)
         self.predictor: Predictor | None = None  # from the first `merge` on
         self._memory = Memory()
+        self._answers: dict[int, Answers] = {}
 
     @property
     def version(self) -> int:
@@ -63,13 +55,24 @@ class Merger:
     def statistics(self) -> Statistics:
         return self._memory.statistics
 
-    def state(self) -> bytes:
-        return codec.encode(self._memory)
+    def state(self, since: Round | None = None) -> bytes:
+        """All of it, or only what the last round changed."""
+        if since is None:
+            return codec.encode(self._memory)
+        changed = {cluster: record for cluster, record in since.clusters.items() if record is not None}
+        unchanged = [cluster for cluster in self.clusters if cluster not in changed]
+        return codec.encode(msgspec.structs.replace(self._memory, clusters=changed, unchanged=unchanged))
 
     @classmethod
-    def restore(cls, settings: Settings, dimensions: int, data: bytes) -> "Merger":
+    def restore(cls, settings: Settings, dimensions: int, *parts: bytes) -> "Merger":
+        """From a whole state and the changes after it. Raises FormatError."""
         merger = cls(settings, dimensions)
-        merger._memory = codec.decode(data, Memory)
+        for part in parts:
+            memory = codec.decode(part, Memory)
+            if not merger.clusters.keys() >= set(memory.unchanged):
+                raise codec.FormatError("a part of the merge's state is missing")
+            records = {cluster: merger.clusters[cluster] for cluster in memory.unchanged} | memory.clusters
+            merger._memory = msgspec.structs.replace(memory, clusters=dict(sorted(records.items())), unchanged=[])
         return merger
 
     def merge(self, summaries: Sequence[Summary], now: float) -> Round:
@@ -81,53 +84,49 @@ class Merger:
         memory, before = self._memory, self.clusters
         revisions = {summary.shard: summary.revision for summary in summaries}
         settings = repr(dataclasses.astuple(self.settings))
-        if summaries and (revisions, settings) != (memory.revisions, memory.settings):
+        # A restored merger has no predictor, which only a new model brings.
+        if summaries and ((revisions, settings) != (memory.revisions, memory.settings) or self.predictor is None):
             memory.revisions, memory.settings = revisions, settings
             events = self._remodel(summaries, now)
-            models = {summary.shard: _with_means(memory.models[summary.shard], summary) for summary in summaries}
+            models = memory.models
         else:
             self._recount(summaries)
             events, models = [], {}
-        if summaries and (models or self.predictor is None):
-            self.predictor = self._predictor(summaries)
         changed = {cluster: self.clusters.get(cluster) for cluster in sorted(before.keys() | self.clusters.keys())}
         changed = {cluster: record for cluster, record in changed.items() if record != before.get(cluster)}
         return Round(models, events, changed, memory.statistics)
 
     def _remodel(self, summaries: Sequence[Summary], now: float) -> list[Event]:
         memory, before = self._memory, self.clusters
-        items = Items.of(summaries, np.concatenate([self._current_clusters(summary) for summary in summaries]))
+        leaves = Leaves.concatenate([summary.items for summary in summaries])
+        current = np.concatenate([self._current_clusters(summary) for summary in summaries])
+        dimensions = leaves.dimensions.astype(np.float64)
+        continuity = min(1.0, memory.statistics.points / max(1.0, float(leaves.weights.sum())))
+        items = Items(leaves.weights, leaves.means, leaves.variances, dimensions, current, len(summaries), continuity)
+        grouping = group_items(items, self.settings, self.space)
+
         sizes = {cluster: record.size for cluster, record in before.items()}
-        masses = {cluster: float(items.weights[items.clusters == cluster].sum()) for cluster in sizes}
-        continuity = sum(min(sizes[cluster], masses[cluster]) for cluster in sizes) / max(1.0, sum(masses.values()))
-        grouping = group_items(items, self.settings, continuity)
-        matching = match(grouping.groups, items.clusters, items.weights, sizes, memory.next_id)
+        matching = match(grouping.groups, current, items.weights, sizes, memory.next_id)
         initial = memory.next_id == 0 and memory.statistics.points == 0
         memory.version, memory.next_id = memory.version + 1, matching.next_id
-
         ids = np.array([*matching.ids, OUTLIER], np.int32)
         clusters, nearest = ids[grouping.groups], ids[grouping.nearest]
-        times, start = stream_times([summary.time_sample for summary in summaries], self.settings.window), 0
-        memory.models = {}
-        for summary, time in zip(summaries, times, strict=True):
-            rows = slice(start, start := start + len(summary.uids))
-            columns = clusters[rows], nearest[rows], grouping.membership[rows], grouping.halos[rows]
-            unplaced = summary.means[:0].copy()
-            memory.models[summary.shard] = Model(
-                memory.version, summary.uids, *columns, unplaced, matching.successors, time
-            )
+        self._answer(summaries, clusters, nearest, grouping, matching.successors)
+        self.predictor = Predictor(memory.version, items.means, grouping.halos, clusters, nearest, grouping.membership)
 
-        memory.clusters, quality = self._describe(summaries, items, grouping, matching.ids)
+        moments, points = Moments.of(leaves, grouping.groups), int(items.weights.sum())
+        memory.clusters = describe(leaves, grouping, moments, matching.ids, self.space)
         intake = sum((summary.intake for summary in summaries), Intake())
+        limited = any(summary.limited for summary in summaries)
         memory.statistics = Statistics(
             model=memory.version,
-            points=int(items.weights.sum()),
+            points=points,
             clusters=len(memory.clusters),
-            outliers=int(items.weights[clusters == OUTLIER].sum()),
+            outliers=points - int(moments.sizes.sum()),
             leaves=sum(summary.leaves for summary in summaries),
-            label_changes=int(items.weights[clusters != items.clusters].sum()),
-            cq=quality,
-            advice=advise(items, grouping.groups, self.settings) + intake.advice(),
+            label_changes=int(items.weights[clusters != current].sum()),
+            cq=cluster_quality(moments),
+            advice=advise(points, moments, limited, self.settings, self.feature_names) + intake.advice(),
             intake=intake,
         )
         events = []
@@ -137,31 +136,43 @@ class Merger:
             events.append(Event(kind, cluster, parents, memory.version, now, size, centroid, initial))
         return events
 
+    def _answer(
+        self,
+        summaries: Sequence[Summary],
+        clusters: Int32s,
+        nearest: Int32s,
+        grouping: Grouping,
+        successors: dict[int, int],
+    ) -> None:
+        """Make each shard's model."""
+        times = stream_times([summary.time_sample for summary in summaries], self.settings.window)
+        self._memory.models, start = {}, 0
+        for summary, time in zip(summaries, times, strict=True):
+            uids = summary.items.uids
+            rows = slice(start, start := start + len(uids))
+            columns = clusters[rows], nearest[rows], grouping.membership[rows], grouping.halos[rows]
+            answers = Answers(uids, *columns, np.full(len(uids), self.version))
+            answers = self._answers[summary.shard] = answers.steadied(self._answers.get(summary.shard))
+            listed = answers.unapplied(summary)
+            self._memory.models[summary.shard] = Model(
+                self.version,
+                uids[listed],
+                answers.clusters[listed],
+                answers.nearest[listed],
+                answers.membership[listed],
+                answers.halos[listed],
+                successors,
+                time,
+                summary.next_uid,
+            )
+
     def _current_clusters(self, summary: Summary) -> Int32s:
         """A summary's labels as they will be once its shard has applied the last model."""
-        model, clusters = self._memory.models.get(summary.shard), summary.clusters
+        model, clusters = self._memory.models.get(summary.shard), summary.items.clusters
         if model is not None and summary.model < model.version:
-            rows = model.rows_of(summary.uids)
-            clusters = np.array([model.successors.get(old, OUTLIER) for old in clusters.tolist()], np.int32)
+            rows, clusters = model.rows_of(summary.items.uids), model.successors_of(clusters)
             clusters[rows >= 0] = model.clusters[rows[rows >= 0]]
         return np.where(np.isin(clusters, list(self.clusters)), clusters, OUTLIER).astype(np.int32)
-
-    def _describe(
-        self, summaries: Sequence[Summary], items: Items, grouping: Grouping, ids: list[int]
-    ) -> tuple[dict[int, Cluster], float]:
-        member_ids = Texts.concatenate([summary.member_ids for summary in summaries])
-        member_kept = Texts.concatenate([summary.member_kept for summary in summaries])
-        means, spreads, sizes = np.zeros((len(ids), items.means.shape[1])), np.zeros(len(ids)), np.zeros(len(ids))
-        records = {}
-        for group, cluster in enumerate(ids):
-            rows = np.flatnonzero(grouping.groups == group)
-            means[group], variances = moments(items, rows)
-            spreads[group], sizes[group] = variances.sum(), items.weights[rows].sum()
-            typical = exemplar_rows(rows, grouping.density)
-            exemplars = list(map(Exemplar, member_ids.take(typical).to_strings(), member_kept.take(typical).to_bytes()))
-            centroid, radius = self.space.to_user(means[group][None])[0], self.space.radius(means[group], variances)
-            records[cluster] = Cluster(cluster, int(sizes[group]), centroid.tolist(), radius, exemplars)
-        return dict(sorted(records.items())), cluster_quality(means, spreads, sizes)
 
     def _recount(self, summaries: Sequence[Summary]) -> None:
         """Once every shard has published the last model's labels, their counts are the sizes."""
@@ -173,14 +184,3 @@ class Merger:
             replace = msgspec.structs.replace
             memory.clusters = {cluster: replace(old, size=published[cluster]) for cluster, old in self.clusters.items()}
             memory.statistics = replace(memory.statistics, outliers=published[OUTLIER])
-
-    def _predictor(self, summaries: Sequence[Summary]) -> Predictor:
-        """The summaries have the revisions that the last models were made from, and so the same items."""
-        models = [self._memory.models[summary.shard] for summary in summaries]
-        fields = ("halos", "clusters", "nearest", "membership")
-        columns = [np.concatenate([getattr(model, field) for model in models]) for field in fields]
-        return Predictor(self.version, np.concatenate([summary.means for summary in summaries]), *columns)
-
-
-def _with_means(model: Model, summary: Summary) -> Model:
-    return msgspec.structs.replace(model, means=summary.means) if summary.means.shape[1] <= LANDMARKS_UP_TO else model

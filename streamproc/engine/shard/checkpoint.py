@@ -12,10 +12,8 @@ import numpy as np
 
 from streamproc.engine.codec import narrowed
 from streamproc.engine.messages import NO_LABEL, UNSTAMPED
-from streamproc.engine.shard.cells import CELL, LEAF, UNUSED, WAITING, Cells, add_member, cells_of
 from streamproc.engine.shard.id_index import index_all, texts_of, with_text_room, write_text
-from streamproc.engine.shard.landmarks import mark_cells
-from streamproc.engine.shard.leaf_classes import classify_afresh
+from streamproc.engine.shard.leaves import CELL, UNUSED, Cells, add_member, free_cells, with_unused
 from streamproc.engine.shard.pages import reserve
 from streamproc.engine.shard.points import (
     ARRIVALS,
@@ -39,10 +37,9 @@ from streamproc.engine.shard.points import (
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Bools, Bytes, Int32s, Ints, Records
 from streamproc.kernels.jit import as_int, inlined, step
-from streamproc.kernels.tree import regrow
 
 POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
-CELL_COLUMNS = ("uid", "origin", "membership", "halo", "label", "nearest", "kind")
+CELL_COLUMNS = ("uid", "origin", "membership", "halo", "label", "nearest", "kind", "dimension")
 ROW_BYTES = 51  # stored for a slot, apart from its vector and text
 PART_OVERHEAD = 16384  # bytes that a part counts for at least, so that many tiny parts are swept too
 MOST_SWEPT_FOR_SMALL_ROWS = 4 << 20  # bytes
@@ -91,7 +88,8 @@ class Journal:
         _mark_saved(points, changed, self._saved_arrivals, rewritten)
         self._saved_arrivals = int(points.counters[ARRIVALS])
         whole, touched = changed[rewritten], changed[~rewritten]
-        differs = np.any([cells.records[name] != self._saved_cells[name] for name in CELL_COLUMNS], axis=0)
+        known, differs = len(self._saved_cells), cells.records["kind"] != UNUSED
+        differs[:known] = np.any([cells.records[name][:known] != self._saved_cells[name] for name in CELL_COLUMNS], 0)
         self._saved_cells = cells.records.copy()
         if progress.sweep_start == NONE and progress.needed_bytes > 2 * state_bytes + 32 * PART_OVERHEAD:
             progress.sweep_start, progress.sweep_slot, progress.sweep_bytes = progress.number, 0, 0
@@ -143,7 +141,7 @@ def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, change
     )
 
 
-def scatter_rows(points: Points, cells: Cells, rows: PartRows) -> Points:
+def scatter_rows(points: Points, cells: Cells, rows: PartRows) -> tuple[Points, Cells]:
     """Write stored rows back. After the last of them, `rebuild` makes the shard usable."""
     slots, touched = rows.slots.astype(np.int64), rows.touched[0]
     used = int(max(points.counters[USED], slots.max(initial=NONE) + 1, touched.max(initial=NONE) + 1))
@@ -155,9 +153,10 @@ def scatter_rows(points: Points, cells: Cells, rows: PartRows) -> Points:
     if len(rows.vectors):  # an app that never stored a point may have had other dimensions
         points.vectors[slots[rows.columns["state"] == LIVE]] = rows.vectors
     _write_texts(points, slots, rows.ids.data, rows.ids.bounds, rows.kept.data, rows.kept.bounds)
-    for name in CELL_COLUMNS:
-        cells.records[name][rows.cells] = rows.cell_columns[name]
-    return points
+    cells = with_unused(cells, int(rows.cells.max(initial=NONE)) + 1)  # all count as unused until `rebuild`
+    for name, column in rows.cell_columns.items():
+        cells.records[name][rows.cells] = column
+    return points, cells
 
 
 def rebuild(points: Points, cells: Cells) -> Points:
@@ -167,13 +166,8 @@ def rebuild(points: Points, cells: Cells) -> Points:
     index_all(points)
     cells.records["head"] = NONE
     _gather_members(points, cells)
-    cells.records["changes"] = 0
-    for kind in (UNUSED, WAITING, LEAF):
-        cells.counters[kind] = len(cells_of(cells, kind))
-    cells.unused[: cells.counters[UNUSED]] = cells_of(cells, UNUSED)[::-1]
-    regrow(cells.tree, cells_of(cells, LEAF), np.inf)
-    classify_afresh(cells)
-    mark_cells(cells)
+    cells.records["changes"] *= cells.records["dimension"] == 0  # format 1's leaves are all due for review
+    free_cells(cells, np.flatnonzero(cells.moments.weight == 0))
     return points
 
 

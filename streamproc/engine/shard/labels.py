@@ -1,43 +1,72 @@
-"""Applying a model to the cells, and turning the points that it touched into label changes."""
+"""Labels: a new cell's first one, a model's corrections, and the changes that wait to be published."""
 
 import msgspec
 import numpy as np
 
 from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
-from streamproc.engine.shard.cells import UNUSED, Cells, republish
 from streamproc.engine.shard.id_index import find_slots, texts_of
-from streamproc.engine.shard.landmarks import label_by_landmarks, mark_cells, mark_model
-from streamproc.engine.shard.leaf_classes import classify_afresh
+from streamproc.engine.shard.leaves import UNUSED, VACATED, Cells, cells_of, copy_label, free_cells, republish
 from streamproc.engine.shard.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue, queued
 from streamproc.engine.shard.revisions import RESTATED
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, step
+from streamproc.kernels.neighbours import squared_distance
 
 SCAN_ADVANTAGE = 16  # slots read in order in the time of one reached through a member list
+
+
+@step
+def give_first_label(cells: Cells, cell: int, vectors: Floats, row: int, leaf: int) -> None:
+    """Label a cell that no model has seen, at `vectors[row]`, like a labelled cell in whose halo it lies.
+
+    That is `leaf` if it will do, and else the nearest. Every point has the label of its cell, and the parts of a split
+    leaf keep the leaf's, so this is the only way in which a label spreads between merges.
+    """
+    records, means = cells.records, cells.moments.mean
+    source, least = leaf, np.inf if leaf == NONE else squared_distance(vectors, row, means, leaf)
+    if leaf == NONE or least > records[leaf]["halo"] or records[leaf]["label"] == OUTLIER:
+        source, least = NONE, np.inf
+        for other in range(len(records)):
+            if records[other]["halo"] > 0 and records[other]["kind"] != UNUSED and records[other]["label"] != OUTLIER:
+                distance = squared_distance(vectors, row, means, other)
+                if distance < least:
+                    source, least = other, distance
+    if source != NONE and least <= records[source]["halo"]:
+        copy_label(cells, cell, source)
+    elif source != NONE and records[cell]["label"] == OUTLIER:
+        records[cell]["nearest"] = records[source]["label"]
+
+
+@step
+def _give_first_labels(cells: Cells, unseen: Ints) -> None:
+    for cell in unseen:
+        give_first_label(cells, cell, cells.moments.mean, cell, as_int(NONE))
 
 
 def apply_model(points: Points, cells: Cells, model: Model) -> None:
     """Costs in proportion to the cells, and to the points whose label changes."""
     records = cells.records
     used = np.flatnonzero(records["kind"] != UNUSED)
-    before = records["label"][used]
-    rows = model.rows_of(records["uid"][used])
-    rows = np.where(rows == NONE, model.rows_of(records["origin"][used]), rows)
-    seen, unseen, rows = used[rows != NONE], used[rows == NONE], rows[rows != NONE]
-    records["label"][seen], records["nearest"][seen] = model.clusters[rows], model.nearest[rows]
-    records["membership"][seen], records["halo"][seen] = model.membership[rows], model.halos[rows]
+    before, uids = records["label"][used], records["uid"][used]
+    rows = model.rows_of(uids)
+    uids = np.where((rows == NONE) & (uids >= model.next_uid), records["origin"][used], uids)
+    rows = model.rows_of(uids)
+    listed, others = used[rows != NONE], used[rows == NONE]
+    unseen = used[(rows == NONE) & (uids >= model.next_uid) & (cells.moments.weight[used] > 0)]
+    rows = rows[rows != NONE]
+    records["label"][listed], records["nearest"][listed] = model.clusters[rows], model.nearest[rows]
+    records["membership"][listed], records["halo"][listed] = model.membership[rows], model.halos[rows]
     for field in ("label", "nearest"):
-        records[field][unseen] = [model.successors.get(old, OUTLIER) for old in records[field][unseen].tolist()]
+        records[field][others] = model.successors_of(records[field][others])
     records["halo"][unseen] = 0
-    if len(model.means):
-        mark_model(cells, model)
-    else:
-        mark_cells(cells)
-    label_by_landmarks(cells, unseen)
-    classify_afresh(cells)
+    _give_first_labels(cells, unseen)
+    # Those that the model lists are all that is left of where its points were.
+    vacated = cells_of(cells, VACATED)
+    free_cells(cells, vacated[model.rows_of(records["uid"][vacated]) == NONE])
+
     changed = used[records["label"][used] != before]
-    if cells.tree.nodes.weight[changed].sum() * SCAN_ADVANTAGE > points.counters[USED]:
+    if cells.moments.weight[changed].sum() * SCAN_ADVANTAGE > points.counters[USED]:
         _republish_by_scan(points, cells)
     else:
         _republish_all(points, cells, changed)

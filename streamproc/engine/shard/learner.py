@@ -1,59 +1,139 @@
 """The order of a shard's stages: place points, empty a full buffer into the tree, split and merge leaves."""
 
+import math
+
 import numpy as np
 
-from streamproc.engine.shard import placement
-from streamproc.engine.shard.cells import BUDGET, LEAF, PLANTED, Cells, cells_of, is_crowded, leaf_limit
-from streamproc.engine.shard.leaf_index import index_leaves
-from streamproc.engine.shard.points import LIVE_COUNT, Points
-from streamproc.engine.shard.reshaping import Reshaper
+from streamproc.engine.shard import placement, resolution
+from streamproc.engine.shard.leaf_index import LeafIndex, index_leaves
+from streamproc.engine.shard.leaves import LEAF, WAITING, Cells, with_unused
+from streamproc.engine.shard.points import NONE, Points
 from streamproc.kernels.arrays import Ints
-from streamproc.kernels.tree import refresh_all, regrow
 
-TIDY_EVERY = 4096  # points placed between updates of the tree's ancestors
-RESHAPE_ROUNDS = 4
-HEAVY = 8  # points a leaf
+BUFFER_SIZE = 2048  # at first; it grows while it is full of the first points of clusters
+STAYING_SHARE = 0.6  # of a full buffer, the sparsest
+EVEN_LEAVES = 1024  # about so many cover data that has no finer structure
+FIRST_DIMENSION = 20.0  # assumed until a leaf shows its own; more dimensions mean a shorter reach
+REVIEW_ROUNDS = 12
+UNRESOLVED_SHARE = 0.03  # of recent reviews; chance alone finds clumps in a third of that
+REVIEWS_REMEMBERED = 1000
+CLOSE, CLOSE_WHILE_UNRESOLVED = 1.3, 0.8  # see `LeafIndex`
 
 
 class Learner:
-    def __init__(self, cells: Cells) -> None:
+    """Owns the cells, which it replaces as they grow."""
+
+    def __init__(self, cells: Cells, limit: int) -> None:
         self.cells = cells
-        self.reshaper = Reshaper(cells.tree.nodes.mean.shape[1])
-        self.summarised = 0  # leaves from this uid on have been in no summary
-        self._leaf_index = index_leaves(cells.tree)
-        self._listed = self._shape()
-        self._untidy = 0
+        self.limit = limit  # of occupied cells
+        self.summarised = 0  # cells from this uid on have been in no summary
+        self.limited = False  # the limit has kept clumps together
+        self._index: LeafIndex | None = None
+        self._regroup, self._buffer_size = True, BUFFER_SIZE
+        self._dimension = FIRST_DIMENSION
+        self._clumpy = self._reviews = 0.0  # of late
+        self._unreviewed = self._untidied = self._tidy_leaves = 0
+
+    @property
+    def _capacity(self) -> int:
+        return min(self._buffer_size, self.limit // 2)
+
+    @property
+    def _staying(self) -> int:
+        return int(STAYING_SHARE * min(BUFFER_SIZE, self._capacity))
+
+    @property
+    def _even_leaves(self) -> int:
+        return min(EVEN_LEAVES, self.limit // 4)
+
+    @property
+    def _unresolved(self) -> bool:
+        """While reviews keep finding clumps, as among texts, it pays to put every point in its very nearest leaf."""
+        return self._clumpy > UNRESOLVED_SHARE * self._reviews
 
     def learn(self, points: Points, slots: Ints, labelled: bool) -> None:
         """Find cells for the points in these slots. `labelled` says whether a model has been applied."""
         while len(slots):
-            if self._untidy >= TIDY_EVERY or self._shape() != self._listed:
-                refresh_all(self.cells.tree)
-                self._leaf_index, self._listed, self._untidy = index_leaves(self.cells.tree), self._shape(), 0
-            # A young tree changes quickly, so it is reshaped each time that it has grown by half.
-            run = slots[: min(TIDY_EVERY - self._untidy, 64 + int(self.cells.tree.nodes.weight.max()) // 2)]
-            done = placement.place_points(points, self.cells, self._leaf_index, run, labelled)
-            slots, self._untidy = slots[done:], self._untidy + done
-            if done < len(run):
-                placement.make_leaves(
-                    points, self.cells, *placement.form_typical_sets(points, self.cells, self._leaf_index)
+            counters, placed = self.cells.counters, self.cells.moments.weight.sum()
+            # A young tree changes quickly, so it is reviewed each time that it has grown by a fraction.
+            interval = int(max(256, min(placed // 6, 8 * counters[LEAF])))
+            run = slots[: max(1, interval - self._unreviewed)]
+            if self._unresolved:
+                run = run[: self._capacity // 2]
+            to_buffer = (
+                placement.distances_to_buffer(points, self.cells, run)
+                if self._unresolved
+                else np.full(len(run), np.inf)
+            )
+            self.cells = with_unused(self.cells, min(len(run), self._capacity - int(counters[WAITING])))
+            done = placement.place_points(
+                points, self.cells, self._leaf_index(), run, to_buffer, self._capacity, labelled
+            )
+            slots, self._unreviewed, self._untidied = slots[done:], self._unreviewed + done, self._untidied + done
+            if done < len(run) and counters[WAITING] >= self._capacity:
+                placement.empty_buffer(
+                    points, self.cells, self._leaf_index(), self._staying, self._capacity < self.limit // 2
                 )
-            elif self._untidy >= TIDY_EVERY and points.counters[LIVE_COUNT] > HEAVY * self.cells.counters[BUDGET]:
-                # Among heavy leaves, points left over from early on would look like a sparse spot.
-                placement.absorb_overgrown(points, self.cells, self._leaf_index)
-            self.reshape(points)
+                self._index, self._buffer_size = None, max(BUFFER_SIZE, int(counters[WAITING] / STAYING_SHARE))
+                self._keep_to_limit(points)
+            if self._unreviewed >= interval:
+                self.review(points)
+                self._index, self._unreviewed = None, 0
+                if 2 * self._untidied >= placed or counters[LEAF] > 1.25 * max(self._tidy_leaves, self._even_leaves):
+                    self._tidy(points)
 
-    def reshape(self, points: Points) -> None:
-        cells, live = self.cells, int(points.counters[LIVE_COUNT])
-        limit = leaf_limit(int(cells.counters[BUDGET]))
-        for _ in range(RESHAPE_ROUNDS):
-            if cells.counters[PLANTED] > len(cells.records) // 2 or is_crowded(cells):
-                cells.counters[PLANTED] = 0
-                regrow(cells.tree, cells_of(cells, LEAF), np.inf)
-            if cells.counters[LEAF] >= limit:
-                self.reshaper.merge(points, cells, live)
-            if not self.reshaper.split(points, cells, live, limit, self.summarised):
+    def review(self, points: Points) -> bool:
+        """Split the leaves that need it. Says whether any did."""
+        heaviest, moved = self._heaviest(), []
+        for _ in range(REVIEW_ROUNDS):
+            due = resolution.due_for_review(self.cells, heaviest)
+            shapes = resolution.review(points, self.cells, due)
+            clumpy, weights = shapes.clumpiness > resolution.CLUMPY, self.cells.moments.weight[due]
+            fading = math.exp(-len(due) / REVIEWS_REMEMBERED)
+            self._clumpy, self._reviews = fading * self._clumpy + clumpy.sum(), fading * self._reviews + len(due)
+            wanted = np.flatnonzero(clumpy | (weights > heaviest) | (shapes.copied != NONE))
+            room = max(0, self.limit - self._capacity - int(self.cells.counters[LEAF]))
+            if len(wanted) > room:
+                wanted = wanted[np.argsort(-weights[wanted] * (1 + shapes.clumpiness[wanted]), kind="stable")]
+                wanted, self.limited = wanted[:room], self.limited or bool(clumpy[wanted[room:]].any())
+            if not len(wanted):
                 break
+            self.cells, sizes = with_unused(self.cells, len(wanted)), weights[wanted].astype(np.int64)
+            members = np.empty(sizes.sum(), np.int64)
+            resolution.split_leaves(points, self.cells, due[wanted], shapes.copied[wanted], self.summarised, members)
+            moved.append(members[np.repeat(clumpy[wanted], sizes)])
+        known = self.cells.records["dimension"][self.cells.records["kind"] == LEAF]
+        self._dimension = float(np.median(known[known > 0])) if known.any() else FIRST_DIMENSION
+        if moved:
+            self._index = None
+            placement.place_again(points, self.cells, self._leaf_index(), np.unique(np.concatenate(moved)))
+        return bool(moved)
 
-    def _shape(self) -> tuple[int, int]:
-        return int(self.cells.counters[PLANTED]), int(self.cells.counters[LEAF])
+    def _tidy(self, points: Points) -> None:
+        """What pays only once much has changed: merge light leaves, clear the buffer, and group the leaves anew."""
+        counters = self.cells.counters
+        self._index, self._regroup = None, True
+        self._leaf_index()
+        for _ in range(2 if counters[LEAF] > self._even_leaves and not self._unresolved else 0):
+            resolution.merge_light(points, self.cells, self._heaviest(), self._dimension, self._even_leaves, False)
+        placement.empty_buffer(points, self.cells, self._leaf_index(), self._capacity, True)
+        self._index = None
+        self._untidied, self._tidy_leaves = 0, int(counters[LEAF])
+        self.limited &= bool(counters[LEAF] > 0.75 * (self.limit - self._capacity))
+
+    def _keep_to_limit(self, points: Points) -> None:
+        most = self.limit - self._capacity
+        while self.cells.counters[LEAF] > most:
+            self._index, self._regroup = None, True
+            self._leaf_index()
+            resolution.merge_light(points, self.cells, np.inf, self._dimension, most - most // 8, True)
+            self._index = None
+
+    def _heaviest(self) -> float:
+        return max(4.0, 1.4 * float(self.cells.moments.weight.sum()) / self._even_leaves)
+
+    def _leaf_index(self) -> LeafIndex:
+        if self._index is None:
+            close = CLOSE_WHILE_UNRESOLVED if self._unresolved else CLOSE
+            self._index, self._regroup = index_leaves(self.cells, self._regroup, close, self._dimension), False
+        return self._index

@@ -1,96 +1,117 @@
-"""Finding each point its cell: a leaf absorbs it, or it waits in the buffer until a typical set forms."""
+"""Finding each point its cell: a leaf absorbs it, or it waits in the priority buffer until a typical set forms."""
 
 import numpy as np
 
-from streamproc.engine.shard.cells import (
-    BUFFER_SIZE,
+from streamproc.engine.shard.labels import give_first_label
+from streamproc.engine.shard.leaf_index import LeafIndex, absorbs, find_leaf, handicapped
+from streamproc.engine.shard.leaves import (
     LEAF,
-    PLANTED,
     WAITING,
     Cells,
     add_member,
     cells_of,
-    copy_label,
-    listed_leaf,
     move_members,
     open_cell,
-    reach,
-    republish,
+    remove_member,
+    set_kind,
 )
-from streamproc.engine.shard.landmarks import label_newcomer
-from streamproc.engine.shard.leaf_classes import classify_leaf
-from streamproc.engine.shard.leaf_index import LeafIndex
-from streamproc.engine.shard.points import LIVE, NONE, UNPUBLISHED, Points, enqueue
-from streamproc.kernels.arrays import Ints
-from streamproc.kernels.jit import as_int, step
+from streamproc.engine.shard.points import LIVE, NONE, Points
+from streamproc.kernels.arrays import Floats, Ints
+from streamproc.kernels.jit import step
 from streamproc.kernels.neighbours import nearest_neighbours
-from streamproc.kernels.tree import attach, exact_nearest_leaf
-from streamproc.kernels.typical_sets import LEFT_OVER, typical_sets
 
-TYPICAL_SAMPLE = 2
+LEAP = 2.5  # in squared distance, within a twentieth of the buffer; evenly spread points show 1.5 at most
+
+
+def distances_to_buffer(points: Points, cells: Cells, slots: Ints) -> Floats:
+    """From each slot's vector to the nearest waiting point, squared."""
+    waiting = cells_of(cells, WAITING)
+    if not len(waiting):
+        return np.full(len(slots), np.inf)
+    return nearest_neighbours(points.vectors[slots], cells.moments.mean[waiting], 1)[1][:, 0].copy()
 
 
 @step
-def place_points(points: Points, cells: Cells, leaf_index: LeafIndex, slots: Ints, labelled: bool) -> int:
-    """Place the live points that have no cell, until the buffer is full. Returns how many slots were dealt with."""
+def place_points(
+    points: Points, cells: Cells, index: LeafIndex, slots: Ints, to_buffer: Floats, capacity: int, labelled: bool
+) -> int:
+    """Place the live points that have no cell, until the buffer is full. Returns how many slots were dealt with.
+
+    A point waits if no leaf reaches it, or if `to_buffer` says that a waiting point is nearer.
+    """
     for place in range(len(slots)):
         slot = slots[place]
         if slot == NONE or points.records[slot]["cell"] != NONE or points.records[slot]["state"] != LIVE:
             continue
-        if cells.counters[WAITING] >= BUFFER_SIZE:
-            return place
-        leaf, gap = listed_leaf(cells, leaf_index, points.vectors, slot)
-        if leaf == NONE or gap > reach(cells, leaf):
-            leaf, gap = exact_nearest_leaf(cells.tree, points.vectors, slot, as_int(NONE))
-        absorbed = leaf != NONE and gap <= reach(cells, leaf)
-        cell = leaf if absorbed else open_cell(cells, WAITING)
+        cell, distance = find_leaf(index, cells, points.vectors, slot)
+        if not absorbs(index, cells, cell, distance) or to_buffer[place] < handicapped(cells, cell, distance):
+            if cells.counters[WAITING] >= capacity:
+                return place
+            leaf, cell = cell, open_cell(cells, WAITING)
+            if labelled:
+                give_first_label(cells, cell, points.vectors, slot, leaf)
         add_member(points, cells, slot, cell)
-        if labelled and not absorbed:
-            label_newcomer(cells, cell, leaf, gap)
-            enqueue(points, UNPUBLISHED, slot)
     return len(slots)
 
 
-def form_typical_sets(points: Points, cells: Cells, leaf_index: LeafIndex) -> tuple[Ints, Ints]:
-    """The waiting cells that should leave the buffer, ordered by typical set, and where each set starts and ends."""
-    absorb_overgrown(points, cells, leaf_index)
+@step
+def place_again(points: Points, cells: Cells, index: LeafIndex, slots: Ints) -> None:
+    """Move each of these points to the leaf that it would join now. One whose leaf was cut badly finds its kind."""
+    for slot in slots:
+        own = points.records[slot]["cell"]
+        leaf, distance = find_leaf(index, cells, points.vectors, slot)
+        if leaf != own and absorbs(index, cells, leaf, distance):
+            remove_member(points, cells, slot)
+            add_member(points, cells, slot, leaf)
+
+
+def empty_buffer(points: Points, cells: Cells, index: LeafIndex, staying: int, may_grow: bool) -> None:
+    """Give waiting points to the leaves that have grown over them. The densest of the rest then form typical sets with
+    their nearest neighbours, until only `staying` are left; or, if the buffer `may_grow`, until no close pair is.
+    """
     waiting = cells_of(cells, WAITING)
-    vectors = cells.tree.nodes.mean[waiting]
-    if len(waiting) <= BUFFER_SIZE // 2:
-        return waiting[:0], np.zeros(1, np.int64)
-    radii = np.ascontiguousarray(nearest_neighbours(vectors, vectors, TYPICAL_SAMPLE)[1][:, -1])
-    # A seed whose neighbours are taken still makes a set, so the buffer always empties by half.
-    sets = typical_sets(vectors, np.argsort(radii, kind="stable"), radii, 1, BUFFER_SIZE // 2)
-    order = np.argsort(sets, kind="stable")[np.count_nonzero(sets == LEFT_OVER) :]
-    return waiting[order], np.searchsorted(sets[order], np.arange(sets.max() + 2))
+    if not len(waiting):
+        return
+    means = cells.moments.mean[waiting]
+    rows, spacings = nearest_neighbours(means, means, 2)
+    partners = waiting[np.where(rows[:, 0] == np.arange(len(waiting)), rows[:, -1], rows[:, 0])]
+    distances = spacings[:, -1].copy() if len(waiting) > 1 else np.full(1, np.inf)
+    _prefer_leaves(cells, index, waiting, partners, distances)
+    order, homes = np.argsort(distances, kind="stable"), np.arange(len(cells.records))
+    order = order[: _before_gap(distances[order])] if may_grow else order
+    _form_typical_sets(points, cells, waiting[order], partners[order], distances[order], homes, staying)
+
+
+def _before_gap(distances: Floats) -> int:
+    """How many of these ascending distances come before a leap. The points past one are each the first of a kind."""
+    start, stride = np.searchsorted(distances, 0, "right"), len(distances) // 20 + 1
+    marks = distances[start + 2 * stride :: stride]
+    leaps = np.flatnonzero(marks[1:] > LEAP * marks[:-1])
+    return int(np.searchsorted(distances, np.sqrt(LEAP) * marks[leaps[0]], "right")) if len(leaps) else len(distances)
 
 
 @step
-def absorb_overgrown(points: Points, cells: Cells, leaf_index: LeafIndex) -> None:
-    """Give the waiting points to the leaves that have grown over them."""
-    for index in range(len(cells.records)):
-        if cells.records[index]["kind"] == WAITING:
-            leaf, gap = listed_leaf(cells, leaf_index, cells.tree.nodes.mean, index)
-            if leaf != NONE and gap <= reach(cells, leaf):
-                cells.records[leaf]["changes"] += 1
-                move_members(points, cells, index, leaf)
+def _prefer_leaves(cells: Cells, index: LeafIndex, waiting: Ints, partners: Ints, distances: Floats) -> None:
+    """Where a leaf is nearer than the partner, it takes its place; at distance 0 if it reaches the point."""
+    for row in range(len(waiting)):
+        leaf, distance = find_leaf(index, cells, cells.moments.mean, waiting[row])
+        cells.records[waiting[row]]["parent"] = 0 if leaf == NONE else cells.records[leaf]["parent"]
+        if distance <= distances[row] and absorbs(index, cells, leaf, distance):
+            partners[row], distances[row] = leaf, 0.0
+        elif handicapped(cells, leaf, distance) < distances[row] and cells.moments.spread[leaf] > 0:  # not of copies
+            partners[row], distances[row] = leaf, handicapped(cells, leaf, distance)
 
 
 @step
-def make_leaves(points: Points, cells: Cells, members: Ints, bounds: Ints) -> None:
-    """Turn each typical set of waiting cells into a leaf, labelled by its fuzzy class or else like its first member."""
-    tree = cells.tree
-    for number in range(len(bounds) - 1):
-        leaf = members[bounds[number]]
-        cell = cells.records[leaf]
-        for place in range(bounds[number] + 1, bounds[number + 1]):
-            move_members(points, cells, members[place], leaf)
-        cell["kind"], cell["changes"] = LEAF, bounds[number + 1] - bounds[number]
-        cells.counters[WAITING] -= 1
-        cells.counters[LEAF] += 1
-        cells.counters[PLANTED] += 1
-        attach(tree, leaf, exact_nearest_leaf(tree, tree.nodes.mean, leaf, leaf)[0], np.inf)
-        kin = classify_leaf(cells, leaf)
-        if kin != NONE and cells.records[kin]["label"] != cell["label"]:
-            copy_label(cells, leaf, cells.records, kin)
-            republish(points, cells, leaf)
+def _form_typical_sets(
+    points: Points, cells: Cells, waiting: Ints, partners: Ints, distances: Floats, homes: Ints, staying: int
+) -> None:
+    """Each point in turn joins its partner, wherever that is by then. Those at distance 0 always do."""
+    for row in range(len(waiting)):
+        cell, home = waiting[row], homes[partners[row]]
+        if cells.counters[WAITING] <= staying and distances[row] > 0:
+            return
+        if cells.records[cell]["kind"] == WAITING and home != cell:
+            set_kind(cells, home, LEAF)
+            move_members(points, cells, cell, home)
+            homes[cell] = home

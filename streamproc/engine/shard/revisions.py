@@ -1,8 +1,8 @@
 """Applying revisions to the stored points. Finding each new vector its cell comes after, in `learning`."""
 
 from streamproc.engine.messages import NO_LABEL
-from streamproc.engine.shard.cells import Cells, remove_member
 from streamproc.engine.shard.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
+from streamproc.engine.shard.leaves import Cells, remove_member
 from streamproc.engine.shard.points import (
     ARRIVALS,
     DEAD,

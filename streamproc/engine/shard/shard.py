@@ -21,12 +21,12 @@ from streamproc.engine.messages import (
     Summary,
     TimeSample,
 )
-from streamproc.engine.settings import Settings
+from streamproc.engine.settings import Settings, leaf_bytes
 from streamproc.engine.shard import checkpoint, labels
-from streamproc.engine.shard.cells import BUDGET, LEAF, NEXT_UID, UNUSED, leaf_budget, new_cells
 from streamproc.engine.shard.checkpoint import Journal, Part, PartRows, PartSeries
 from streamproc.engine.shard.id_index import find_slots, release_tombstones, texts_of, with_room
 from streamproc.engine.shard.learner import Learner
+from streamproc.engine.shard.leaves import LEAF, NEXT_UID, UNUSED, Cells, new_cells
 from streamproc.engine.shard.points import (
     ARRIVALS,
     DEAD,
@@ -51,8 +51,7 @@ from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s, Ints
 
 SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
-CELL_COPIES = 8  # vectors that a cell counts for: two moments, and its mean in landmarks, summaries and the merge
-FIXED_COPY_BYTES = 24 << 20  # so much of those copies, in all shards, is among a process's fixed needs
+FIXED_COPY_BYTES = 24 << 20  # so much of the cells' copies, in all shards, is among a process's fixed needs
 
 
 class Counters(msgspec.Struct):
@@ -65,10 +64,8 @@ class Counters(msgspec.Struct):
 class Stored(msgspec.Struct, eq=False):
     counters: Counters
     progress: PartSeries
-    budget: int
     next_uid: int
     arrivals: int
-    price: float
     rows: PartRows
     window_clock: Clock | None = None  # format 1's `clock`, a bare number that a stray could drag, is passed over
     restated: Ints | None = None  # None in format 1
@@ -77,13 +74,12 @@ class Stored(msgspec.Struct, eq=False):
 class Shard:
     """Not thread-safe. Properties, `lookup` and `sample` change nothing."""
 
-    def __init__(self, settings: Settings, dimensions: int, index: int, budget: int | None = None) -> None:
+    def __init__(self, settings: Settings, dimensions: int, index: int) -> None:
         self.index = index
         self.space = Space(settings, dimensions)
         inner = self.space.inner_dimensions
         self._points = new_points(inner)
-        self._cells = new_cells(budget or leaf_budget(settings.shards, inner), inner)
-        self._learner = Learner(self._cells)
+        self._learner = Learner(new_cells(inner), settings.shard_leaves(inner))
         self._window = Window(index)
         self._window.set_limits(settings, self._points)
         self._journal = Journal(self._cells, PartSeries())
@@ -92,6 +88,10 @@ class Shard:
         self._tombstones_kept = 0
         self._fixed_copy_bytes = FIXED_COPY_BYTES // settings.shards
         self._may_be_restated = False  # saves each checkpoint a pass over the backlog
+
+    @property
+    def _cells(self) -> Cells:
+        return self._learner.cells
 
     @property
     def points(self) -> int:
@@ -104,8 +104,8 @@ class Shard:
     @property
     def nbytes(self) -> int:
         cells = len(self._cells.records) - int(self._cells.counters[UNUSED])
-        mean_bytes = 8 * cells * self.space.inner_dimensions
-        cell_bytes = max(2 * mean_bytes, CELL_COPIES * mean_bytes - self._fixed_copy_bytes)
+        dimensions = self.space.inner_dimensions
+        cell_bytes = max(16 * cells * dimensions, cells * leaf_bytes(dimensions) - self._fixed_copy_bytes)
         # Dead points are left out: a worker that is paused for memory could not forget them, and so would stay paused.
         live_share = self.points / max(1, int(self._points.counters[NAMED]))
         return int(bytes_in_use(self._points) * live_share) + self._window.nbytes + cell_bytes
@@ -168,11 +168,10 @@ class Shard:
         self._store(deletes, 0, len(deletes))
         self._window.expire(self._points, self._cells)
         self._counters.revision += 1
-        self._learner.reshape(self._points)
 
     def set_limits(self, settings: Settings) -> None:
-        """Take up another window or `max_points`."""
-        before = self.points
+        """Take up another window, `max_points` or `max_leaves`."""
+        before, self._learner.limit = self.points, settings.shard_leaves(self.space.inner_dimensions)
         self._window.set_limits(settings, self._points)
         self._window.expire(self._points, self._cells)
         self._note_expiry(before)
@@ -193,17 +192,20 @@ class Shard:
         self._release_tombstones()
 
     def summary(self) -> Summary:
-        self._learner.summarised = int(self._cells.counters[NEXT_UID])
-        counters, published = self._counters, dict(+self._published)
-        return summarise(
-            self._points,
-            self._cells,
-            self.index,
-            counters.revision,
-            counters.model,
-            published,
-            self.time_sample,
-            self.intake,
+        """Reviews the leaves first, so that the merge sees all the structure that the points show."""
+        self._counters.revision += self._learner.review(self._points)
+        self._learner.summarised = next_uid = int(self._cells.counters[NEXT_UID])
+        return Summary(
+            shard=self.index,
+            revision=self._counters.revision,
+            model=self._counters.model,
+            next_uid=next_uid,
+            items=summarise(self._points, self._cells),
+            published=dict(+self._published),
+            leaves=self.leaves,
+            limited=self._learner.limited,
+            time_sample=self.time_sample,
+            intake=self.intake,
         )
 
     def adopt(self, model: Model) -> None:
@@ -250,7 +252,7 @@ class Shard:
 
     def snapshot(self) -> bytes:
         """The whole shard as one part, for `restore`."""
-        slots, cells = np.arange(self._points.counters[USED]), np.arange(len(self._cells.records))
+        slots, cells = np.arange(self._points.counters[USED]), np.flatnonzero(self._cells.records["kind"] != UNUSED)
         return self._encode(PartSeries(), checkpoint.gather_rows(self._points, self._cells, slots, slots[:0], cells))
 
     @classmethod
@@ -263,7 +265,7 @@ class Shard:
         self._counters, self._saved_counters = stored.counters, msgspec.structs.replace(stored.counters)
         self._journal = Journal(self._cells, stored.progress, stored.arrivals)
         self._cells.counters[NEXT_UID] = self._learner.summarised = stored.next_uid
-        self._points.counters[ARRIVALS], self._learner.reshaper.price = stored.arrivals, stored.price
+        self._points.counters[ARRIVALS] = stored.arrivals
         records = self._points.records[: self._points.counters[USED]]
         self._published = Counter(_count_labels(records["label"]))
         self._window.clock = stored.window_clock
@@ -274,13 +276,7 @@ class Shard:
             self._may_be_restated = len(stored.restated) > 0
 
     def _encode(self, progress: PartSeries, rows: PartRows) -> bytes:
-        counters = self._cells.counters
-        numbers = (
-            int(counters[BUDGET]),
-            int(counters[NEXT_UID]),
-            int(self._points.counters[ARRIVALS]),
-            self._learner.reshaper.price,
-        )
+        numbers = int(self._cells.counters[NEXT_UID]), int(self._points.counters[ARRIVALS])
         restated = labels.restated_slots(self._points) if self._may_be_restated else np.zeros(0, np.int64)
         self._may_be_restated = len(restated) > 0
         return codec.encode(Stored(self._counters, progress, *numbers, rows, self._window.clock, restated))
@@ -302,7 +298,6 @@ class Shard:
     def _note_expiry(self, points_before: int) -> None:
         if self.points < points_before:
             self._counters.revision += 1
-            self._learner.reshape(self._points)
 
     def _release_tombstones(self) -> None:
         release_tombstones(self._points)
@@ -319,8 +314,8 @@ class Restorer:
 
     def add(self, part: bytes) -> None:
         stored = codec.decode(part, Stored)
-        shard = self._shard = self._shard or self._new_shard(stored.budget)
-        shard._points = checkpoint.scatter_rows(shard._points, shard._cells, stored.rows)
+        shard = self._shard = self._shard or self._new_shard()
+        shard._points, shard._learner.cells = checkpoint.scatter_rows(shard._points, shard._cells, stored.rows)
         self._last = stored
 
     def finish(self, remaining: Iterable[bytes]) -> Shard:

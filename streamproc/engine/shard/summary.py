@@ -1,58 +1,27 @@
-"""Condensing a shard's cells into the summary that the merge works from."""
+"""Condensing a shard's cells into the items of the summary that the merge works from."""
 
 import numpy as np
 
-from streamproc.engine.messages import Intake, Summary, TimeSample
-from streamproc.engine.shard.cells import LEAF, UNUSED, Cells
+from streamproc.engine.messages import Leaves
 from streamproc.engine.shard.id_index import texts_of
+from streamproc.engine.shard.leaves import Cells, occupied
 from streamproc.engine.shard.points import NONE, Points
 from streamproc.kernels.arrays import Ints
-from streamproc.kernels.fuzzy_classes import NO_CLASS
 from streamproc.kernels.jit import as_int, step
 from streamproc.kernels.moments import Gaussians, axis_variances
 from streamproc.kernels.neighbours import squared_distance
 
-AXES_UP_TO = 64  # dimensions; above it a summary carries one variance an item, which halves its size
 CANDIDATES = 8  # newest members from which a cell's typical one is picked
 
 
-def summarise(
-    points: Points,
-    cells: Cells,
-    shard: int,
-    revision: int,
-    model: int,
-    published: dict[int, int],
-    time_sample: TimeSample | None,
-    intake: Intake,
-) -> Summary:
-    used = np.flatnonzero(cells.records["kind"] != UNUSED)
+def summarise(points: Points, cells: Cells) -> Leaves:
+    used = occupied(cells)
     used = used[np.argsort(cells.records["uid"][used])]
-    items = Gaussians(*(column[used] for column in cells.tree.nodes))
-    variances = axis_variances(items)
-    if variances.shape[1] > AXES_UP_TO:
-        variances = variances.mean(axis=1, keepdims=True)
+    moments, records = Gaussians(*(column[used] for column in cells.moments)), cells.records
     members = np.empty(len(used), np.int64)
     _pick_typical_members(points, cells, used, members)
-    # A waiting point is a class of its own.
-    names = np.where(cells.classes[used] == NO_CLASS, -1 - used, cells.classes[used])
-    _, first_rows, classes = np.unique(names, return_index=True, return_inverse=True)
-    return Summary(
-        shard,
-        revision,
-        model,
-        cells.records["uid"][used],
-        items.weight,
-        items.mean,
-        variances,
-        cells.records["label"][used],
-        first_rows[classes].astype(np.int32),
-        *texts_of(points, members),
-        published,
-        int(cells.counters[LEAF]),
-        time_sample,
-        intake,
-    )
+    shapes = moments.weight, moments.mean, axis_variances(moments), records["dimension"][used]
+    return Leaves(records["uid"][used], *shapes, records["label"][used], *texts_of(points, members))
 
 
 @step
@@ -61,7 +30,7 @@ def _pick_typical_members(points: Points, cells: Cells, used: Ints, members: Int
         slot, best = as_int(cells.records[used[row]]["head"]), np.inf
         for _ in range(CANDIDATES):
             if slot != NONE:
-                gap = squared_distance(points.vectors, slot, cells.tree.nodes.mean, used[row])
-                if gap < best:
-                    members[row], best = slot, gap
+                distance = squared_distance(points.vectors, slot, cells.moments.mean, used[row])
+                if distance < best:
+                    members[row], best = slot, distance
                 slot = points.records[slot]["next"]

@@ -5,8 +5,8 @@ import numpy as np
 from streamproc.engine.clock import Clock
 from streamproc.engine.messages import UNSTAMPED, Batch, Intake, StreamTime
 from streamproc.engine.settings import Settings
-from streamproc.engine.shard.cells import Cells
 from streamproc.engine.shard.id_index import texts_of
+from streamproc.engine.shard.leaves import Cells
 from streamproc.engine.shard.points import ARRIVALS, LIVE, LIVE_COUNT, NONE, Points, slots_in
 from streamproc.engine.shard.revisions import delete_point
 from streamproc.kernels.arrays import Ints, Records

@@ -36,13 +36,26 @@ def represent(
     return shrunk[rows], groups[rows]
 
 
-@kernel
+def scattered_rows(points: Floats, weights: Floats, groups: Ints, most: int) -> Ints:
+    """For each group from 0, the rows of up to `most` well-scattered members, padded with NONE."""
+    return _represent_all(points, weights, groups, most, 0.0)[0]
+
+
 def _represent_all(points: Floats, weights: Floats, groups: Ints, most: int, shrink: float) -> tuple[Ints, Floats]:
     """`chosen[group]` lists the representatives' rows, padded with NONE. `shrunk[row]` is where one has moved to."""
-    chosen = np.empty((groups.max() + 1, most), np.int64)
+    order = np.argsort(groups, kind="stable")
+    bounds = np.searchsorted(groups[order], np.arange(groups.max(initial=NONE) + 2))
+    return _represent_each(points, weights, order, bounds, most, shrink)
+
+
+@kernel
+def _represent_each(
+    points: Floats, weights: Floats, order: Ints, bounds: Ints, most: int, shrink: float
+) -> tuple[Ints, Floats]:
+    chosen = np.empty((len(bounds) - 1, most), np.int64)
     shrunk = np.empty_like(points)
     for group in range(len(chosen)):
-        _represent(points, weights, np.flatnonzero(groups == group), chosen[group], shrunk, shrink)
+        _represent(points, weights, order[bounds[group] : bounds[group + 1]], chosen[group], shrunk, shrink)
     return chosen, shrunk
 
 

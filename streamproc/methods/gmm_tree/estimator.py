@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from streamproc.kernels.arrays import Floats, Ints, renumber
 from streamproc.kernels.moments import Gaussians
 from streamproc.kernels.neighbours import nearest_neighbours
-from streamproc.kernels.tree import FIRST_INNER, NOWHERE, ROOT, new_tree, regrow
 from streamproc.kernels.validation import as_rows
 from streamproc.methods.estimator import Estimator, all_or_nothing
 from streamproc.methods.gmm_tree.cq_cut import cq_cut
 from streamproc.methods.gmm_tree.growth import delete_rows, insert_rows
 from streamproc.methods.gmm_tree.mixture import Mixture
+from streamproc.methods.gmm_tree.tree import FIRST_INNER, NOWHERE, ROOT, new_tree, regrow
 from streamproc.methods.sampling import weighted_sample
 
 FULL_COVARIANCE_UP_TO = 8  # dimensions; above it nodes keep the diagonal alone

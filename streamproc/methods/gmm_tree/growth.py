@@ -8,7 +8,7 @@ from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.jit import as_int, step
 from streamproc.kernels.moments import Gaussians, add_point, clear
 from streamproc.kernels.neighbours import squared_distance
-from streamproc.kernels.tree import (
+from streamproc.methods.gmm_tree.tree import (
     NOWHERE,
     ROOT,
     Tree,
@@ -51,7 +51,7 @@ def likeliest_leaf(tree: Tree, points: Floats, row: int, floor: float) -> int:
 def insert_rows(
     tree: Tree, points: Floats, leaf_of: Ints, start: int, vacant: Ints, few: int, t_insert: float, t_divide: float
 ) -> int:
-    """Insert rows from `start` on. Returns the first that had no room: `vacant` is used up or the tree is worn.
+    """Insert rows from `start` on. Returns the first that had no room: `vacant` or the inner nodes are used up.
 
     The search is by nearest mean until `few` more leaves have started, and then by density.
     """
@@ -90,7 +90,7 @@ def _absorb(tree: Tree, leaf: int, points: Floats, row: int, t_divide: float) ->
 
 @step
 def delete_rows(tree: Tree, points: Floats, leaf_of: Ints, rows: Ints, t_divide: float) -> int:
-    """Returns how many were deleted before the tree was worn."""
+    """Returns how many were deleted before the tree ran out of inner nodes."""
     for done in range(len(rows)):
         if is_out_of_nodes(tree):
             return done

@@ -30,6 +30,8 @@ class MergeTask:
         manifest = self._changelog.manifest(entries, Manifest[None])
         shape = config.settings, config.layout.dimensions
         self.merger = Merger.restore(*shape, *self._changelog.parts(entries, manifest)) if manifest else Merger(*shape)
+        self.merger.feature_names = config.layout.features
+        self._whole_part, self._whole_bytes, self._change_bytes = 0, 0, 0  # the stored state's first part, and the rest
         self._receivers = [SummaryReceiver() for _ in range(config.settings.shards)]
         self._reported: set[int] = set()
         self._deadline = math.inf
@@ -52,7 +54,7 @@ class MergeTask:
         if self.merger.version:
             self._reported.add(shard)
             self._deadline = min(self._deadline, now + interval)
-        elif receiver.latest is not None and len(receiver.latest.uids):
+        elif receiver.latest is not None and len(receiver.latest.items.uids):
             # A model of the first few points would call most points outliers, so wait for one more summary.
             self._deadline = min(self._deadline, now + 1.5 * interval)
 
@@ -82,8 +84,7 @@ class MergeTask:
 
     def writes(self, result: Round, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""
-        topics, number = self._config.topics, self._changelog.stop
-        writes = [self._changelog.add(number, self.merger.state(), number), self._changelog.write_manifest(None)]
+        topics, writes = self._config.topics, [self._state_part(result), self._changelog.write_manifest(None)]
         for shard, model in result.models.items():
             pieces = chunks.cut(codec.encode(model))
             writes.append(Write(topics.models, shard, [b"%d" % index for index in range(len(pieces))], pieces))
@@ -95,3 +96,14 @@ class MergeTask:
             Write(topics.events, BY_KEY, event_keys, list(map(event_value, result.events))),
             Write(topics.metrics, BY_KEY, [b"merge"], [metrics_value(result.statistics, time, duration)]),
         ]
+
+    def _state_part(self, result: Round) -> Write:
+        """What the round changed; or the whole state, once the changes since it was last stored outweigh it."""
+        number = self._changelog.stop
+        if self._change_bytes >= self._whole_bytes:
+            data = self.merger.state()
+            self._whole_part, self._whole_bytes, self._change_bytes = number, len(data), 0
+        else:
+            data = self.merger.state(since=result)
+            self._change_bytes += len(data)
+        return self._changelog.add(number, data, self._whole_part)

@@ -8,8 +8,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine import codec
-from streamproc.engine.messages import Batch
-from streamproc.engine.texts import Texts
+from streamproc.engine.messages import Batch, concatenate_columns
 from streamproc.errors import UserError
 from streamproc.kernels.arrays import Int32s, Ints
 from streamproc.pipeline.kafka.transactions import Write
@@ -102,12 +101,8 @@ def _cuts(sizes: Ints) -> list[int]:
 
 
 def _concatenate(parts: Sequence[Block]) -> Block:
-    columns = zip(*(msgspec.structs.astuple(part.batch) for part in parts), strict=True)
-    joined = [
-        Texts.concatenate(column) if isinstance(column[0], Texts) else np.concatenate(column) for column in columns
-    ]
     return Block(
-        Batch(*joined),  # type: ignore[arg-type]
+        Batch(*concatenate_columns([part.batch for part in parts])),
         np.concatenate([part.generations for part in parts]),
         np.concatenate([part.offsets for part in parts]),
         np.concatenate([part.ranks for part in parts]),

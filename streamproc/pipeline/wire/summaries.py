@@ -1,11 +1,12 @@
-"""Summaries on the wire. A leaf's mean and variances are most of its size, and travel only when they changed."""
+"""Summaries on the wire. After the first, one carries only the items that changed."""
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamproc.engine import codec
-from streamproc.engine.messages import Summary
-from streamproc.kernels.arrays import Floats, Ints
+from streamproc.engine.messages import Leaves, Summary
+from streamproc.kernels.arrays import Bools, Ints, rows_of
 from streamproc.pipeline.wire import chunks
 
 RESEND = b"resend"  # the key of the record on the models topic with which the merge asks for a whole summary
@@ -13,24 +14,25 @@ RESEND = b"resend"  # the key of the record on the models topic with which the m
 
 class Delta(msgspec.Struct, frozen=True):
     serial: int  # 0 for a whole summary, then counting up
-    summary: Summary  # its means and variances are those of the items that changed
-    origins: Ints  # each item's row in the summary before, or -1 if it changed
+    summary: Summary  # with the items that are new or have changed
+    gone: Ints  # uids
 
 
 class SummarySender:
     """The first summary is sent whole."""
 
     def __init__(self) -> None:
-        self._last: Summary | None = None
+        self._last: Leaves | None = None
         self._serial = 0
 
     def encode(self, summary: Summary) -> list[bytes]:
-        origins = _unchanged_rows(self._last, summary)
-        changed = origins < 0
-        slim = msgspec.structs.replace(summary, means=summary.means[changed], variances=summary.variances[changed])
-        message = codec.encode(Delta(self._serial, slim, origins))
-        self._last, self._serial = summary, self._serial + 1
-        return chunks.cut(message)
+        items, last = summary.items, self._last
+        delta = Delta(self._serial, summary, items.uids[:0])
+        if last is not None and len(last.uids):
+            gone = last.uids[rows_of(items.uids, last.uids) < 0]
+            delta = Delta(self._serial, replace(summary, items=items.take(_changed(last, items))), gone)
+        self._last, self._serial = items, self._serial + 1
+        return chunks.cut(codec.encode(delta))
 
 
 class SummaryReceiver:
@@ -44,34 +46,35 @@ class SummaryReceiver:
     def add(self, chunk: bytes) -> bool:
         """Whether `latest` is a new summary now."""
         message = self._assembler.add(chunk)
-        if message is None:
+        # Format 1's summaries have other items. They are passed over, and the merge asks for new ones.
+        if message is None or codec.format_of(message) == 1:
             return False
         delta = codec.decode(message, Delta)
         if delta.serial == 0:
             self.latest = delta.summary
         elif self.latest is not None and delta.serial == self._serial + 1:
-            means = _filled(delta.summary.means, self.latest.means, delta.origins)
-            variances = _filled(delta.summary.variances, self.latest.variances, delta.origins)
-            self.latest = msgspec.structs.replace(delta.summary, means=means, variances=variances)
+            self.latest = replace(delta.summary, items=_updated(self.latest.items, delta.summary.items, delta.gone))
         else:
             self.latest = None
         self._serial = delta.serial
         return self.latest is not None
 
 
-def _unchanged_rows(before: Summary | None, after: Summary) -> Ints:
-    origins = np.full(len(after.uids), -1, np.int64)
-    if before is not None and before.variances.shape[1:] == after.variances.shape[1:]:
-        _, old, new = np.intersect1d(before.uids, after.uids, assume_unique=True, return_indices=True)
-        same = (before.means[old] == after.means[new]).all(axis=1)
-        same &= (before.variances[old] == after.variances[new]).all(axis=1)
-        origins[new[same]] = old[same]
-    return origins
+def _changed(before: Leaves, after: Leaves) -> Bools:
+    """A typical member that changes by itself, or in its kept fields, shows in the hashes."""
+    rows = rows_of(before.uids, after.uids)
+    changed: Bools = rows < 0
+    for old, new in zip(msgspec.structs.astuple(before), msgspec.structs.astuple(after), strict=True):
+        if not isinstance(new, np.ndarray):
+            old, new = old.hashes(), new.hashes()
+        changed |= (old[rows] != new).any(axis=tuple(range(1, new.ndim)))
+    return changed
 
 
-def _filled(changed: Floats, before: Floats, origins: Ints) -> Floats:
-    if len(changed) == len(origins):
+def _updated(before: Leaves, changed: Leaves, gone: Ints) -> Leaves:
+    staying = np.flatnonzero(~np.isin(before.uids, np.concatenate([changed.uids, gone])))
+    if not len(staying):
         return changed
-    rows = before[origins]
-    rows[origins < 0] = changed
-    return rows
+    rows = np.concatenate([staying, len(before.uids) + np.arange(len(changed.uids))])
+    both = Leaves.concatenate([before, changed])
+    return both.take(rows[np.argsort(both.uids[rows], kind="stable")])

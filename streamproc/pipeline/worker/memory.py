@@ -4,11 +4,12 @@ import ctypes
 import logging
 import math
 import platform
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
-from streamproc.engine.settings import Settings
+from streamproc.engine.settings import LEAF_MEMORY, Settings, leaves_within
 
 FIXED_BYTES = 400_000_000  # the interpreter, the kernels and the clients' queues
 PEAK_FACTOR = 1.5  # on the state, for replaced text, checkpoints and merges
@@ -50,6 +51,12 @@ class MemoryBudget:
     @property
     def high(self) -> bool:
         return self.used >= _HIGH_SHARE * self.limit
+
+    def bounding(self, settings: Settings, dimensions: int) -> Settings:
+        """Unless `max_leaves` is set, the leaves may take half of a small budget."""
+        if settings.max_leaves or self.limit >= 2 * LEAF_MEMORY:
+            return settings
+        return replace(settings, max_leaves=leaves_within(self.limit // 2, dimensions))
 
     def __str__(self) -> str:
         return f"{self.used / 1e6:,.1f} MB of --max-memory {self.limit / 1e6:,.1f} MB"

@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from faust.types import TP
 
@@ -43,7 +44,8 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, connection: Connection, config: WorkerConfig, max_memory: int | None) -> None:
         limit_allocator()
-        self._connection, self._config, self._memory = connection, config, MemoryBudget(max_memory)
+        self._connection, self._memory = connection, MemoryBudget(max_memory)
+        self._config = replace(config, settings=self._memory.bounding(config.settings, config.layout.dimensions))
         self.metrics = Metrics(config.app, config.settings.shards)
         self._waiting_for: str | None = "Kafka"  # None while an assignment runs
         self._ticked_at: float | None = None  # None until `_join` has made the parts

@@ -28,7 +28,8 @@ def test_filling_a_gap_merges_and_emptying_it_splits(rng, shards):
     scene = Scene(shards=shards)
     scene.add(a=blob(rng, 0), b=blob(rng, 12, 260), far=blob(rng, 100))
     a, b, far = map(scene.cluster_of, ("a", "b", "far"))
-    update = scene.add(filling=np.c_[rng.uniform(0, 12, 960), rng.normal(size=960)])
+    # Level with the two peaks: on top of them as well, it would leave the middle half as dense as the ends.
+    update = scene.add(filling=np.c_[rng.uniform(1, 11, 960), rng.normal(size=960)])
     survivor = scene.cluster_of("a")
     assert told(update) == [("merged", survivor, sorted([a, b]))]
     assert scene.cluster_of("b") == survivor and scene.cluster_of("far") == far

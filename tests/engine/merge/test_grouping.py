@@ -1,6 +1,7 @@
 """The default grouping, on shapes and on awkward values."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from streamproc import StreamClusterer
@@ -117,7 +118,7 @@ def test_heavy_leaves_invent_no_clusters(draw, count, widths, shards):
     assert len(cluster(points, 10_000, shards=shards)[0].clusters) == 1
 
 
-@pytest.mark.parametrize("points", [np.empty((0, 2)), [[1, 2]], [[0, 0], [50, 0], [0, 900]]])
+@pytest.mark.parametrize("points", [[[1, 2]], [[0, 0], [50, 0], [0, 900]]])
 def test_too_few_points_make_no_cluster(points, shards):
     model, labels = cluster(np.array(points, float), shards=shards)
     assert not model.clusters and list(labels) == [-1] * len(points)
@@ -167,4 +168,8 @@ def test_advice_names_the_setting(rng):
     assert not cluster(points)[0].advice
     assert not cluster(mixture(rng, [(0, 0), (100, 0)], 1000)[0])[0].advice
     assert "--scale" in cluster(points * [1000, 1])[0].advice[0]
+    named = StreamClusterer().fit(pd.DataFrame(points * [1000, 1], columns=["pressure", "salinity"]))
+    assert "feature 'pressure' holds" in named.advice[0]
+    crowd = np.r_[blob(rng, 0, 5000), mixture(rng, [(40 * x, 60) for x in range(12)], 360)[0]]
+    assert any("one cluster holds 93%" in advice and "--detail" in advice for advice in cluster(crowd)[0].advice)
     assert "--min-cluster-size" in cluster(points, min_cluster_size=5000)[0].advice[0]

@@ -17,7 +17,7 @@ each_merge = pytest.mark.parametrize("merge", ALTERNATIVES)
 def group(merge, points, weights=1.0, variance=0.0, **settings):
     count = len(points)
     weights, variances = np.ones(count) * weights, np.full((count, 1), variance)
-    items = Items(weights, np.array(points, float), variances, np.arange(count), np.full(count, -1, np.int32))
+    items = Items(weights, np.array(points, float), variances, np.zeros(count), np.full(count, -1, np.int32))
     return ALTERNATIVES[merge](items, Settings(**settings))
 
 
@@ -26,7 +26,7 @@ def count(groups):
 
 
 def test_every_setting_has_a_merge():
-    assert {"cure", *ALTERNATIVES} == set(MERGES)
+    assert {"valley", *ALTERNATIVES} == set(MERGES)
 
 
 @each_merge

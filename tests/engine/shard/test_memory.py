@@ -46,7 +46,7 @@ def test_growing_takes_no_memory_for_the_old_array_or_the_new_room():
 
 
 def test_replaced_text_stays_a_small_share_and_live_text_stays_whole(rng):
-    shard, latest = Shard(Settings(), 2, 0, 32), {}
+    shard, latest = Shard(Settings(max_leaves=128), 2, 0), {}
     for _ in range(80):
         numbers = rng.integers(1000, size=50).tolist()
         kept = [rng.bytes(length) for length in rng.integers(1, 900, size=50)]
@@ -58,7 +58,7 @@ def test_replaced_text_stays_a_small_share_and_live_text_stays_whole(rng):
 
 
 def test_a_sweep_counts_kept_fields_toward_its_length():
-    shard, sizes = Shard(Settings(), 2, 0, 32), []
+    shard, sizes = Shard(Settings(max_leaves=128), 2, 0), []
     shard.apply(with_kept(range(2000), [b"k" * 900] * 2000))
     shard.checkpoint()
     for turn in range(300):
@@ -69,13 +69,13 @@ def test_a_sweep_counts_kept_fields_toward_its_length():
 
 
 def test_expired_points_are_stored_without_their_kept_fields():
-    shard = Shard(Settings(max_points=10, shards=1), 2, 0, 32)
+    shard = Shard(Settings(max_points=10, shards=1), 2, 0)
     shard.apply(with_kept(range(1000), [b"k" * 900] * 1000))
     assert len(codec.decode(shard.checkpoint().data, Stored).rows.kept.data) == 10 * 900
 
 
 def test_only_cells_in_use_count_and_wide_ones_count_with_their_copies():
-    shard = Shard(Settings(shards=64), 4096, 0)
+    shard = Shard(Settings(shards=64, max_leaves=64 * 256), 4096, 0)
     assert shard.nbytes == 0
     ids, vectors = Texts.from_strings(list(map(str, range(100)))), np.random.default_rng(0).normal(size=(100, 4096))
     shard.apply(upserts(ids, vectors))
@@ -85,13 +85,13 @@ def test_only_cells_in_use_count_and_wide_ones_count_with_their_copies():
 
 
 def test_points_that_expire_together_take_few_bytes_each_and_stay_expired():
-    settings = Settings(shards=1)
-    shard = Shard(settings, 2, 0, 32)
+    settings = Settings(max_leaves=128)
+    shard = Shard(settings, 2, 0)
     shard.apply(with_kept(range(5000), [b"kept"] * 5000))
     shard.adopt(Merger(settings, 2).merge([shard.summary()], 0).models[0])
     shard.drain(5000)
     first = shard.checkpoint().data
-    shard = Shard.restore(Settings(shards=1, max_points=100), 2, 0, [first])
+    shard = Shard.restore(Settings(max_leaves=128, max_points=100), 2, 0, [first])
     shard.apply(with_kept(range(5000, 5200), [b"kept"] * 200))
     second = shard.checkpoint().data
     assert len(second) < 12 * 5000 + 20_000 + PART_OVERHEAD

@@ -6,15 +6,14 @@ import pytest
 from streamproc.engine.merge.merger import Merger
 from streamproc.engine.messages import Batch, deletes, upserts
 from streamproc.engine.settings import Settings
-from streamproc.engine.shard.cells import LEAF, UNUSED, cells_of, leaf_limit
 from streamproc.engine.shard.id_index import find_slots
+from streamproc.engine.shard.leaves import LEAF, WAITING
 from streamproc.engine.shard.shard import Shard
 from streamproc.engine.texts import Texts
 from streamproc.kernels.moments import axis_variances
-from streamproc.kernels.tree import ROOT, is_out_of_nodes, refresh_all
 from tests.engine.streams import blob, mixture, names
 
-SETTINGS, BUDGET = Settings(), 32
+SETTINGS = Settings(max_leaves=128)
 
 
 def random_batch(rng, count, dimensions, round_number):
@@ -39,22 +38,20 @@ def check(shard, revisions):
     slots, vectors = find_slots(points, ids), np.array([vector for vector, _ in live.values()])
     assert shard.points == len(live) and (points.vectors[slots] == vectors).all()
     assert shard.lookup(ids).kept.to_bytes() == [kept for _, kept in live.values()]
-    homes, nodes, variances = points.records["cell"][slots], cells.tree.nodes, axis_variances(cells.tree.nodes)
-    assert set(homes) == set(np.flatnonzero(cells.records["kind"] != UNUSED))
+    homes, nodes, variances = points.records["cell"][slots], cells.moments, axis_variances(cells.moments)
+    assert set(homes) == set(np.flatnonzero(np.isin(cells.records["kind"], [WAITING, LEAF])))
     for cell in set(homes):
         members = vectors[homes == cell]
         assert nodes.weight[cell] == len(members)
         assert np.allclose(nodes.mean[cell], members.mean(axis=0), atol=1e-6 * members.std())
         assert np.allclose(variances[cell], members.var(axis=0), atol=1e-6 * members.var(axis=0).sum())
-    assert shard.leaves <= leaf_limit(BUDGET)
-    if shard.leaves:
-        refresh_all(cells.tree)
-        assert nodes.weight[cells.tree.state[ROOT]] == nodes.weight[cells_of(cells, LEAF)].sum()
+    assert len(set(homes)) <= SETTINGS.max_leaves
+    assert shard.summary().items.weights.sum() == len(live)
 
 
 @pytest.mark.parametrize("dimensions", [3, 6])
 def test_a_shard_holds_exactly_what_its_input_says(rng, dimensions):
-    shard, merger = Shard(SETTINGS, dimensions, 0, BUDGET), Merger(SETTINGS, dimensions)
+    shard, merger = Shard(SETTINGS, dimensions, 0), Merger(SETTINGS, dimensions)
     revisions, table, parts, models = {}, {}, {}, []
     for round_number in range(60):
         batch = random_batch(rng, rng.integers(1, 900), dimensions, round_number)
@@ -135,5 +132,19 @@ def test_points_at_every_scale_do_not_exhaust_the_tree(direction):
     shard = Shard(SETTINGS, 1, 0)
     for start in range(0, 6400, 200):
         shard.apply(upserts(Texts.from_strings(names("p", 200, start)), vectors[start : start + 200].copy()))
-        assert not is_out_of_nodes(shard._cells.tree)
+        assert len(shard.summary().items.uids) <= SETTINGS.max_leaves
     assert Merger(SETTINGS, 1).merge([shard.summary()], 0).statistics.points == 6400
+
+
+def test_a_model_and_the_merges_state_carry_only_what_changed(rng):
+    points = mixture(rng, 9 * rng.normal(size=(600, 8)), 20_000)[0]
+    shard, merger, ids = Shard(Settings(), 8, 0), Merger(Settings(), 8), Texts.from_strings(names("p", 20_000))
+    shard.apply(upserts(ids, points))
+    rounds, parts = [], []
+    for row in range(4):
+        rounds.append(merger.merge([shard.summary()], 0))
+        parts.append(merger.state(since=rounds[-1] if row else None))
+        shard.adopt(rounds[-1].models[0])
+        shard.apply(deletes(ids.take(np.array([row])), 8))
+    assert len(rounds[-1].models[0].uids) < len(rounds[0].models[0].uids) / 20 and len(parts[-1]) < len(parts[0]) / 10
+    assert Merger.restore(Settings(), 8, *parts).clusters == merger.clusters

@@ -4,6 +4,8 @@ import msgspec
 import numpy as np
 import pytest
 
+from streamproc.engine import codec
+from streamproc.engine.messages import deletes
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard.shard import Shard
 from streamproc.engine.texts import Texts
@@ -54,9 +56,10 @@ def test_a_summary_carries_only_the_leaves_that_changed():
     whole, _ = send()
     shard.apply(blobs([1], 64))
     size, taken = send()
-    assert taken and size < whole / 4
-    assert np.array_equal(receiver.latest.means, shard.summary().means)
-    assert np.array_equal(receiver.latest.variances, shard.summary().variances)
+    assert taken and size < whole / 100
+    assert codec.encode(receiver.latest) == codec.encode(shard.summary())
+    shard.apply(deletes(blobs(range(0, 5000, 50), 64).ids, 64))
+    assert send()[0] < whole / 4 and codec.encode(receiver.latest) == codec.encode(shard.summary())
 
     sender.encode(shard.summary())  # lost on the way
     assert not send()[1] and receiver.latest is None

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from streamproc.engine.merge.items import Items
-from streamproc.engine.merge.published.compact import merge_by_affinity, merge_by_tree
+from streamproc.engine.merge.published.compact import merge_by_affinity, merge_by_cure, merge_by_tree
 from streamproc.engine.merge.published.linked import merge_by_dcnda, merge_by_fuzzy_classes
 from streamproc.engine.settings import Settings
 from streamproc.kernels.arrays import Ints
 
 ALTERNATIVES: dict[str, Callable[[Items, Settings], Ints]] = {
+    "cure": merge_by_cure,
     "dcnda": merge_by_dcnda,
     "fuzzy": merge_by_fuzzy_classes,
     "tree": merge_by_tree,

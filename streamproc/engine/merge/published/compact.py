@@ -1,4 +1,4 @@
-"""The merges that look for compact clusters: the GMM tree's cut and affinity propagation."""
+"""The merges that look for compact clusters: CURE, the GMM tree's cut and affinity propagation."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,6 +22,11 @@ PRICES = 0.5 ** np.arange(1, 24)  # of an exemplar, as shares of the data's whol
 SCHEDULE = Schedule(damping=0.8, max_iter=300, convergence_iter=20)
 
 
+def merge_by_cure(items: Items, settings: Settings) -> Ints:
+    """CURE needs k, so without one CQ chooses among the levels of its hierarchy."""
+    return group_dense(items, settings, partial(_steady_groups, _choose_level))
+
+
 def merge_by_tree(items: Items, settings: Settings) -> Ints:
     return group_dense(items, settings, partial(_steady_groups, _cut_tree))
 
@@ -29,6 +34,16 @@ def merge_by_tree(items: Items, settings: Settings) -> Ints:
 def merge_by_affinity(items: Items, settings: Settings) -> Ints:
     """The usual preference gives ever more clusters as points arrive, so CQ chooses among a ladder of preferences."""
     return group_dense(items, settings, partial(_steady_groups, _choose_preference))
+
+
+def _choose_level(mixture: Mixture, settings: Settings, lightest: float) -> Ints:
+    groups, levels = np.arange(len(mixture.weights)), []
+    for count in range(max(MAX_CLUSTERS, settings.n_clusters or 0), 0, -1):
+        groups = agglomerate(mixture.components.mean, mixture.weights, groups, count)
+        levels.append(without_light(groups, mixture.weights, lightest))
+    if settings.n_clusters:
+        return min(reversed(levels), key=lambda level: abs(level.max() + 1 - settings.n_clusters))
+    return min(reversed(levels), key=lambda level: mixture.score(level, settings.detail))
 
 
 def _cut_tree(mixture: Mixture, settings: Settings, lightest: float) -> Ints:

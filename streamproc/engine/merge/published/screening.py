@@ -37,8 +37,8 @@ def group_dense(items: Items, settings: Settings, method: Callable[[Items, Setti
         limits = usual * (np.where(items.clusters == OUTLIER, 1, SLACK) * SPARSE / settings.outlier_sensitivity) ** 2
     rows = np.flatnonzero(radii <= limits)
     if len(rows):
-        own_classes = np.arange(len(rows))
-        dense = Items(items.weights[rows], items.means[rows], items.variances[rows], own_classes, items.clusters[rows])
+        shapes = items.weights[rows], items.means[rows], items.variances[rows], items.dimensions[rows]
+        dense = Items(*shapes, items.clusters[rows])
         groups[rows] = adopt(
             dense, without_light(method(dense, settings, lightest), dense.weights, lightest), limits[rows]
         )

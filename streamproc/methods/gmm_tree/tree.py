@@ -9,30 +9,29 @@ from streamproc.kernels.arrays import Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, inlined, step
 from streamproc.kernels.moments import Gaussians, clear, combine, new_gaussians, overlap
 from streamproc.kernels.neighbours import squared_distance
-from streamproc.kernels.simd import LANES
 
-FANOUT = LANES  # so that a node's children are measured in one go
+FANOUT = 32
 NOWHERE = -1
 ROOT, LEAF_PARENTS, FIRST_INNER, NEXT_INNER = range(4)
 
 
 class Tree(NamedTuple):
-    """Nodes below `state[FIRST_INNER]` are places for leaves. All leaves lie at one depth; a twig is their parent."""
+    """Nodes below `state[FIRST_INNER]` are for leaves. All leaves lie at one depth, just below their leaf parents."""
 
     nodes: Gaussians
     parent: Int32s
     children: Int32s  # (nodes, FANOUT + 1)
     degree: Int32s
-    height: Int32s  # 0 for a leaf, 1 for a twig
+    height: Int32s  # 0 for a leaf, 1 for a leaf parent
     radius: Floats  # from a node's mean to its farthest child's
-    leaf_parents: Int32s  # the first `state[TWIGS]` are in use
+    leaf_parents: Int32s  # the first `state[LEAF_PARENTS]` are in use
     state: Ints
-    gaps: Floats  # scratch, one a twig or child
+    gaps: Floats  # scratch, one a leaf parent or child
     work: Floats  # scratch for `overlap`
 
 
 def new_tree(leaves: int, dimensions: int, full: bool) -> Tree:
-    """Inner nodes are not reused: call `regrow` when the tree `is_worn`."""
+    """Inner nodes are not reused: call `regrow` when the tree `is_out_of_nodes`."""
     size = 3 * leaves + 4 * FANOUT
     parent, degree, height, leaf_parents = (np.zeros(size, np.int32) for _ in range(4))
     parent[:] = NOWHERE
@@ -49,7 +48,7 @@ def is_out_of_nodes(tree: Tree) -> bool:
 
 @step
 def exact_nearest_leaf(tree: Tree, points: Floats, row: int, skip: int) -> tuple[int, float]:
-    """The leaf other than `skip` with the nearest mean, and its squared distance. Skips twigs that lie too far."""
+    """The leaf other than `skip` with the nearest mean, and its squared distance. Skips parents that lie too far."""
     mean, gaps, count = tree.nodes.mean, tree.gaps, tree.state[LEAF_PARENTS]
     first = 0
     for place in range(count):
@@ -78,16 +77,6 @@ def refresh_node(tree: Tree, node: int) -> None:
     for place in range(tree.degree[node]):
         farthest = max(farthest, squared_distance(tree.nodes.mean, node, tree.nodes.mean, tree.children[node, place]))
     tree.radius[node] = math.sqrt(farthest)
-
-
-@step
-def refresh_all(tree: Tree) -> None:
-    """Bring every ancestor in line with the leaves, from the twigs up."""
-    root = tree.state[ROOT]
-    for height in range(1, tree.height[root] + 1 if root != NOWHERE else 0):
-        for node in range(tree.state[FIRST_INNER], tree.state[NEXT_INNER]):
-            if tree.height[node] == height and tree.degree[node] > 0:
-                refresh_node(tree, node)
 
 
 @inlined

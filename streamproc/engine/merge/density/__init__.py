@@ -1,1 +1,0 @@
-"""The default merge: climb to density peaks, then join them, closest first, until only real valleys are left."""

@@ -1,0 +1,37 @@
+"""What each shard is told. An item is listed in its shard's models only from when it changes until that is applied."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamproc.engine.messages import Summary
+from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, rows_of
+
+TOLERANCE = 0.05  # of a membership, and twice that share of a halo: both drift a little in every round
+
+
+class Answers(NamedTuple):
+    """For each of one shard's items."""
+
+    uids: Ints
+    clusters: Int32s
+    nearest: Int32s
+    membership: Floats
+    halos: Floats
+    since: Ints  # the first model that gave this answer
+
+    def steadied(self, before: "Answers | None") -> "Answers":
+        """With the answers from `before` wherever they are as good."""
+        if before is None or not len(before.uids):
+            return self
+        rows = rows_of(before.uids, self.uids)
+        old = Answers(*(column[rows] for column in before))  # type: ignore[arg-type]
+        same = (rows >= 0) & (old.clusters == self.clusters) & (old.nearest == self.nearest)
+        same &= np.abs(old.membership - self.membership) <= TOLERANCE
+        same &= np.abs(old.halos - self.halos) <= 2 * TOLERANCE * self.halos
+        pairs: Iterable[tuple[Any, Any]] = zip(old, self, strict=True)
+        return Answers(*(np.where(same, kept, new) for kept, new in pairs))
+
+    def unapplied(self, summary: Summary) -> Bools:
+        return np.asarray((self.since > summary.model) | (self.clusters != summary.items.clusters))

@@ -1,0 +1,75 @@
+"""Where a group ends and outliers begin. A point is an outlier if it is far sparser than most points of the whole
+stream, and also than most of its own cluster. So a sparse cluster is no outlier, and nor is the ordinary background
+around a tight swarm.
+"""
+
+import numpy as np
+
+from streamproc.engine.merge.valley import constants
+from streamproc.engine.merge.valley.graph import Graph
+from streamproc.kernels.arrays import Bools, Floats, Ints, renumber, sum_by
+
+
+def log_densities(graph: Graph) -> Floats:
+    """At one of each site's points. With many dimensions its mean is much nearer to everything, and would mislead."""
+    return np.asarray(
+        np.log(graph.masses) - graph.sites.point_dimension / 2 * np.log(graph.radii + graph.sites.variances)
+    )
+
+
+def fences(graph: Graph, groups: Ints, sensitivity: float) -> Floats:
+    """For each site, the log density below which a site of its group is an outlier."""
+    if sensitivity == 0:
+        return np.full(len(groups), -np.inf)
+    densities, weights = log_densities(graph), graph.weights
+    overall = _quantiles(np.zeros(len(groups), np.int64), densities, weights, 0.25)[0]
+    levels = _levels(groups, densities, weights)
+    levels[_is_background(graph, groups, densities, levels)] = np.inf
+    return np.asarray(np.minimum(levels, overall)[groups] - constants.FENCE / sensitivity)
+
+
+def shed_background(graph: Graph, groups: Ints) -> Ints:
+    """The nearest points around a swarm link to it. Give each to the nearest group that is about as sparse as it is."""
+    densities, neighbours = log_densities(graph), graph.sites.neighbours
+    fence = (_levels(groups, densities, graph.weights) - constants.FENCE / 2)[groups]
+    rows = np.flatnonzero(densities < fence)
+    near = neighbours[rows]
+    suits = (fence[near] <= densities[rows, None]) & (fence[near] < fence[rows, None] - constants.FENCE / 2)
+    groups = groups.copy()
+    groups[rows] = groups[near[np.arange(len(rows)), suits.argmax(axis=1)]]  # itself, if none suits
+    return renumber(groups)
+
+
+def beyond(graph: Graph, fence: Floats) -> Bools:
+    """A site must pass the fence by a margin to change sides."""
+    was_outlier = graph.sites.clusters < 0
+    margin = 0.0 if was_outlier.all() else np.where(was_outlier, 1, -1) * constants.FENCE * constants.HOLDING
+    return log_densities(graph) < fence + margin
+
+
+def halos(graph: Graph, fence: Floats) -> Floats:
+    """The squared distance from each site at which a lone point's density would fall to the fence."""
+    logs = 2 / graph.sites.point_dimension * (np.log(graph.masses) - fence)
+    variances = graph.sites.variances
+    return np.asarray(np.maximum(np.exp(np.clip(logs, -690, 690)) - variances, 2 * variances))
+
+
+def _levels(groups: Ints, densities: Floats, weights: Floats) -> Floats:
+    """Each group's lower quartile, found from the top down, so that noise which has joined it does not count."""
+    levels = np.full(groups.max() + 1, -np.inf)
+    np.maximum.at(levels, groups, densities)
+    for share in 0.5, 0.5, 0.5, 0.25:  # by the median first, or each step would let in more noise than the last
+        levels = _quantiles(groups, densities, weights * (densities >= levels[groups] - constants.FENCE), share)
+    return levels
+
+
+def _is_background(graph: Graph, groups: Ints, densities: Floats, levels: Floats) -> Bools:
+    """Whether each group's body, and not only its tail, touches a far denser group. Such a group has no peak."""
+    neighbours = graph.sites.neighbours
+    denser = (levels[groups][neighbours] > levels[groups, None] + constants.FENCE) & (graph.shares > 0)
+    return sum_by(groups, graph.weights * (denser.any(axis=1) & (densities >= levels[groups]))) > 0
+
+
+def _quantiles(groups: Ints, values: Floats, weights: Floats, share: float) -> Floats:
+    order, masses = np.lexsort((values, groups)), sum_by(groups, weights)
+    return values[order[np.searchsorted(np.cumsum(weights[order]), np.cumsum(masses) - (1 - share) * masses)]]
