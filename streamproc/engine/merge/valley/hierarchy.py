@@ -174,8 +174,9 @@ def valley_depth(regions: Regions, borders: Borders, border: int, dimension: flo
     depth += min(small_drop, large_drop)
 
     # The border is judged from the kernels in its zone, and was the worst of many places to cut. A group of a kernel or
-    # two may be a chance clump, which could have been anywhere in the larger one.
-    places = mass / zone * (sums[large, MASS] / mass) ** ((1 - bulk) * min(1.0, 2 / sums[small, SAMPLES]) ** 2)
+    # two may be a chance clump, which could have been anywhere in the larger one, unless the user gave a count.
+    anywhere = 0.0 if rules.fair_mass else (1 - bulk) * min(1.0, 2 / sums[small, SAMPLES])
+    places = mass / zone * (sums[large, MASS] / mass) ** anywhere
     error = math.sqrt((1 + math.log(places)) * kernel_mass / zone)
     depth -= rules.chance * error * min(1.0, rules.kernel_points / kernel_mass) ** rules.steadiness
     depth -= rules.thread * _thread_allowance(regions, small, large, rules)
