@@ -15,7 +15,7 @@ def test_rows_that_come_too_late_are_counted(shell, option):
     write("2020-01-03", "2020-01-02", "2020-01-01")
     said = shell(f"streamproc cluster in.csv {option}").err
     assert "400 rows came when" in said and "Advice: Most points" in said
-    assert "The window is" in said
+    assert ("The window is 3,600 seconds" in said) == ("--window" in option)
 
 
 def test_rows_from_the_future_move_the_window_no_further_than_now(shell):
