@@ -49,7 +49,8 @@ def beyond(graph: Graph, fence: Floats) -> Bools:
 
 def halos(graph: Graph, fence: Floats) -> Floats:
     """The squared distance from each site at which a lone point's density would fall to the fence."""
-    logs = 2 / graph.sites.point_dimension * (np.log(graph.masses) - fence)
+    # Out there, a point has neighbours on one side only, so half as many.
+    logs = 2 / graph.sites.point_dimension * (np.log(graph.masses / 2) - fence)
     variances = graph.sites.variances
     return np.asarray(np.maximum(np.exp(np.clip(logs, -690, 690)) - variances, 2 * variances))
 
