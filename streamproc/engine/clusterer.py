@@ -23,8 +23,8 @@ from streamproc.engine.settings import FIXED, Settings
 from streamproc.engine.shard.shard import Shard
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Floats, Ints
-from streamproc.kernels.validation import as_points, column_names
+from streamproc.kernels.arrays import Ints, Reals
+from streamproc.kernels.validation import as_real_points, column_names
 from streamproc.methods.estimator import Estimator, all_or_nothing
 
 EVERYTHING = 2**62
@@ -183,7 +183,7 @@ class StreamClusterer(Estimator):
     @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
         """Start afresh with these points, whose ids are their row numbers."""
-        as_points(X, least=1)
+        as_real_points(X, least=1)
         self._reset()
         return self.partial_fit(X, timestamps=timestamps)
 
@@ -236,13 +236,13 @@ class StreamClusterer(Estimator):
     def __sklearn_is_fitted__(self) -> bool:
         return self._merger is not None
 
-    def _points(self, X: ArrayLike) -> Floats:
-        return as_points(X) if self._merger is None else self._more_points(X)
+    def _points(self, X: ArrayLike) -> Reals:
+        return as_real_points(X) if self._merger is None else self._more_real_points(X)
 
     def _upsert(
         self,
         ids: Texts,
-        vectors: Floats,
+        vectors: Reals,
         names: list[str] | None,
         timestamps: ArrayLike | None,
         received: ArrayLike | None,
@@ -310,6 +310,6 @@ class StreamClusterer(Estimator):
                 shard.advance_clock(time)
 
 
-def _refuse_faults(space: Space, vectors: Floats) -> None:
+def _refuse_faults(space: Space, vectors: Reals) -> None:
     if faults := space.faults(vectors):
         raise ValueError(f"row {min(faults)} of X: {faults[min(faults)]}")

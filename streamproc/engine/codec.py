@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from streamproc.kernels.arrays import Floats, Records
+from streamproc.kernels.arrays import Reals
 
 FORMAT_VERSION = 2  # format 1 differs by fields that now have defaults
 
@@ -51,8 +51,10 @@ def format_of(data: bytes) -> int:
     return int(_HEADER.unpack_from(data)[1])
 
 
-def narrowed(vectors: Floats) -> Records:
+def narrowed(vectors: Reals) -> Reals:
     """The vectors as float32 if that loses nothing, which halves what is stored."""
+    if vectors.dtype == np.float32:
+        return vectors
     with np.errstate(over="ignore"):
         if (vectors[:1].astype(np.float32) != vectors[:1]).any():
             return vectors

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, rows_of
+from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, Reals, rows_of
 
 OUTLIER = -1
 NO_LABEL = -2  # never published, or published as a tombstone
@@ -23,7 +23,7 @@ class Batch(msgspec.Struct, frozen=True, eq=False):
     """Upserts and deletes, one a row, in log order. A delete's vector and time are ignored."""
 
     ids: Texts  # UTF-8, at most MAX_ID_BYTES each
-    vectors: Floats  # (n, dimensions), in the user's units, with no `Space.faults`
+    vectors: Reals  # (n, dimensions), in the user's units, with no `Space.faults`
     deleted: Bools
     times: Floats  # event time in seconds, finite; governs expiry only
     stamps: Ints  # when received, in ms; orders revisions from different sources, and caps the clock if above 0
@@ -255,7 +255,7 @@ class Round(msgspec.Struct, frozen=True, eq=False):
     statistics: Statistics
 
 
-def upserts(ids: Texts, vectors: Floats, times: Floats | None = None) -> Batch:
+def upserts(ids: Texts, vectors: Reals, times: Floats | None = None) -> Batch:
     """A batch from one source, where log order alone decides."""
     count = len(ids)
     times = np.zeros(count) if times is None else times

@@ -1,12 +1,17 @@
 """The metrics. Each maps users' points to a space where plain Euclidean distance gives the same neighbours."""
 
+from typing import TypeVar
+
 import numpy as np
+from numpy.typing import NDArray
 
 from streamproc.engine.settings import Settings
-from streamproc.kernels.arrays import Floats
-from streamproc.kernels.validation import MAX_MAGNITUDE
+from streamproc.kernels.arrays import Floats, Reals
+from streamproc.kernels.validation import MAX_MAGNITUDE, are_in_range
 
 EARTH_RADIUS_KM = 6371.0088
+
+Precision = TypeVar("Precision", np.float32, np.float64)
 
 
 class Space:
@@ -19,14 +24,19 @@ class Space:
         self.inner_dimensions = 3 if self.metric == "haversine" else dimensions
         self.scale = None if settings.scale is None else np.array(settings.scale, np.float64)
 
-    def faults(self, vectors: Floats) -> dict[int, str]:
+    def faults(self, vectors: Reals) -> dict[int, str]:
         """The rows of an (n, dimensions) array that cannot be clustered, each with the reason."""
         with np.errstate(over="ignore"):
             scaled = vectors if self.scale is None else vectors / self.scale
         checks = []
-        if scaled.size and not -MAX_MAGNITUDE <= scaled.min() <= scaled.max() <= MAX_MAGNITUDE:
+        if not are_in_range(scaled):
             checks.append((~np.isfinite(vectors).all(axis=1), "a coordinate is not a finite number"))
-            checks.append(((np.abs(scaled) > MAX_MAGNITUDE).any(axis=1), f"a coordinate is beyond ±{MAX_MAGNITUDE}"))
+            checks.append(
+                (
+                    (np.abs(scaled, dtype=np.float64) > MAX_MAGNITUDE).any(axis=1),
+                    f"a coordinate is beyond ±{MAX_MAGNITUDE}",
+                )
+            )
         if self.metric == "cosine":
             checks.append((~scaled.any(axis=1), "a zero vector has no direction, which cosine needs"))
         if self.metric == "haversine":
@@ -34,15 +44,16 @@ class Space:
             checks.append((np.abs(vectors[:, 1]) > 360, "the longitude is outside -360 to 360"))
         return {row: reason for failed, reason in reversed(checks) for row in np.flatnonzero(failed).tolist()}
 
-    def embed(self, vectors: Floats) -> Floats:
-        """Rows without faults, in the inner space."""
+    def embed(self, vectors: Reals) -> Reals:
+        """Rows without faults, in the inner space. Directions are rounded to float32, as embeddings are made in it."""
         if self.metric == "haversine":
-            latitude, longitude = np.radians(vectors).T
+            latitude, longitude = np.radians(vectors, dtype=np.float64).T
             ring = np.cos(latitude)
             unit = np.stack([ring * np.cos(longitude), ring * np.sin(longitude), np.sin(latitude)], axis=1)
             return np.ascontiguousarray(EARTH_RADIUS_KM * unit)
         scaled = vectors if self.scale is None else vectors / self.scale
-        return np.require(_directions(scaled) if self.metric == "cosine" else scaled, np.float64, ("C", "W", "A"))
+        scaled = np.require(scaled, np.float32 if scaled.dtype == np.float32 else np.float64, ("C", "W", "A"))
+        return _directions(scaled, np.float32) if self.metric == "cosine" else scaled
 
     def to_user(self, points: Floats) -> Floats:
         """Inner points or means, in the user's units."""
@@ -50,7 +61,7 @@ class Space:
             x, y, z = points.T
             return np.stack([np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))], axis=1)
         unscaled = points if self.scale is None else points * self.scale
-        return _directions(unscaled) if self.metric == "cosine" else unscaled
+        return _directions(unscaled, np.float64) if self.metric == "cosine" else unscaled
 
     def radii(self, means: Floats, variances: Floats) -> Floats:
         """How far points with these inner means and per-axis variances typically lie from their centroids.
@@ -65,10 +76,11 @@ class Space:
         return np.asarray(np.sqrt((variances if self.scale is None else variances * self.scale**2).sum(axis=1)))
 
 
-def _directions(vectors: Floats) -> Floats:
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+def _directions(vectors: Reals, precision: type[Precision]) -> NDArray[Precision]:
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
     tiny = lengths < 1e-100
     if tiny.any():  # their squares underflow
-        lengths[tiny] = np.maximum(np.linalg.norm(vectors[tiny] * 1e200, axis=1) / 1e200, 5e-324)
-    directions: Floats = vectors / lengths[:, None]
+        lengths[tiny] = np.maximum(np.linalg.norm(vectors[tiny] * np.float64(1e200), axis=1) / 1e200, 5e-324)
+    directions = np.empty(vectors.shape, precision)
+    np.divide(vectors, lengths[:, None], out=directions)
     return directions

@@ -3,17 +3,26 @@
 import numpy as np
 
 from streamproc.kernels.arrays import Floats, Ints
-from streamproc.kernels.jit import as_int, kernel, step
+from streamproc.kernels.jit import as_int, inlined, kernel, step
 from streamproc.kernels.neighbours import squared_distance
 
 ITERATIONS = 2
 
 
+@inlined
+def place_along(points: Floats, row: int, centres: Floats, middle: float) -> float:
+    """On the line that `project` has left in `centres`."""
+    total = -middle
+    for axis in range(points.shape[1]):
+        total += (points[row, axis] - centres[2, axis]) * centres[0, axis]
+    return total
+
+
 @step
-def project(points: Floats, rows: Ints, centres: Floats, along: Floats) -> None:
+def project(points: Floats, rows: Ints, centres: Floats, along: Floats) -> float:
     """Set `along` to each row's place on the line between two means, which is 0 halfway. `centres` is (3, d) scratch.
 
-    The means start as the row farthest from the centroid and its mirror image.
+    The means start as the row farthest from the centroid and its mirror image. Returns what `place_along` needs.
     """
     dimensions, centroid = points.shape[1], 2
     for axis in range(dimensions):
@@ -37,20 +46,18 @@ def project(points: Floats, rows: Ints, centres: Floats, along: Floats) -> None:
         for axis in range(dimensions):
             centres[1, axis] = 0.0
         for place in range(len(rows)):
-            total = -middle
-            for axis in range(dimensions):
-                total += (points[rows[place], axis] - centres[centroid, axis]) * centres[0, axis]
-            along[place] = total
-            if total > 0 and iteration < ITERATIONS:
+            along[place] = place_along(points, rows[place], centres, middle)
+            if along[place] > 0 and iteration < ITERATIONS:
                 count += 1
                 for axis in range(dimensions):
                     centres[1, axis] += points[rows[place], axis] - centres[centroid, axis]
         if count == 0 or count == len(rows):
-            return
+            break
         middle = 0.0
         for axis in range(dimensions):
             centres[0, axis] = centres[1, axis] / count
             middle += centres[0, axis] ** 2 * (1 - count / (len(rows) - count)) / 2
+    return middle
 
 
 @kernel

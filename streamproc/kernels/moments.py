@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.kernels.arrays import Floats
+from streamproc.kernels.arrays import Floats, Reals
 from streamproc.kernels.jit import inlined, step
 
 
@@ -43,7 +43,7 @@ def clear(gaussians: Gaussians, node: int) -> None:
 
 
 @inlined
-def add_point(gaussians: Gaussians, node: int, points: Floats, row: int, weight: float) -> None:
+def add_point(gaussians: Gaussians, node: int, points: Reals, row: int, weight: float) -> None:
     """Add a point, or with a negative weight remove it. Some weight must remain: `clear` removes the last point."""
     mean, scatter, dimensions = gaussians.mean, gaussians.scatter, points.shape[1]
     share = weight / (gaussians.weight[node] + weight)

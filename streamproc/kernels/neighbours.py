@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamproc.kernels.arrays import Floats, Ints
+from streamproc.kernels.arrays import Floats, Ints, Reals
 from streamproc.kernels.jit import as_int, inlined, kernel, step
 
 PRODUCTS_FROM = 24  # dimensions from which a matrix product beats taking differences
@@ -18,7 +17,7 @@ RUN = 32  # distances that are ruled out in one go
 
 
 @inlined
-def squared_distance(first: Floats, row: int, second: Floats, other: int) -> float:
+def squared_distance(first: Reals, row: int, second: Floats, other: int) -> float:
     total = 0.0
     for axis in range(first.shape[1]):
         offset = first[row, axis] - second[other, axis]
@@ -117,7 +116,7 @@ def insert_sorted(rows: Ints, distances: Floats, query: int, place: int, row: in
 
 
 @step
-def _keep_nearest(block: NDArray[np.floating], rows: Ints, distances: Floats) -> None:
+def _keep_nearest(block: Reals, rows: Ints, distances: Floats) -> None:
     count = rows.shape[1]
     for query in range(len(block)):
         worst = block.dtype.type(np.inf)

@@ -5,20 +5,32 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamproc.kernels.arrays import Floats, Ints
+from streamproc.kernels.arrays import Floats, Ints, Reals
 
 MAX_MAGNITUDE = 1e100  # squared distances, summed over any number of points, stay finite
 
 
+def are_in_range(values: Reals) -> bool:
+    """Whether all are finite and within MAX_MAGNITUDE. Their sum of squares nearly always settles that in one pass."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        squares = float(np.vdot(values, values))
+    return squares <= MAX_MAGNITUDE or -MAX_MAGNITUDE <= float(values.min()) <= float(values.max()) <= MAX_MAGNITUDE
+
+
 def as_points(X: ArrayLike, least: int = 0) -> Floats:
-    """`X` as a C-contiguous, writable float64 matrix of finite numbers, copied only if needed. `[]` has no columns."""
+    return as_real_points(X, least).astype(np.float64, copy=False)
+
+
+def as_real_points(X: ArrayLike, least: int = 0) -> Reals:
+    """`X` as a C-contiguous, writable matrix of finite numbers, copied only if needed. `[]` has no columns."""
     if hasattr(X, "toarray"):
         raise ValueError("X is sparse, and must be dense: pass X.toarray()")
     try:
         given = np.asarray(X)
         if given.dtype.kind == "c":
             raise TypeError("Complex data not supported")
-        points: Floats = np.require(given, np.float64, ("C", "W", "A", "E"))
+        precision = np.float32 if given.dtype in (np.float16, np.float32) else np.float64
+        points: Reals = np.require(given, precision, ("C", "W", "A", "E"))
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"X must be an array of real numbers, in rows of equal length: {error}") from None
     if points.shape == (0,):
@@ -33,8 +45,8 @@ def as_points(X: ArrayLike, least: int = 0) -> Floats:
         raise ValueError(f"X has 0 feature(s) (shape={points.shape}) while a minimum of 1 is required.")
     if np.ma.is_masked(X):
         raise ValueError("X has masked values: fill them, or leave their rows out")
-    if points.size and not -MAX_MAGNITUDE <= points.min() <= points.max() <= MAX_MAGNITUDE:
-        row = np.argmin((np.abs(points) <= MAX_MAGNITUDE).all(axis=1))
+    if not are_in_range(points):
+        row = np.argmin((np.abs(points, dtype=np.float64) <= MAX_MAGNITUDE).all(axis=1))
         cause = f"beyond ±{MAX_MAGNITUDE}" if np.isfinite(points[row]).all() else "not a finite number (NaN or inf)"
         raise ValueError(f"row {row} of X has a value that is {cause}")
     return points
@@ -46,7 +58,7 @@ def column_names(X: ArrayLike) -> list[str] | None:
     return list(map(str, names)) if names and all(isinstance(name, str) for name in names) else None
 
 
-def in_column_order(points: Floats, names: list[str], wanted: list[str]) -> Floats:
+def in_column_order(points: Reals, names: list[str], wanted: list[str]) -> Reals:
     if names == wanted:
         return points
     if sorted(names) != sorted(wanted) or len(set(names)) < len(names):

@@ -9,9 +9,9 @@ from typing import Any, Self, cast
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from streamproc.kernels.arrays import Floats, Function, Ints
+from streamproc.kernels.arrays import Floats, Function, Ints, Reals
 from streamproc.kernels.setting_checks import SettingChecks
-from streamproc.kernels.validation import as_points, column_names, in_column_order
+from streamproc.kernels.validation import as_points, as_real_points, column_names, in_column_order
 
 
 def all_or_nothing(method: Function) -> Function:
@@ -92,9 +92,12 @@ class Estimator(SettingChecks, ABC):
         return list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
 
     def _more_points(self, X: ArrayLike) -> Floats:
+        return self._more_real_points(X).astype(np.float64, copy=False)
+
+    def _more_real_points(self, X: ArrayLike) -> Reals:
         """The checked rows of `X`, with the columns in the model's order: by name if both have names."""
         self._require_fitted()
-        points, names, count = as_points(X), column_names(X), self.n_features_in_
+        points, names, count = as_real_points(X), column_names(X), self.n_features_in_
         if names and self._feature_names:
             return in_column_order(points, names, self._feature_names)
         if len(points) and points.shape[1] != count:

@@ -32,7 +32,7 @@ class Predictor(msgspec.Struct, frozen=True, eq=False):
         if not len(self.means):
             nowhere = np.full(len(vectors), OUTLIER, np.int32)
             return Prediction(nowhere, nowhere, np.zeros(len(vectors)))
-        rows, gaps = nearest_neighbours(space.embed(vectors), self.means, 1)
+        rows, gaps = nearest_neighbours(space.embed(vectors).astype(np.float64), self.means, 1)
         items = rows[:, 0]
         covered = gaps[:, 0] <= self.halos[items]
         cluster = np.where(covered, self.clusters[items], OUTLIER).astype(np.int32)

@@ -32,8 +32,10 @@ from streamproc.engine.shard.points import (
     Points,
     enqueue,
     queued,
+    with_precision,
     with_slots,
 )
+from streamproc.engine.shard.vectors import stored
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Bools, Bytes, Int32s, Ints, Records
 from streamproc.kernels.jit import as_int, inlined, step
@@ -127,7 +129,7 @@ def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, change
     records = points.records
     columns = {name: records[name][whole] for name in POINT_COLUMNS}
     live = columns["state"] == LIVE
-    vectors = points.vectors.take(whole[live], axis=0)
+    vectors = stored(points.vectors).take(whole[live], axis=0)
     touches = np.empty((3, len(touched)), np.int32)
     _read_touches(points, touched, touches)
     return PartRows(
@@ -151,7 +153,8 @@ def scatter_rows(points: Points, cells: Cells, rows: PartRows) -> tuple[Points, 
     for name in POINT_COLUMNS:
         points.records[name][slots] = rows.columns[name]
     if len(rows.vectors):  # an app that never stored a point may have had other dimensions
-        points.vectors[slots[rows.columns["state"] == LIVE]] = rows.vectors
+        points, vectors = with_precision(points, rows.vectors)
+        stored(points.vectors)[slots[rows.columns["state"] == LIVE]] = vectors
     _write_texts(points, slots, rows.ids.data, rows.ids.bounds, rows.kept.data, rows.kept.bounds)
     cells = with_unused(cells, int(rows.cells.max(initial=NONE)) + 1)  # all count as unused until `rebuild`
     for name, column in rows.cell_columns.items():
@@ -199,8 +202,8 @@ def _mark_saved(points: Points, slots: Ints, saved_arrivals: int, rewritten: Boo
     for row in range(len(slots)):
         point = points.records[slots[row]]
         # A label shows that the slot holds an upsert, and the arrival that an earlier part has it.
-        stored = point["label"] != NO_LABEL and (saved_arrivals - point["arrival"]) & 0x80000000 == 0
-        rewritten[row] = point["flags"] & REWRITTEN != 0 and not (stored and _has_expired(points, slots[row]))
+        is_stored = point["label"] != NO_LABEL and (saved_arrivals - point["arrival"]) & 0x80000000 == 0
+        rewritten[row] = point["flags"] & REWRITTEN != 0 and not (is_stored and _has_expired(points, slots[row]))
         point["flags"] &= ~(REWRITTEN | 1 << UNSAVED)
     points.counters[UNSAVED] = 0
 

@@ -35,6 +35,7 @@ class LeafIndex(NamedTuple):
     close: float  # times its members' usual squared distance: a leaf that near is taken with no further search
     dimension: float  # of the leaves that are too light to know their own
     per_unit: float  # scales distances into float32's range
+    point: Floats  # scratch: (1, dimensions), for callers
     offset: Singles  # scratch: the point, less an origin
     distances: Singles  # scratch: squared, to every leaf parent, and then to the children of one node
 
@@ -69,6 +70,7 @@ def index_leaves(cells: Cells, afresh: bool, close: float, dimension: float) -> 
         close,
         dimension,
         1 / float(unit) if unit > 1e-300 else 1.0,
+        np.zeros((1, dimensions)),
         np.zeros(dimensions + 1, np.float32),
         np.zeros((counts[1] + 1) * LANES, np.float32),
     )

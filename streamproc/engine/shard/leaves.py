@@ -161,9 +161,17 @@ def unlink(points: Points, cells: Cells, slot: int) -> None:
 
 
 @inlined
+def _weigh_in(points: Points, cells: Cells, slot: int, index: int, weight: float) -> None:
+    if len(points.vectors.doubles):
+        add_point(cells.moments, index, points.vectors.doubles, slot, weight)
+    else:
+        add_point(cells.moments, index, points.vectors.singles, slot, weight)
+
+
+@inlined
 def add_member(points: Points, cells: Cells, slot: int, index: int) -> None:
     link(points, cells, slot, index)
-    add_point(cells.moments, index, points.vectors, slot, 1.0)
+    _weigh_in(points, cells, slot, index, 1.0)
     cells.records[index]["changes"] += 1
 
 
@@ -174,7 +182,7 @@ def measure(points: Points, cells: Cells, index: int) -> None:
     cell = cells.records[index]
     slot = as_int(cell["head"])
     while slot != NONE:
-        add_point(cells.moments, index, points.vectors, slot, 1.0)
+        _weigh_in(points, cells, slot, index, 1.0)
         slot = points.records[slot]["next"]
     cell["removals"], cell["peak"] = 0, 0.0
 
@@ -188,7 +196,7 @@ def remove_member(points: Points, cells: Cells, slot: int) -> None:
         close_cell(cells, index, VACATED if cell["halo"] > 0 else UNUSED)
         return
     cell["peak"] = max(cell["peak"], moments.spread[index])
-    add_point(moments, index, points.vectors, slot, -1.0)
+    _weigh_in(points, cells, slot, index, -1.0)
     cell["changes"] += 1
     cell["removals"] += 1
     # Subtraction leaves rounding error behind: much at once when a far point goes, else a little each time.

@@ -26,14 +26,16 @@ def reserve(shape: tuple[int, ...], dtype: DTypeLike, filled: int = 0) -> Record
     return array
 
 
-def moved(array: Records, length: int, used: int) -> Records:
+def moved(array: Records, length: int, used: int, dtype: DTypeLike | None = None) -> Records:
     """An array of `length` rows that begins with the first `used` of this one, whose contents are lost."""
     filled = array[:used].nbytes
-    longer = reserve((length, *array.shape[1:]), array.dtype, filled)
-    source, target = (each[:used].reshape(-1).view(np.uint8) for each in (array, longer))
-    for start in range(0, filled, _MOVED_AT_ONCE):
-        target[start : start + _MOVED_AT_ONCE] = source[start : start + _MOVED_AT_ONCE]
-        release(array, start, start + _MOVED_AT_ONCE)
+    longer = reserve((length, *array.shape[1:]), dtype or array.dtype, filled)
+    # As bytes, because numpy copies records field by field.
+    source, target = (each[:used].reshape(-1).view(each.dtype if dtype else np.uint8) for each in (array, longer))
+    run = _MOVED_AT_ONCE // source.itemsize
+    for start in range(0, len(source), run):
+        target[start : start + run] = source[start : start + run]
+        release(array, start * source.itemsize, (start + run) * source.itemsize)
     return longer
 
 

@@ -16,8 +16,9 @@ from streamproc.engine.shard.leaves import (
     set_kind,
 )
 from streamproc.engine.shard.points import LIVE, NONE, Points
+from streamproc.engine.shard.vectors import load, take
 from streamproc.kernels.arrays import Floats, Ints
-from streamproc.kernels.jit import step
+from streamproc.kernels.jit import as_int, step
 from streamproc.kernels.neighbours import nearest_neighbours
 
 LEAP = 2.5  # in squared distance, within a twentieth of the buffer; evenly spread points show 1.5 at most
@@ -28,7 +29,7 @@ def distances_to_buffer(points: Points, cells: Cells, slots: Ints) -> Floats:
     waiting = cells_of(cells, WAITING)
     if not len(waiting):
         return np.full(len(slots), np.inf)
-    return nearest_neighbours(points.vectors[slots], cells.moments.mean[waiting], 1)[1][:, 0].copy()
+    return nearest_neighbours(take(points.vectors, slots), cells.moments.mean[waiting], 1)[1][:, 0].copy()
 
 
 @step
@@ -43,13 +44,14 @@ def place_points(
         slot = slots[place]
         if slot == NONE or points.records[slot]["cell"] != NONE or points.records[slot]["state"] != LIVE:
             continue
-        cell, distance = find_leaf(index, cells, points.vectors, slot)
+        load(points.vectors, slot, index.point, as_int(0))
+        cell, distance = find_leaf(index, cells, index.point, as_int(0))
         if not absorbs(index, cells, cell, distance) or to_buffer[place] < handicapped(cells, cell, distance):
             if cells.counters[WAITING] >= capacity:
                 return place
             leaf, cell = cell, open_cell(cells, WAITING)
             if labelled:
-                give_first_label(cells, cell, points.vectors, slot, leaf)
+                give_first_label(cells, cell, index.point, as_int(0), leaf)
         add_member(points, cells, slot, cell)
     return len(slots)
 
@@ -59,7 +61,8 @@ def place_again(points: Points, cells: Cells, index: LeafIndex, slots: Ints) -> 
     """Move each of these points to the leaf that it would join now. One whose leaf was cut badly finds its kind."""
     for slot in slots:
         own = points.records[slot]["cell"]
-        leaf, distance = find_leaf(index, cells, points.vectors, slot)
+        load(points.vectors, slot, index.point, as_int(0))
+        leaf, distance = find_leaf(index, cells, index.point, as_int(0))
         if leaf != own and absorbs(index, cells, leaf, distance):
             remove_member(points, cells, slot)
             add_member(points, cells, slot, leaf)

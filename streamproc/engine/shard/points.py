@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.engine.shard.pages import moved, reserve
-from streamproc.kernels.arrays import Bytes, Floats, Int32s, Ints, Records
+from streamproc.engine.shard.vectors import Vectors, as_vectors, matched, stored
+from streamproc.kernels.arrays import Bytes, Int32s, Ints, Reals, Records
 from streamproc.kernels.jit import inlined
 
 NONE = -1
@@ -41,7 +42,7 @@ SINK = 11  # takes values that are loaded only to warm the cache
 
 class Points(NamedTuple):
     records: Records
-    vectors: Floats  # in the inner space
+    vectors: Vectors
     queues: Int32s  # (3, slots)
     text: Bytes
     table: Ints  # of ids; see `id_index`
@@ -51,7 +52,8 @@ class Points(NamedTuple):
 def new_points(dimensions: int) -> Points:
     counters = np.zeros(SINK + 1, np.int64)
     counters[FIRST_FREE] = NONE
-    empty = np.zeros(0, POINT), np.zeros((0, dimensions)), np.zeros((3, 0), np.int32), np.zeros(0, np.uint8)
+    vectors = as_vectors(np.zeros((0, dimensions), np.float32))
+    empty = np.zeros(0, POINT), vectors, np.zeros((3, 0), np.int32), np.zeros(0, np.uint8)
     return Points(*empty, np.zeros(16, np.int64), counters)
 
 
@@ -59,13 +61,19 @@ def with_slots(points: Points, count: int) -> Points:
     """The same points with room for `count` slots. The points given must not be used again."""
     if count <= len(points.records):
         return points
-    growth = 8 if points.vectors.nbytes + points.records.nbytes < CHEAP_ADDRESS_SPACE else 2
+    growth = 8 if stored(points.vectors).nbytes + points.records.nbytes < CHEAP_ADDRESS_SPACE else 2
     size, used = max(count, growth * len(points.records)), points.counters[USED]
-    records, vectors = moved(points.records, size, used), moved(points.vectors, size, used)
+    records, vectors = moved(points.records, size, used), as_vectors(moved(stored(points.vectors), size, used))
     queues = reserve((3, size), np.int32)
     for queue in (UNPUBLISHED, UNSAVED, TOMBSTONES):
         queues[queue, : points.counters[queue]] = points.queues[queue, : points.counters[queue]]
     return points._replace(records=records, vectors=vectors, queues=queues)
+
+
+def with_precision(points: Points, rows: Reals) -> tuple[Points, Reals]:
+    """The same points, able to hold these rows exactly, and the rows as they hold them. See `with_slots`."""
+    vectors, rows = matched(points.vectors, int(points.counters[USED]), rows)
+    return points._replace(vectors=vectors), rows
 
 
 def queued(points: Points, queue: int) -> Ints:
@@ -77,7 +85,8 @@ def slots_in(points: Points, state: int) -> Ints:
 
 
 def slot_bytes(points: Points) -> int:
-    return int(POINT.itemsize + 8 * points.vectors.shape[1] + 8 + 16)  # with two queues and the id table
+    vectors = stored(points.vectors)
+    return int(POINT.itemsize + vectors.itemsize * vectors.shape[1] + 8 + 16)  # with two queues and the id table
 
 
 def bytes_in_use(points: Points) -> int:

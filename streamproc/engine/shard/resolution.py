@@ -20,12 +20,14 @@ from streamproc.engine.shard.leaves import (
     unlink,
 )
 from streamproc.engine.shard.points import NONE, Points
+from streamproc.engine.shard.vectors import differ, load
 from streamproc.kernels.arrays import Bools, Floats, Ints, Singles
-from streamproc.kernels.bisection import project
+from streamproc.kernels.bisection import place_along, project
 from streamproc.kernels.jit import as_int, inlined, kernel, step
 from streamproc.kernels.neighbours import squared_distance
 
 SAMPLE = 24  # newest members from which a leaf is judged
+CUT_SAMPLE = 256  # members from which a leaf's cut is found
 LIGHTEST_REVIEW = 4
 LIGHTEST_WITH_DIMENSION = 6
 CLUMPY = 3.0  # standard errors; an even leaf passes this about once in a hundred reviews
@@ -78,10 +80,11 @@ def merge_light(points: Points, cells: Cells, heaviest: float, dimension: float,
 def _shapes(points: Points, cells: Cells, leaves: Ints, partners: Ints) -> Shapes:
     shapes = Shapes(np.zeros(len(leaves)), np.zeros(len(leaves)), np.full(len(leaves), NONE))
     pairs, sample = SAMPLE * (SAMPLE - 1) // 2, np.empty(SAMPLE, np.int64)
+    loaded = np.empty((SAMPLE, cells.moments.mean.shape[1]))
     for start in range(0, len(leaves), PAIRS_AT_ONCE // pairs):
         run = slice(start, start + PAIRS_AT_ONCE // pairs)
         distances = np.full((len(leaves[run]), pairs), np.inf, np.float32)
-        _measure_pairs(points, cells, leaves[run], partners[run], sample, distances, shapes.copied[run])
+        _measure_pairs(points, cells, leaves[run], partners[run], sample, loaded, distances, shapes.copied[run])
         distances.sort()  # numpy sorts and takes logs with SIMD, and numba does not
         _judge(distances, np.log(distances), shapes.clumpiness[run], shapes.dimensions[run])
     return shapes
@@ -97,7 +100,14 @@ def _add_newest(points: Points, cells: Cells, leaf: int, sample: Ints, count: in
 
 @step
 def _measure_pairs(
-    points: Points, cells: Cells, leaves: Ints, partners: Ints, sample: Ints, distances: Singles, copied: Ints
+    points: Points,
+    cells: Cells,
+    leaves: Ints,
+    partners: Ints,
+    sample: Ints,
+    loaded: Floats,
+    distances: Singles,
+    copied: Ints,
 ) -> None:
     """The squared distances between distinct points of a leaf, or of a leaf and its partner, in no unit."""
     for row in range(len(leaves)):
@@ -108,8 +118,9 @@ def _measure_pairs(
         per_unit, filled = cells.moments.weight[leaf] / cells.moments.spread[leaf], 0
         for first in range(count):
             start, copies = filled, 0
+            load(points.vectors, sample[first], loaded, first)
             for second in range(first):
-                distance = squared_distance(points.vectors, sample[first], points.vectors, sample[second])
+                distance = squared_distance(loaded, first, loaded, second)
                 distances[row, filled] = min(max(distance * per_unit, 1e-30), 1e15)
                 filled += distance > 0
                 copies += distance == 0
@@ -154,23 +165,34 @@ def _judge(distances: Singles, logs: Singles, clumpiness: Floats, dimensions: Fl
         clumpiness[row] = math.sqrt(2 * best)
 
 
+@step
+def _cut(points: Points, slots: Ints, loaded: Floats, rows: Ints, centres: Floats, along: Floats) -> None:
+    for row in rows:
+        load(points.vectors, slots[row * len(slots) // len(rows)], loaded, row)
+    middle = project(loaded, rows, centres, along)
+    for place in range(len(slots) if len(slots) > len(rows) else 0):
+        load(points.vectors, slots[place], loaded, as_int(0))
+        along[place] = place_along(loaded, as_int(0), centres, middle)
+
+
 @kernel
 def split_leaves(points: Points, cells: Cells, leaves: Ints, copied: Ints, summarised: int, members: Ints) -> None:
     """Move the copies of a leaf's `copied` point to a new leaf, or else the lighter side of a cut by 2-means.
 
     There must be an unused cell for each. `members` gets the leaves' slots, one leaf after another.
     """
-    centres, along, start = np.empty((3, points.vectors.shape[1])), np.empty(len(members)), 0
+    dimensions, along, start = cells.moments.mean.shape[1], np.empty(len(members)), 0
+    centres, loaded, rows = np.empty((3, dimensions)), np.empty((CUT_SAMPLE, dimensions)), np.arange(CUT_SAMPLE)
     for row in range(len(leaves)):
         leaf, cell = leaves[row], cells.records[leaves[row]]
         slots = members[start : _add_newest(points, cells, leaf, members, start, len(members))]
         start += len(slots)
         if copied[row] == NONE:
-            project(points.vectors, slots, centres, along)
+            _cut(points, slots, loaded, rows[: len(slots)], centres, along)
         above = 0
         for place in range(len(slots)):
             if copied[row] != NONE:
-                along[place] = squared_distance(points.vectors, slots[place], points.vectors, copied[row])
+                along[place] = differ(points.vectors, slots[place], points.vectors, copied[row])
             above += along[place] > 0
         if 0 < above < len(slots):
             part = open_cell(cells, LEAF)

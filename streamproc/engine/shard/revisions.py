@@ -1,4 +1,4 @@
-"""Applying revisions to the stored points. Finding each new vector its cell comes after, in `learning`."""
+"""Applying revisions to the stored points. Finding each new vector its cell comes after, in `learner`."""
 
 from streamproc.engine.messages import NO_LABEL
 from streamproc.engine.shard.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
@@ -16,9 +16,9 @@ from streamproc.engine.shard.points import (
     enqueue,
     mark_rewritten,
 )
+from streamproc.engine.shard.vectors import Vectors, differ, store
 from streamproc.kernels.arrays import Bools, Bytes, Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, inlined, step
-from streamproc.kernels.neighbours import squared_distance
 
 RESTATED = 1 << 4  # a point's flag: its kept bytes are not those of its published label
 
@@ -56,7 +56,7 @@ def apply_revisions(
     id_bounds: Ints,
     kept: Bytes,
     kept_bounds: Ints,
-    vectors: Floats,
+    vectors: Vectors,
     deleted: Bools,
     times: Floats,
     stamps: Ints,
@@ -92,10 +92,9 @@ def apply_revisions(
         if deleted[row]:
             delete_point(points, cells, slot)
             continue
-        if point["cell"] != NONE and squared_distance(points.vectors, slot, vectors, row) > 0:
+        if point["cell"] != NONE and differ(points.vectors, slot, vectors, row):
             remove_member(points, cells, slot)
-        for axis in range(vectors.shape[1]):
-            points.vectors[slot, axis] = vectors[row, axis]
+        store(points.vectors, slot, vectors, row)
         points.counters[LIVE_COUNT] += point["state"] != LIVE
         points.counters[OVERWRITES] += point["state"] == LIVE
         points.counters[ARRIVALS] += 1

@@ -42,9 +42,11 @@ from streamproc.engine.shard.points import (
     bytes_in_use,
     new_points,
     queued,
+    with_precision,
 )
 from streamproc.engine.shard.revisions import apply_revisions
 from streamproc.engine.shard.summary import summarise
+from streamproc.engine.shard.vectors import as_vectors, take
 from streamproc.engine.shard.window import Window
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
@@ -108,7 +110,10 @@ class Shard:
         cell_bytes = max(16 * cells * dimensions, cells * leaf_bytes(dimensions) - self._fixed_copy_bytes)
         # Dead points are left out: a worker that is paused for memory could not forget them, and so would stay paused.
         live_share = self.points / max(1, int(self._points.counters[NAMED]))
-        return int(bytes_in_use(self._points) * live_share) + self._window.nbytes + cell_bytes
+        # One point that needs float64 widens them all, so there must be room for that.
+        may_widen = self.space.metric != "cosine" and not len(self._points.vectors.doubles)
+        reserve = 4 * dimensions * self.points * may_widen
+        return int(bytes_in_use(self._points) * live_share) + reserve + self._window.nbytes + cell_bytes
 
     @property
     def clock(self) -> float:
@@ -239,7 +244,7 @@ class Shard:
         slots = slots[(records["state"][slots] == LIVE) & (records["label"][slots] != NO_LABEL)][:count]
         return (
             texts_of(self._points, slots)[0],
-            self.space.to_user(self._points.vectors[slots]),
+            self.space.to_user(take(self._points.vectors, slots)),
             records["label"][slots],
         )
 
@@ -286,10 +291,11 @@ class Shard:
         text_bytes = int(id_bounds[-1] - id_bounds[0] + kept_bounds[-1] - kept_bounds[0])
         self._points = with_room(self._points, stop - start, text_bytes)
         rows, slots = slice(start, stop), np.empty(stop - start, np.int64)
+        self._points, vectors = with_precision(self._points, self.space.embed(batch.vectors[rows]))
         texts = batch.ids.data, id_bounds, batch.kept.data, kept_bounds
         columns = batch.deleted[rows], batch.times[rows], batch.stamps[rows], batch.sources[rows]
         overtaken, unknown, restated = apply_revisions(
-            self._points, self._cells, *texts, self.space.embed(batch.vectors[rows]), *columns, slots
+            self._points, self._cells, *texts, as_vectors(vectors), *columns, slots
         )
         self._may_be_restated |= restated > 0
         tombstones = int(np.count_nonzero(batch.deleted[rows]))

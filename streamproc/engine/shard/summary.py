@@ -6,10 +6,10 @@ from streamproc.engine.messages import Leaves
 from streamproc.engine.shard.id_index import texts_of
 from streamproc.engine.shard.leaves import Cells, occupied
 from streamproc.engine.shard.points import NONE, Points
+from streamproc.engine.shard.vectors import distance_to
 from streamproc.kernels.arrays import Ints
 from streamproc.kernels.jit import as_int, step
 from streamproc.kernels.moments import Gaussians, axis_variances
-from streamproc.kernels.neighbours import squared_distance
 
 CANDIDATES = 8  # newest members from which a cell's typical one is picked
 
@@ -30,7 +30,7 @@ def _pick_typical_members(points: Points, cells: Cells, used: Ints, members: Int
         slot, best = as_int(cells.records[used[row]]["head"]), np.inf
         for _ in range(CANDIDATES):
             if slot != NONE:
-                distance = squared_distance(points.vectors, slot, cells.moments.mean, used[row])
+                distance = distance_to(points.vectors, slot, cells.moments.mean, used[row])
                 if distance < best:
                     members[row], best = slot, distance
                 slot = points.records[slot]["next"]

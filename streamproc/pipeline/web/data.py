@@ -96,7 +96,7 @@ class PointData:
             raise Refusal(400, decoded.rejects[0].reason)
         if len(decoded.batch) > self._most_points:
             raise Refusal(413, f"send at most {self._most_points} points at once, not {len(decoded.batch)}")
-        return decoded.batch.vectors
+        return decoded.batch.vectors.astype(np.float64)
 
     async def _ask(self, question: Predict | LookUp, task: str) -> list[dict[str, object]]:
         """The labels from the task's owner, which may be this worker."""

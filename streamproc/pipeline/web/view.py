@@ -85,7 +85,7 @@ class LiveView:
         rows = [sample.vectors[sample.clusters >= 0] if clusters else sample.vectors for sample in samples]
         points = np.vstack([self._centroids(clusters), *rows])
         if len(points):
-            self._axes = await asyncio.to_thread(principal_plane, self._space.embed(points), self._axes)
+            self._axes = await asyncio.to_thread(principal_plane, self._space.embed(points).astype(float), self._axes)
             self._plane_clusters, self._plane_expires = ids, time.monotonic() + _PLANE_SECONDS
 
     def _centroids(self, clusters: list[Record]) -> Floats:

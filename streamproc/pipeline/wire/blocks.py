@@ -76,8 +76,7 @@ def unseen_rows(value: bytes, marks: dict[int, Mark], epoch: int = 0) -> Batch:
         if mark is not None and first <= mark:
             unseen[rows] = [_mark(block, row) > mark for row in rows.tolist()]
         marks[source] = max(last, mark or last)
-    batch = block.batch if unseen.all() else block.batch.take(unseen)
-    return msgspec.structs.replace(batch, vectors=batch.vectors.astype(np.float64, copy=False))
+    return block.batch if unseen.all() else block.batch.take(unseen)
 
 
 def is_outdated(written_in: int, epoch: int) -> bool:

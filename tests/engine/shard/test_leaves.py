@@ -74,7 +74,7 @@ def test_a_review_measures_clumps_and_dimensions(rng):
     shapes = resolution.review(points, cells, leaves)
     assert len(leaves) == 50
     for leaf, found, dimension in zip(leaves, shapes.clumpiness, shapes.dimensions, strict=True):
-        members = points.vectors[:12_000][points.records["cell"][:12_000] == leaf]
+        members = points.vectors.doubles[:12_000][points.records["cell"][:12_000] == leaf]
         distances = pdist(members, "sqeuclidean")
         assert found == pytest.approx(clumpiness(members), abs=0.05)
         assert dimension == pytest.approx(2 * distances.mean() ** 2 / distances.var(), rel=1e-3)

@@ -9,6 +9,7 @@ from streamproc.engine.settings import Settings
 from streamproc.engine.shard.id_index import find_slots
 from streamproc.engine.shard.leaves import LEAF, WAITING
 from streamproc.engine.shard.shard import Shard
+from streamproc.engine.shard.vectors import take
 from streamproc.engine.texts import Texts
 from streamproc.kernels.moments import axis_variances
 from tests.engine.streams import blob, mixture, names
@@ -36,7 +37,7 @@ def check(shard, revisions):
     live = {point: rest for point, (rank, *rest) in revisions.items() if not rank[1]}
     ids, points, cells = Texts.from_strings(list(live)), shard._points, shard._cells
     slots, vectors = find_slots(points, ids), np.array([vector for vector, _ in live.values()])
-    assert shard.points == len(live) and (points.vectors[slots] == vectors).all()
+    assert shard.points == len(live) and (take(points.vectors, slots) == vectors).all()
     assert shard.lookup(ids).kept.to_bytes() == [kept for _, kept in live.values()]
     homes, nodes, variances = points.records["cell"][slots], cells.moments, axis_variances(cells.moments)
     assert set(homes) == set(np.flatnonzero(np.isin(cells.records["kind"], [WAITING, LEAF])))
@@ -148,3 +149,13 @@ def test_a_model_and_the_merges_state_carry_only_what_changed(rng):
         shard.apply(deletes(ids.take(np.array([row])), 8))
     assert len(rounds[-1].models[0].uids) < len(rounds[0].models[0].uids) / 20 and len(parts[-1]) < len(parts[0]) / 10
     assert Merger.restore(Settings(), 8, *parts).clusters == merger.clusters
+
+
+@pytest.mark.parametrize("given", [np.float32, np.float64])
+def test_points_stay_in_float32_until_one_needs_more(rng, given):
+    shard, rows = Shard(Settings(), 8, 0), rng.normal(size=(500, 8)).astype(np.float32).astype(given)
+    ids, fine = Texts.from_strings(names("p", 501)), np.full((1, 8), 0.1)
+    shard.apply(upserts(ids.take(np.arange(500)), rows))
+    assert not len(shard._points.vectors.doubles)
+    shard.apply(upserts(ids.take(np.arange(500, 501)), fine))
+    assert (take(shard._points.vectors, find_slots(shard._points, ids)) == np.vstack([rows, fine])).all()

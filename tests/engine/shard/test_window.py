@@ -82,7 +82,8 @@ def test_a_long_drift_stays_as_small_and_accurate_as_a_fresh_model():
         model.refresh()
         kept = live(model, ids)
         scores.append(agreement(model.details(ids).cluster[kept], truth[kept]))
-        sizes.append(sum(array.nbytes for shard in model._shards for array in shard._points))
+        stores = [shard._points for shard in model._shards]
+        sizes.append(sum(array.nbytes for each in stores for array in (each.records, *each.vectors, *each[2:])))
     assert max(sizes[-4:]) <= 1.1 * max(sizes[4:8])
     assert min(scores[-4:]) >= min(scores[4:8]) - 0.01
     assert scores[-1] >= agreement(cluster(points, shards=4)[1], truth) - 0.01
