@@ -63,6 +63,15 @@ def app_option(
     return app
 
 
+def label_partitions_option(
+    label_partitions: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Of the labels topic, when it is made.  [default: one a shard]"),
+    ] = None,
+) -> int | None:
+    return label_partitions
+
+
 def model_options(
     metric: Annotated[str, Option(metavar="NAME", help=f"One of {', '.join(METRICS)}.")] = Settings.metric,
     scale: Annotated[str | None, Option(metavar="A,B,…", help="Divide each feature by this.")] = None,

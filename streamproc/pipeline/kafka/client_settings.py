@@ -1,31 +1,62 @@
 """Reading and checking the Kafka client settings, from a properties file and from the environment."""
 
-import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from streamproc.errors import UserError
+from streamproc.pipeline.kafka.tuning import passed_on
 
 MAX_RECORD_BYTES = 512 * 1024  # of any record or batch that is written, and so the least max.message.bytes
 BATCH_BYTES = MAX_RECORD_BYTES - 4096  # a broker that compresses can make a batch a little larger
 
+MSK_IAM = "AWS_MSK_IAM"  # Java's name. On the wire it is OAUTHBEARER, with a token that AWS's signer makes
+OIDC = "OAUTHBEARER"
+
+_PASSWORD = ("sasl.username", "sasl.password")
+_OIDC_CLIENT = tuple(f"sasl.oauthbearer.{name}" for name in ("token.endpoint.url", "client.id", "client.secret"))
+_OIDC_OPTIONS = tuple(f"sasl.oauthbearer.{name}" for name in ("method", "scope", "extensions"))
+_NEEDED_BY = {**dict.fromkeys(["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], _PASSWORD), OIDC: _OIDC_CLIENT, MSK_IAM: ()}
 _CHOICES = {
     "security.protocol": ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-    "sasl.mechanism": ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+    "sasl.mechanism": tuple(_NEEDED_BY),
+    "sasl.oauthbearer.method": ("oidc",),
     "ssl.endpoint.identification.algorithm": ("https", "none"),
+    "enable.ssl.certificate.verification": ("true", "false"),
+    "bearer.auth.credentials.source": ("STATIC_TOKEN", "OAUTHBEARER", "SASL_OAUTHBEARER_INHERIT"),
 }
-_LOGIN = ("sasl.mechanism", "sasl.username", "sasl.password")
 _TLS_FILES = ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location")
-REGISTRY_SETTINGS = ("schema.registry.url", "basic.auth.user.info", *(f"schema.registry.{name}" for name in _TLS_FILES))
-_KNOWN = {"bootstrap.servers", "ssl.key.password", *_CHOICES, *_LOGIN, *_TLS_FILES, *REGISTRY_SETTINGS}
-_ALIASES = {"sasl.mechanisms": "sasl.mechanism", "schema.registry.basic.auth.user.info": "basic.auth.user.info"}
+_TLS = (*_TLS_FILES, "ssl.key.password", "ssl.ca.pem", "ssl.cipher.suites", "https.ca.location")
+_BEARER = "credentials.source token issuer.endpoint.url client.id client.secret scope logical.cluster identity.pool.id"
+REGISTRY_SETTINGS = (
+    "schema.registry.url",
+    "basic.auth.user.info",
+    *(f"bearer.auth.{name}" for name in _BEARER.split()),
+    *(f"schema.registry.{name}" for name in _TLS_FILES),
+)
+_KNOWN = {"bootstrap.servers", *_CHOICES, *_PASSWORD, *_OIDC_CLIENT, *_OIDC_OPTIONS, *_TLS, *REGISTRY_SETTINGS}
+_SECURITY_FAMILIES = ("security.", "sasl.", "ssl.", "https.", "bearer.")
+_ALIASES = {
+    "metadata.broker.list": "bootstrap.servers",
+    "sasl.mechanisms": "sasl.mechanism",
+    **{f"sasl.oauthbearer.client.credentials.client.{n}": f"sasl.oauthbearer.client.{n}" for n in ("id", "secret")},
+    **{f"schema.registry.{name}": name for name in REGISTRY_SETTINGS if name.startswith(("basic.", "bearer."))},
+    "log.level": "log_level",
+}
+# Java's way to ask for what sasl.mechanism means here.
+_JAVA_HANDLERS = ("OAuthBearerLoginCallbackHandler", "IAMClientCallbackHandler")
+_JAAS_NAMES = {
+    "username": "sasl.username",
+    "password": "sasl.password",
+    "clientId": "sasl.oauthbearer.client.id",
+    "clientSecret": "sasl.oauthbearer.client.secret",
+    "scope": "sasl.oauthbearer.scope",
+}
 
 _PREFIX = "STREAMPROC_KAFKA_"
 _PROPERTY = re.compile(r"([a-z][a-z0-9_]*(?:\.[a-z0-9_]+)*)\s*=\s*(.*)")
-_JAAS_OPTION = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)\2""")
-
-log = logging.getLogger(__name__)
+_JAAS_OPTION = re.compile(r"""\b(\w+)\s*=\s*(["'])(.*?)\2""")
+_EXTENSIONS = re.compile(r"[A-Za-z]+=[^,\x00-\x1f]*(,[A-Za-z]+=[^,\x00-\x1f]*)*")
 
 
 def read_properties(file: Path) -> dict[str, str]:
@@ -37,10 +68,21 @@ def read_properties(file: Path) -> dict[str, str]:
             settings[_ALIASES.get(match[1], match[1])] = match[2]
         elif line and not line.startswith(("#", "!")):
             raise UserError(f"line {number} of {file} is not name=value")
-    if "sasl.jaas.config" in settings:
-        options = _JAAS_OPTION.findall(settings.pop("sasl.jaas.config"))
-        return {f"sasl.{name}": value for name, _, value in options} | settings
-    return settings
+    for name in ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class"):
+        if settings.get(name, "").endswith(_JAVA_HANDLERS):
+            del settings[name]
+    return _from_jaas(settings.pop("sasl.jaas.config", "")) | settings
+
+
+def _from_jaas(line: str) -> dict[str, str]:
+    options = {name: value for name, _, value in _JAAS_OPTION.findall(line)}
+    if identity := options.keys() & {"awsProfileName", "awsRoleArn"}:
+        raise UserError(f"{min(identity)} in sasl.jaas.config is not supported: choose the identity with AWS_PROFILE")
+    settings = {_JAAS_NAMES[name]: value for name, value in options.items() if name in _JAAS_NAMES}
+    extensions = [
+        f"{n.removeprefix('extension_')}={value}" for n, value in options.items() if n.startswith("extension_")
+    ]
+    return settings | ({"sasl.oauthbearer.extensions": ",".join(extensions)} if extensions else {})
 
 
 def read_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -54,14 +96,12 @@ def read_environment(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def checked(given: Mapping[str, str]) -> dict[str, str]:
-    """The settings that both clients honour, in one spelling. A security setting is never silently dropped."""
-    unknown = sorted(given.keys() - _KNOWN)
-    for name in unknown:
-        if name.startswith(("security.", "sasl.", "ssl.")):
+    """The settings in one spelling. A security setting is honoured by both clients or refused, and never dropped."""
+    others = {name: value for name, value in given.items() if name not in _KNOWN}
+    for name in sorted(others):
+        if name.startswith(_SECURITY_FAMILIES):
             known = ", ".join(sorted(other for other in _KNOWN if other.startswith(name.split(".")[0])))
             raise UserError(f"the Kafka setting {name} is not supported; these are: {known}")
-    if unknown:
-        log.warning("Ignoring Kafka settings that streamproc does not take: %s", ", ".join(unknown))
     settings = {"security.protocol": "PLAINTEXT"} | {name: value for name, value in given.items() if name in _KNOWN}
     for name in settings.keys() & _CHOICES:
         settings[name] = _choose(name, settings[name])
@@ -69,7 +109,7 @@ def checked(given: Mapping[str, str]) -> dict[str, str]:
     for name, value in settings.items():
         if name.endswith(".location") and not Path(value).is_file():
             raise UserError(f"{name} does not name a file that exists")
-    return settings
+    return settings | passed_on(others)
 
 
 def _choose(name: str, value: str) -> str:
@@ -86,11 +126,24 @@ def _check_protocol(settings: Mapping[str, str]) -> None:
         family = name.split(".")[0].upper()
         if family in ("SASL", "SSL") and family not in protocol:
             raise UserError(f"{name} is set, but security.protocol is {protocol}, which does not use {family}")
-    missing = [name for name in _LOGIN if not settings.get(name)]
-    if "SASL" in protocol and missing:
-        raise UserError(f"security.protocol {protocol} also needs {' and '.join(missing)}")
+    if "SASL" in protocol:
+        _check_login(settings)
     if ("ssl.certificate.location" in settings) != ("ssl.key.location" in settings):
         raise UserError("mutual TLS needs both ssl.certificate.location and ssl.key.location")
+
+
+def _check_login(settings: Mapping[str, str]) -> None:
+    if not (mechanism := settings.get("sasl.mechanism")):
+        raise UserError(f"security.protocol {settings['security.protocol']} also needs sasl.mechanism")
+    if missing := [name for name in _NEEDED_BY[mechanism] if not settings.get(name)]:
+        raise UserError(f"sasl.mechanism {mechanism} also needs {' and '.join(missing)}")
+    used = {"sasl.mechanism", *_NEEDED_BY[mechanism], *(_OIDC_OPTIONS if mechanism == OIDC else ())}
+    if unused := [name for name in settings if name.startswith("sasl.") and name not in used]:
+        raise UserError(f"{unused[0]} is set, but sasl.mechanism is {mechanism}, which does not use it")
+    if mechanism == MSK_IAM and settings["security.protocol"] != "SASL_SSL":
+        raise UserError(f"sasl.mechanism {MSK_IAM} needs security.protocol SASL_SSL")
+    if not _EXTENSIONS.fullmatch(settings.get("sasl.oauthbearer.extensions", "none=")):
+        raise UserError("sasl.oauthbearer.extensions must be NAME=VALUE, or several with commas between")
 
 
 def _read_secret(variable: str, path: str) -> str:

@@ -1,5 +1,6 @@
 """One configuration, in Kafka's own setting names, for every client that the product opens."""
 
+import asyncio
 import logging
 import os
 import re
@@ -13,11 +14,14 @@ from typing import TYPE_CHECKING, Any, Self
 from streamproc.errors import UserError
 from streamproc.pipeline.kafka.client_settings import (
     BATCH_BYTES,
+    MSK_IAM,
+    OIDC,
     REGISTRY_SETTINGS,
     checked,
     read_environment,
     read_properties,
 )
+from streamproc.pipeline.kafka.tokens import Tokens, TokenUnavailable, client_credentials, msk_iam
 
 if TYPE_CHECKING:
     from confluent_kafka import KafkaError
@@ -28,6 +32,12 @@ DEFAULT_BROKER = "127.0.0.1:9092"
 _LEARNED_BROKER = re.compile(r"(?:\w+://)?([^\s/]+:\d+)/\d+: ")  # a node id, where a bootstrap server has "bootstrap"
 _ADDRESS = re.compile(r"(?:(?:kafka|plaintext)://)?(\[[0-9a-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.IGNORECASE)
 _REFUSED_SECONDS = 3  # a refusal is an answer, so it needs less patience than silence
+_QUIET_SECONDS = 60
+_PASSWORD_HINT = "check sasl.mechanism, sasl.username and sasl.password"
+_LOGIN_HINTS: dict[str | None, str] = {
+    OIDC: "check sasl.oauthbearer.scope and .extensions, and the issuer and audience that the broker expects",
+    MSK_IAM: "check that the AWS identity may do kafka-cluster:Connect on this cluster",
+}
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +52,10 @@ class Connection:
         self.broker = ",".join(self.servers)
         self.protocol = self._settings["security.protocol"]
         self.registry = {name: self._settings.pop(name) for name in REGISTRY_SETTINGS if name in self._settings}
+        self.client_id = self._settings.pop("client.id", "streamproc")
+        self.https_authority = self._settings.get("https.ca.location")  # of token endpoints
+        self.mechanism = self._settings.get("sasl.mechanism")
+        self.tokens = self._token_source()
 
     @classmethod
     def load(cls, broker: str | None = None, file: Path | None = None) -> Self:
@@ -52,14 +66,14 @@ class Connection:
         return f"Connection({self.broker!r}, {self.protocol})"
 
     def confluent(self, extra: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """Settings for a confluent-kafka client, which is quiet unless `extra` raises `log_level`. Do not log them."""
+        """Settings for a confluent-kafka client. The user's override `extra`. Do not log them."""
         common = {
             "bootstrap.servers": self.broker,
-            "client.id": "streamproc",
-            "log_level": 2,
+            "client.id": self.client_id,
+            "log_level": 7 if "debug" in self._settings else 2,
             "batch.size": BATCH_BYTES,
         }
-        return {**common, **self._settings, **(extra or {})}
+        return {**common, **(extra or {}), **self._settings, **self._confluent_login()}
 
     def faust(self) -> dict[str, Any]:
         """The `broker` and `broker_credentials` arguments of a Faust app."""
@@ -74,6 +88,11 @@ class Connection:
         from confluent_kafka.admin import AdminClient
 
         self._tls()
+        try:
+            if self.tokens:
+                self.tokens.current()  # librdkafka would keep trying, and not say why
+        except TokenUnavailable as error:
+            raise UserError(str(error)) from error
         errors: list[KafkaError] = []
         silent = logging.Logger("silent", logging.CRITICAL + 1)
         admin = AdminClient(
@@ -119,7 +138,7 @@ class Connection:
 
         details = {error.code(): _without_address_and_timing(error.str()) for error in errors}
         hints = {
-            KafkaError._AUTHENTICATION: "check sasl.mechanism, sasl.username and sasl.password",
+            KafkaError._AUTHENTICATION: _LOGIN_HINTS.get(self.mechanism, _PASSWORD_HINT),
             KafkaError._SSL: "check the host name, security.protocol and the ssl.* settings",
             KafkaError._RESOLVE: "check --broker",
             KafkaError._TRANSPORT: f"check --broker, that Kafka is running, and that it speaks {self.protocol} there",
@@ -130,10 +149,31 @@ class Connection:
         code = next((code for code in hints if code in details), KafkaError._TRANSPORT)
         return f"{details.get(code, 'no answer')}; {hints[code]}"
 
+    def _token_source(self) -> Tokens | None:
+        if self.mechanism == OIDC:
+            url, client, secret = (
+                self._settings[f"sasl.oauthbearer.{name}"]
+                for name in ("token.endpoint.url", "client.id", "client.secret")
+            )
+            scope = self._settings.get("sasl.oauthbearer.scope")
+            return client_credentials(url, client, secret, scope, self.https_authority)
+        return msk_iam(self.servers) if self.mechanism == MSK_IAM else None
+
+    def _confluent_login(self) -> dict[str, Any]:
+        if (tokens := self.tokens) is None:
+            return {}
+        # librdkafka fetches its own where it can, as a client with a callback takes a second to open.
+        if self.mechanism == OIDC:
+            return {"sasl.oauthbearer.method": "oidc"}
+        return {"sasl.mechanism": OIDC, "oauth_cb": lambda _: tuple(tokens.current())}
+
     def _credentials(self) -> "CredentialsT | None":
-        from faust.auth import SASLCredentials, SSLCredentials
+        from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
 
         tls = self._tls()
+        if self.tokens:
+            provider = _TokenProvider(self.tokens, self._settings.get("sasl.oauthbearer.extensions", ""))
+            return OAuthCredentials(oauth_cb=provider, ssl_context=tls)
         if not self.protocol.startswith("SASL"):
             return SSLCredentials(tls) if tls else None
         username, password, mechanism = (
@@ -146,7 +186,9 @@ class Connection:
             return None
         setting = self._settings.get
         try:
-            context = ssl.create_default_context(cafile=setting("ssl.ca.location"))
+            context = ssl.create_default_context(cafile=setting("ssl.ca.location"), cadata=setting("ssl.ca.pem"))
+            if ciphers := setting("ssl.cipher.suites"):
+                context.set_ciphers(ciphers)
             if certificate := setting("ssl.certificate.location"):
                 # An empty password, because with none OpenSSL would prompt for one.
                 context.load_cert_chain(certificate, setting("ssl.key.location"), setting("ssl.key.password", ""))
@@ -154,10 +196,31 @@ class Connection:
             raise UserError(
                 f"cannot load the TLS files: {error}; they must be PEM, and ssl.key.password must open the key"
             ) from error
-        context.check_hostname = setting("ssl.endpoint.identification.algorithm") != "none"
+        verifies = setting("enable.ssl.certificate.verification") != "false"
+        context.check_hostname = verifies and setting("ssl.endpoint.identification.algorithm") != "none"
+        context.verify_mode = ssl.CERT_REQUIRED if verifies else ssl.CERT_NONE
         # From Python 3.13 the default refuses private authorities that librdkafka and Java accept.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return context
+
+
+class _TokenProvider:
+    """What aiokafka asks each time that it connects. A broker that ends a session with its token makes it do so."""
+
+    def __init__(self, tokens: Tokens, extensions: str) -> None:
+        self._tokens, self._extensions, self._quiet_until = tokens, extensions, 0.0
+
+    async def token(self) -> str:
+        try:
+            return (await asyncio.to_thread(self._tokens.current)).text
+        except TokenUnavailable as error:
+            if time.monotonic() > self._quiet_until:
+                self._quiet_until = time.monotonic() + _QUIET_SECONDS
+                log.warning("Cannot log in to Kafka, and will keep trying: %s", error)
+            raise
+
+    def extensions(self) -> dict[str, str]:
+        return dict(pair.split("=", 1) for pair in self._extensions.split(",") if pair)
 
 
 def _is_refused(errors: "list[KafkaError]") -> bool:

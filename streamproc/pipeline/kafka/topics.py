@@ -88,10 +88,10 @@ class Topics:
     def points(self) -> str:
         return self.input_topic or self.named("points")
 
-    def specs(self, shards: int) -> dict[str, TopicSpec]:
+    def specs(self, shards: int, label_partitions: int | None = None) -> dict[str, TopicSpec]:
         """Every topic that the app writes."""
         return {
-            self.labels: TopicSpec(shards, _LABELS),
+            self.labels: TopicSpec(label_partitions or shards, _LABELS),
             self.clusters: TopicSpec(1, {**_LATEST, "segment.bytes": 1 << 20, "delete.retention.ms": 7 * _DAY}),
             self.events: TopicSpec(1, {}, vital=False),
             self.metrics: TopicSpec(1, {}, vital=False),
@@ -106,6 +106,10 @@ class Topics:
         }
 
 
+def points_spec(partitions: int) -> TopicSpec:
+    return TopicSpec(partitions, {"cleanup.policy": "delete"})
+
+
 def partition_counts(admin: AdminClient) -> dict[str, int]:
     """By topic. Asking for all of them keeps a broker from creating one on demand."""
     return {name: len(topic.partitions) for name, topic in admin.list_topics(timeout=REQUEST_SECONDS).topics.items()}
@@ -114,7 +118,7 @@ def partition_counts(admin: AdminClient) -> dict[str, int]:
 def create_points_topic(admin: AdminClient, topics: Topics, partitions: int = DEFAULT_SHARDS) -> None:
     """Make sure that the input exists. A topic of the user's own is never created."""
     if topics.input_topic is None:
-        create_missing(admin, {topics.points: TopicSpec(partitions, {"cleanup.policy": "delete"})})
+        create_missing(admin, {topics.points: points_spec(partitions)})
     elif topics.input_topic not in partition_counts(admin):
         raise UserError(f"the input topic {topics.input_topic} does not exist, or this user may not describe it")
 
