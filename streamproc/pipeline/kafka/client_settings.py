@@ -109,7 +109,18 @@ def checked(given: Mapping[str, str]) -> dict[str, str]:
     for name, value in settings.items():
         if name.endswith(".location") and not Path(value).is_file():
             raise UserError(f"{name} does not name a file that exists")
-    return settings | passed_on(others)
+    settings |= passed_on(others)
+    if _size(settings.get("batch.size", "0")) > BATCH_BYTES:
+        raise UserError(f"the Kafka setting batch.size cannot be over {BATCH_BYTES}, or a broker may refuse batches")
+    if _size(settings.get("message.max.bytes", str(MAX_RECORD_BYTES))) < MAX_RECORD_BYTES:
+        raise UserError(f"the Kafka setting message.max.bytes cannot be under {MAX_RECORD_BYTES}, a record's size")
+    return settings
+
+
+def _size(text: str) -> int:
+    if not text.isdecimal():
+        raise UserError("batch.size and message.max.bytes must be numbers of bytes")
+    return int(text)
 
 
 def _choose(name: str, value: str) -> str:

@@ -19,7 +19,6 @@ _ORDERED = "retries must neither repeat nor reorder records"
 _PATIENT = "a write must outlast an outage of any length"
 _POSITIONS = "input positions are stored with the state, and lost input must be noticed"
 _NAMED = "groups and transactional ids are named after --app"
-_SIZED = "records and batches are sized to fit a broker's default limits"
 _QUEUED = "a checkpoint must fit into the send queue"
 _RESERVED = {
     **dict.fromkeys(["acks", "request.required.acks"], _Reserved(_DURABLE, ("all", "-1"))),
@@ -32,7 +31,7 @@ _RESERVED = {
     "auto.offset.reset": _Reserved(_POSITIONS, ("earliest", "smallest", "beginning", "error")),
     "enable.partition.eof": _Reserved(_POSITIONS, ("true",)),
     **dict.fromkeys(["group.id", "group.instance.id", "transactional.id"], _Reserved(_NAMED)),
-    **dict.fromkeys(["batch.size", "message.max.bytes", "receive.message.max.bytes"], _Reserved(_SIZED)),
+    "receive.message.max.bytes": _Reserved("whatever a broker took must be read, if only to be rejected"),
     **dict.fromkeys(["queue.buffering.max.messages", "queue.buffering.max.kbytes"], _Reserved(_QUEUED)),
     "isolation.level": _Reserved("aborted records must not be read", ("read_committed",)),
     "partitioner": _Reserved("an id's records must share the partition that Java gives them", ("murmur2_random",)),

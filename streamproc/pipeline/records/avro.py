@@ -8,6 +8,7 @@ from typing import Any
 import fastavro
 import msgspec
 
+from streamproc.pipeline.records.connect import TICKS_A_SECOND, VARIABLE_DECIMAL
 from streamproc.pipeline.records.rows import Fault
 
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -18,11 +19,14 @@ def avro_reader(schema_texts: Sequence[str]) -> Callable[[bytes], bytes]:
     named: dict[str, Any] = {}
     try:
         schema = [fastavro.parse_schema(json.loads(text), named) for text in schema_texts][-1]
-        schema = fastavro.parse_schema(_inline(schema, named, {}))
+        inlined = _inline(schema, named, {})
+        connect_schema = _connect_schema(inlined, {})
+        schema = fastavro.parse_schema(inlined)
     except Fault:
         raise
     except Exception as error:  # fastavro has no error class that covers a malformed schema
         raise Fault("schema", "it is not a valid Avro schema") from error
+    wrapper = b'{"schema":%b,"payload":%%b}' % _encode(connect_schema).replace(b"%", b"%%") if connect_schema else b"%b"
 
     def read(payload: bytes) -> bytes:
         stream = io.BytesIO(payload)
@@ -32,7 +36,7 @@ def avro_reader(schema_texts: Sequence[str]) -> Callable[[bytes], bytes]:
             raise Fault("malformed", "the record does not match its Avro schema") from error
         if stream.read(1):
             raise Fault("malformed", "the record is longer than its Avro schema allows")
-        return text
+        return wrapper % text
 
     return read
 
@@ -62,6 +66,26 @@ def _inline(schema: Any, named: dict[str, Any], takes_bytes: dict[str, bool | No
         # Ten bytes could then hold more items than there is memory.
         raise Fault("schema", "Avro arrays of empty items are not supported")
     return inlined
+
+
+def _connect_schema(schema: Any, records: dict[str, Any]) -> dict[str, Any] | None:
+    """Where Debezium's own logical types are, which Avro knows only as names, in the form of Connect's schemas."""
+    if isinstance(schema, list):
+        return next(filter(None, [_connect_schema(branch, records) for branch in schema]), None)
+    if isinstance(schema, str):
+        return records.get(schema)
+    name = schema.get("connect.name", schema.get("name"))
+    found: dict[str, Any] | None = None
+    if name == VARIABLE_DECIMAL or (name in TICKS_A_SECOND and "logicalType" not in schema):
+        found = {"name": name}
+    elif "items" in schema:
+        found = (items := _connect_schema(schema["items"], records)) and {"items": items}
+    elif "fields" in schema:
+        types = {field["name"]: _connect_schema(field["type"], records) for field in schema["fields"]}
+        fields = [{"field": field, **kind} for field, kind in types.items() if kind]
+        found = {"fields": fields} if fields else None
+    records[schema.get("name", "")] = found
+    return found
 
 
 def _takes_bytes(schema: Any, takes_bytes: dict[str, bool | None]) -> bool:

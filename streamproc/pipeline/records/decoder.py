@@ -113,6 +113,7 @@ class Decoder:
         rows = rows[places[rows] & ITEM_MASK == 0]
         changes = faults.attempt(read_change, pick(documents.texts, rows), places[rows])
         unwrapped: dict[int, Layers] = {}
+        ticks: dict[int, Layers] = {}
         deletes: dict[int, bytes | None] = {}
         wanted = faults.clear_of(places)
         for row, change in zip(rows.tolist(), changes, strict=True):
@@ -123,6 +124,8 @@ class Decoder:
                 deletes[row], wanted[row] = former, False
             else:
                 unwrapped[row] = change.new
+                if change.ticks:
+                    ticks[row] = change.ticks
                 if former is not None and former != name_in(change.new, fields):
                     deletes[row] = former
         deleting = places[list(deletes)]
@@ -130,7 +133,7 @@ class Decoder:
             faults.add(
                 deleting, "bad_id", "a delete event names no point under --id offset; use --id key or --id FIELD"
             )
-        return documents.with_changes(unwrapped, wanted), self._deletes(deleting, list(deletes.values()))
+        return documents.with_changes(unwrapped, ticks, wanted), self._deletes(deleting, list(deletes.values()))
 
     def _upserts(self, documents: Documents, vectors: Sequence[list[float] | None], faults: Faults) -> Updates:
         layout, places = self._layout, documents.places

@@ -32,6 +32,7 @@ class Documents(msgspec.Struct, frozen=True, eq=False):
     objects: list[Any]
     attributes: dict[str, str]  # top-level key -> the objects' attribute
     unwrapped: dict[int, Layers] = {}  # by row, for documents that came in an envelope
+    ticks: dict[int, Layers] = {}  # likewise; see `Change.ticks`
 
     def column(self, path: str) -> list[Any]:
         """Each document's value at `path`; None if it is null or missing. A key with dots in it wins over nesting."""
@@ -56,11 +57,11 @@ class Documents(msgspec.Struct, frozen=True, eq=False):
             return False
         return "vector" in fields and fields <= {*_STANDARD_FIELDS, *keep}
 
-    def with_changes(self, unwrapped: dict[int, Layers], wanted: Bools) -> "Documents":
+    def with_changes(self, unwrapped: dict[int, Layers], ticks: dict[int, Layers], wanted: Bools) -> "Documents":
         rows = np.cumsum(wanted) - 1
-        moved = {int(rows[row]): layers for row, layers in unwrapped.items()}
+        moved = ({int(rows[row]): layers for row, layers in each.items()} for each in (unwrapped, ticks))
         texts, objects = where(self.texts, wanted), where(self.objects, wanted)
-        return Documents(self.places[wanted], texts, objects, self.attributes, moved)
+        return Documents(self.places[wanted], texts, objects, self.attributes, *moved)
 
 
 class Parser:
@@ -105,6 +106,15 @@ def look_up(layers: Layers, path: str) -> Any:
                 value = value.get(step) if type(value) is dict else _element(value, step)
             if value is not None:
                 return value
+    return None
+
+
+def ticks_at(layers: Layers, ticks: Layers, path: str) -> float | None:
+    """The ticks a second of the very value that `look_up` finds, if its schema tells them."""
+    for layer, units in zip(layers, ticks, strict=True):
+        if look_up((layer,), path) is not None:
+            found = look_up((units,), path)
+            return found if type(found) is float else None
     return None
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from streamproc.pipeline.records.connect import LogicalTypes, logical_types
 from streamproc.pipeline.records.documents import UNREADABLE, Layers, Text, without_non_finite
 from streamproc.pipeline.records.rows import Fault
 
@@ -19,6 +20,7 @@ _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 class Change(NamedTuple):
     new: Layers | None  # None for a delete
     old: Layers | None  # as `new`, with the former row in its place; None if the record does not have that
+    ticks: Layers = ()  # as `new`, with the ticks a second of each time that a schema tells of
 
 
 def read_change(text: Text) -> Change | None:
@@ -28,7 +30,8 @@ def read_change(text: Text) -> Change | None:
         wrapped = fields.keys() == _WRAPPER
         if not (wrapped or "op" in fields):
             return None
-        body = msgspec.json.decode(fields["payload"] if wrapped else text)
+        types = logical_types(bytes(fields["schema"])) if wrapped else LogicalTypes()
+        body = types.read(msgspec.json.decode(fields["payload"] if wrapped else text))
     except UNREADABLE:
         return None
     if body is None:  # a tombstone, as some converters write it
@@ -39,6 +42,7 @@ def read_change(text: Text) -> Change | None:
     def layers(*inner: dict[str, Any]) -> Layers:
         return (*inner, {"payload": inner[-1]}) if wrapped else inner
 
+    ticks = _struct(types.ticks)
     op, before, after = body.get("op"), body.get("before"), body.get("after")
     if op in ("t", "m") and type(body.get("source")) is dict:
         raise Fault("unsupported", _NOT_ROWS[op])
@@ -46,12 +50,19 @@ def read_change(text: Text) -> Change | None:
     if op == "d" and ("before" in body or "after" in body):
         return Change(None, old)
     if op in ("c", "r", "u") and type(after) is dict:
-        return Change(layers(after, body), old)
-    return Change(layers(body), None) if wrapped else None
+        return Change(layers(after, body), old, layers(_struct(ticks.get("after")), ticks) if ticks else ())
+    return Change(layers(body), None, layers(ticks) if ticks else ()) if wrapped else None
 
 
-def is_wrapper(value: Any) -> bool:
-    return type(value) is dict and value.keys() == _WRAPPER
+def _struct(ticks: Any) -> dict[str, Any]:
+    return ticks if type(ticks) is dict else {}
+
+
+def unwrapped(value: Any) -> Any:
+    """The payload, if this is Connect's wrapper."""
+    if type(value) is dict and value.keys() == _WRAPPER:
+        return logical_types(msgspec.json.encode(value["schema"])).read(value["payload"])
+    return value
 
 
 def column_name(path: str) -> str:

@@ -1,8 +1,8 @@
 """What the decoder takes and what it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -24,6 +24,7 @@ RejectCode = Literal[
     "unsupported",
 ]
 REJECT_CODES: tuple[str, ...] = get_args(RejectCode)
+KEY_SCHEMA_ID, VALUE_SCHEMA_ID = _SCHEMA_HEADERS = "__key_schema_id", "__value_schema_id"
 
 
 class Fetch(msgspec.Struct, frozen=True, eq=False):
@@ -35,9 +36,10 @@ class Fetch(msgspec.Struct, frozen=True, eq=False):
     values: Sequence[bytes | None]
     offsets: Ints
     stamps: Ints  # Kafka timestamps, in milliseconds
+    schema_ids: Mapping[int, Mapping[str, bytes]] = {}  # the headers that name a schema, by index
 
     @classmethod
-    def from_messages(cls, messages: Sequence[Message], generation: int) -> "Fetch":
+    def from_messages(cls, messages: Sequence[Message], generation: int, with_schemas: bool = False) -> "Fetch":
         """`messages` has at least one record, and no error events."""
         return cls(
             messages[0].partition() or 0,
@@ -46,7 +48,20 @@ class Fetch(msgspec.Struct, frozen=True, eq=False):
             list(map(Message.value, messages)),
             np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
             np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages)),
+            _schema_ids(messages) if with_schemas else {},
         )
+
+
+def _schema_ids(messages: Sequence[Message]) -> dict[int, dict[str, bytes]]:
+    found = {}
+    for index, message in enumerate(messages):
+        try:
+            headers: Any = message.headers() or ()
+        except (UnicodeDecodeError, SystemError):  # a header's name is not UTF-8
+            continue
+        if frames := {name: value for name, value in headers if name in _SCHEMA_HEADERS and value}:
+            found[index] = frames
+    return found
 
 
 class Reject(msgspec.Struct, frozen=True):

@@ -14,7 +14,7 @@ from streamproc.engine.texts import Texts
 from streamproc.errors import UserError
 from streamproc.kernels.arrays import Bools
 from streamproc.pipeline.records.documents import UNREADABLE
-from streamproc.pipeline.records.envelopes import column_name, is_wrapper
+from streamproc.pipeline.records.envelopes import column_name, unwrapped
 from streamproc.pipeline.records.ids import spell_id
 from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.records.registry import Registry, is_framed
@@ -71,7 +71,7 @@ class KeyReader:
             raise Fault("bad_id", "the key is not valid JSON; check --key-format") from None
 
     def _from_json(self, key: Any) -> bytes:
-        key = key["payload"] if is_wrapper(key) else key
+        key = unwrapped(key)
         if type(key) is not dict:
             parts = [key]
         elif self._columns and key.keys() >= set(self._columns):

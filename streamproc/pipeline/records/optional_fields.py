@@ -12,7 +12,7 @@ from msgspec.json import encode
 from streamproc.engine.epochs import epoch_seconds, parse_time
 from streamproc.engine.messages import MAX_KEPT_BYTES
 from streamproc.kernels.arrays import Bools, Floats
-from streamproc.pipeline.records.documents import Documents, is_blank, or_else
+from streamproc.pipeline.records.documents import Documents, is_blank, or_else, ticks_at
 from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.records.rows import Fault, Faults, where
 
@@ -34,7 +34,13 @@ def read_times(documents: Documents, path: str | None, faults: Faults) -> Floats
         numbers = msgspec.convert(column, list[float | None])
     except msgspec.ValidationError:
         numbers = faults.attempt(partial(_read_time, path or "time"), column, documents.places)
-    return epoch_seconds(np.array(numbers, np.float64))
+    seconds = epoch_seconds(np.array(numbers, np.float64))
+    # A number's size tells nothing of days, nor of any unit near 1970.
+    for row, ticks in documents.ticks.items():
+        number = numbers[row] if type(column[row]) is int else None
+        if number is not None and (per_second := ticks_at(documents.unwrapped[row], ticks, path or "time")):
+            seconds[row] = round(number / per_second, 6)
+    return seconds
 
 
 def _read_time(path: str, value: Any) -> float | None:

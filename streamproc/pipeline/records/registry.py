@@ -1,10 +1,11 @@
 """Records from Schema Registry serializers, turned into plain JSON. Needs the `registry` extra.
 
-Only the configured registry is ever asked: Avro references are looked up there by subject and version, and JSON is
+Only the configured registry is ever asked: references are looked up there by subject and version, and JSON is
 not validated against its schema, so no `$ref` is followed.
 """
 
 import time
+import uuid
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -13,13 +14,15 @@ import msgspec
 
 from streamproc.errors import UserError
 from streamproc.pipeline.kafka.connection import Connection
-from streamproc.pipeline.records.fetch import Fetch, RegistryUnavailable
+from streamproc.pipeline.records.fetch import KEY_SCHEMA_ID, VALUE_SCHEMA_ID, Fetch, RegistryUnavailable
 from streamproc.pipeline.records.layout import MAX_RECORD_BYTES
+from streamproc.pipeline.records.registry_login import client_settings
 from streamproc.pipeline.records.rows import ITEM_BITS, Fault, Faults
 
 Reader = Callable[[bytes], bytes]
 
-_FRAME_BYTES = 5  # a zero, then the schema's id
+_FRAME_BYTES = {0: 5, 1: 17}  # by the first byte, after which comes the schema's id or its GUID
+_DESCRIPTOR = "serialized"  # the form of a Protobuf schema that needs no compiler
 _AVRO = (None, "AVRO")
 _TIMEOUT_SECONDS = 5
 _REFUSAL_SECONDS = 5  # how long an unusable schema id is not asked for again
@@ -29,75 +32,85 @@ _NOT_FOUND = (40401, 40402, 40403)
 
 def open_registry(connection: Connection, topic: str) -> "Registry | None":
     """None unless schema.registry.url is set. Sends no request. Raises UserError."""
-    return Registry(connection.registry, topic) if "schema.registry.url" in connection.registry else None
+    return Registry(client_settings(connection), topic) if "schema.registry.url" in connection.registry else None
 
 
 class Registry:
-    def __init__(self, settings: Mapping[str, str], topic: str) -> None:
+    def __init__(self, settings: Mapping[str, Any], topic: str) -> None:
         try:
             from confluent_kafka.schema_registry import SchemaRegistryClient
 
             from streamproc.pipeline.records.avro import avro_reader
+            from streamproc.pipeline.records.protobuf import protobuf_reader
         except ImportError as error:
             raise UserError('schema.registry.url needs the `registry` extra: pip install ".[registry]"') from error
-        own = {name.removeprefix("schema.registry."): value for name, value in settings.items()}
-        if "@" in own["url"] or not all(
-            url.strip().startswith(("http://", "https://")) for url in own["url"].split(",")
-        ):
-            raise UserError("schema.registry.url must be an http(s) URL; put any password in basic.auth.user.info")
         try:
-            self._client = SchemaRegistryClient({**own, "timeout": _TIMEOUT_SECONDS, "max.retries": 0})
+            self._client = SchemaRegistryClient({**settings, "timeout": _TIMEOUT_SECONDS, "max.retries": 0})
         except (ValueError, OSError) as error:
             raise UserError(f"cannot use the Schema Registry's settings: {error}") from error
-        self._url, self._topic = own["url"], topic
-        self._avro_reader = avro_reader
+        self._url, self._topic = settings["url"], topic
+        self._login = "bearer.auth.*" if "bearer.auth.credentials.source" in settings else "basic.auth.user.info"
+        self._avro_reader, self._protobuf_reader = avro_reader, protobuf_reader
         self._reader = lru_cache(1024)(self._load_reader)
         self._reader_or_refusal = lru_cache(1024)(self._try_reader)
 
     def unframe(self, fetch: Fetch, faults: Faults) -> Fetch:
         """The fetch with its values as JSON, or empty where at fault. Blocks, and raises RegistryUnavailable."""
-        values, subject = list(fetch.values), f"{self._topic}-value"
-        for index, value in enumerate(fetch.values):
+        keys, values, subject = list(fetch.keys), list(fetch.values), f"{self._topic}-value"
+        # A header holds just what would otherwise stand before the data.
+        for index, frames in fetch.schema_ids.items():
+            for name, column in (KEY_SCHEMA_ID, keys), (VALUE_SCHEMA_ID, values):
+                if (data := column[index]) is not None and name in frames:
+                    column[index] = frames[name] + data
+        for index, value in enumerate(values):
             try:
                 if is_framed(value):
                     values[index] = self._as_json(value or b"", subject)
             except Fault as fault:
                 faults.add([index << ITEM_BITS], fault.code, fault.reason)
                 values[index] = b""
-        return msgspec.structs.replace(fetch, values=values)
+        return msgspec.structs.replace(fetch, keys=keys, values=values)
 
     def key_as_json(self, framed: bytes) -> bytes:
         """Blocks, and raises Fault or RegistryUnavailable."""
         return self._as_json(framed, f"{self._topic}-key")
 
     def _as_json(self, framed: bytes, subject: str) -> bytes:
-        period = int(time.monotonic() / _REFUSAL_SECONDS)
-        reader = self._reader_or_refusal(int.from_bytes(framed[1:_FRAME_BYTES], signed=True), subject, period)
+        size, period = _FRAME_BYTES[framed[0]], int(time.monotonic() / _REFUSAL_SECONDS)
+        reader = self._reader_or_refusal(framed[:size], subject, period)
         if isinstance(reader, str):
             raise Fault("schema", reader)
-        return reader(framed[_FRAME_BYTES:])
+        return reader(framed[size:])
 
-    def _try_reader(self, schema_id: int, subject: str, _period: int) -> Reader | str:
+    def _try_reader(self, frame: bytes, subject: str, _period: int) -> Reader | str:
+        schema_id = str(uuid.UUID(bytes=frame[1:])) if frame[0] else int.from_bytes(frame[1:], signed=True)
         try:
             return self._reader(schema_id, subject)
         except Fault as fault:
             return f"schema {schema_id}: {fault.reason}"
 
-    def _load_reader(self, schema_id: int, subject: str) -> Reader:
-        """An id is unique only within a schema context, and the registry finds the context by the subject."""
-        context = ""
-        try:
-            schema = self._schema(lambda: self._client.get_schema(schema_id, subject))
-        except Fault:  # the producer may name its subjects after the record, and not the topic
-            schema = self._schema(lambda: self._client.get_schema(schema_id))
-        else:
-            if schema.references and schema.schema_type in _AVRO:
-                context = self._context(schema_id, subject)
+    def _load_reader(self, schema_id: int | str, subject: str) -> Reader:
+        schema, in_subject = self._find(schema_id, subject)
         if schema.schema_type == "JSON":
             return bytes
-        if schema.schema_type not in _AVRO:
-            raise Fault("schema", "only Avro and JSON Schema are supported")
-        return self._avro_reader(self._with_references(schema, context, set()))
+        has_context = schema.references and in_subject and isinstance(schema_id, int)
+        context = self._context(int(schema_id), subject) if has_context else ""
+        if schema.schema_type in _AVRO:
+            return self._avro_reader([*self._references(schema, context, {}).values(), schema.schema_str])
+        if schema.schema_type != "PROTOBUF":
+            raise Fault("schema", "only Avro, Protobuf and JSON Schema are supported")
+        self._client.clear_caches()  # type: ignore[no-untyped-call]  # which hold .proto text, whatever is asked for
+        schema, _ = self._find(schema_id, subject, _DESCRIPTOR)
+        return self._protobuf_reader(schema.schema_str, self._references(schema, context, {}, _DESCRIPTOR))
+
+    def _find(self, schema_id: int | str, subject: str, form: str | None = None) -> tuple[Any, bool]:
+        """The schema, and whether the subject has it. A number is unique only in the context that a subject is in."""
+        if isinstance(schema_id, str):
+            return self._schema(lambda: self._client.get_schema_by_guid(schema_id, form)), False
+        try:
+            return self._schema(lambda: self._client.get_schema(schema_id, subject, form)), True
+        except Fault:  # the producer may name its subjects after the record, and not the topic
+            return self._schema(lambda: self._client.get_schema(schema_id, None, form)), False
 
     def _context(self, schema_id: int, subject: str) -> str:
         try:
@@ -106,18 +119,20 @@ class Registry:
             return ""
         return next(map(_context_of, subjects), "")
 
-    def _with_references(self, schema: Any, context: str, seen: set[tuple[str, int]]) -> list[str]:
-        """The texts of all that a schema refers to, each before its first use, and then its own."""
-        texts = []
+    def _references(self, schema: Any, context: str, found: dict[str, str], form: str | None = None) -> dict[str, str]:
+        """The texts of all that a schema refers to, by name, each before its first use."""
         for reference in schema.references or ():
             subject = reference.subject if _context_of(reference.subject) else context + reference.subject
-            if (name := (subject, reference.version)) not in seen:
-                seen.add(name)
-                texts += self._with_references(self._version(*name), _context_of(subject), seen)
-        return [*texts, schema.schema_str]
+            if reference.name not in found:
+                found[reference.name] = ""  # so that a circle ends
+                referred = self._version(subject, reference.version, form)
+                self._references(referred, _context_of(subject), found, form)
+                del found[reference.name]
+                found[reference.name] = referred.schema_str
+        return found
 
-    def _version(self, subject: str, version: int) -> Any:
-        return self._schema(lambda: self._client.get_version(subject, version, deleted=True).schema)
+    def _version(self, subject: str, version: int, form: str | None) -> Any:
+        return self._schema(lambda: self._client.get_version(subject, version, deleted=True, fmt=form).schema)
 
     def _schema(self, request: Callable[[], Any]) -> Any:
         def checked() -> Any:
@@ -137,12 +152,12 @@ class Registry:
                 raise Fault("schema", "the registry does not have it, or one that it refers to") from error
             status = getattr(error, "http_status_code", None)
             cause = f"HTTP {status}" if status else str(error) or type(error).__name__
-            hint = "; check basic.auth.user.info" if status in (401, 403) else ""
+            hint = f"; check {self._login}" if status in (401, 403) else ""
             raise RegistryUnavailable(f"the Schema Registry at {self._url} is unavailable: {cause}{hint}") from error
 
 
 def is_framed(data: bytes | None) -> bool:
-    return data is not None and _FRAME_BYTES <= len(data) <= MAX_RECORD_BYTES and data[0] == 0
+    return bool(data and data[0] in _FRAME_BYTES and _FRAME_BYTES[data[0]] <= len(data) <= MAX_RECORD_BYTES)
 
 
 def _context_of(subject: str) -> str:

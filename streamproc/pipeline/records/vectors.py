@@ -82,6 +82,8 @@ def _feature(path: str, value: Any) -> list[float]:
     if type(value) is str:  # as exact decimals usually travel
         with suppress(ValueError):
             return [float(value)]
+        if value.endswith("="):
+            raise Fault("bad_number", f'"{path}" looks like a decimal in base64: set decimal.handling.mode=double')
     return _numbers(path, value if type(value) is list else [value])
 
 

@@ -12,6 +12,7 @@ from streamproc.pipeline.wire.blocks import Block, to_shards
 from streamproc.pipeline.wire.chunks import PAYLOAD_BYTES
 
 _MAX_REASON_BYTES = 1000
+_MAX_FRAME_BYTES = 200
 
 
 class Rejected(NamedTuple):
@@ -47,4 +48,6 @@ def _written_back(topic: str, fetch: Fetch, reject: Reject) -> Rejected:
         value = value and value[: PAYLOAD_BYTES - len(key or b"")]
         facts["truncated"] = "true"
     headers = [(f"streamproc.{name}", str(fact).encode()) for name, fact in facts.items()]
+    schema_ids = fetch.schema_ids.get(reject.index, {})  # without which nobody could read the record
+    headers += [(name, frame) for name, frame in schema_ids.items() if len(frame) <= _MAX_FRAME_BYTES]
     return Rejected(key, value, headers, reject.code)

@@ -50,6 +50,7 @@ class InputReader:
         self._diverged = self._cleaned = frozenset[int]()
         self._admin, self._offsets, self._topic = clients.admin, clients.offsets, clients.config.topics.points
         self._settings = clients.connection.confluent({**_READING, "group.id": clients.config.topics.group})
+        self._has_registry = "schema.registry.url" in clients.connection.registry
         self._consumer: Consumer | None = None
         self.shape, self._checked_at = ("", 0), 0.0  # the topic's id, and its number of partitions
         self._row_bytes = 8 * clients.config.layout.dimensions  # even a tombstone becomes a row
@@ -101,7 +102,10 @@ class InputReader:
             ends = {message.partition() or 0: self._end_offset(message) for message in messages if message.error()}
             messages = [message for message in messages if not message.error()]
         runs = self._by_partition(messages) if messages else {}
-        fetches = {number: Fetch.from_messages(run, self.positions[number].generation) for number, run in runs.items()}
+        fetches = {
+            number: Fetch.from_messages(run, self.positions[number].generation, self._has_registry)
+            for number, run in runs.items()
+        }
         positions = {}
         for number, old in self.positions.items():
             new = old.past(fetches[number], now_ms(), runs[number][-1].leader_epoch()) if number in runs else old

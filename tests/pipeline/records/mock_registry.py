@@ -2,6 +2,7 @@
 
 import json
 import threading
+import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -23,7 +24,9 @@ class MockRegistry(ThreadingHTTPServer):
     def register(self, schema, subject="points-value", **extra):
         """The five bytes that start a record with this schema."""
         number = sum(_context(entry["subject"]) == _context(subject) for entry in self.schemas) + 1
-        self.schemas.append({"id": number, "subject": subject, "version": 1, "schema": json.dumps(schema), **extra})
+        text = schema if extra.get("schemaType") == "PROTOBUF" else json.dumps(schema)
+        guid = str(uuid.UUID(int=len(self.schemas) + 1))
+        self.schemas.append({"id": number, "guid": guid, "subject": subject, "version": 1, "schema": text, **extra})
         return b"\0" + number.to_bytes(4)
 
     def answer(self, path, authorization):
@@ -35,7 +38,9 @@ class MockRegistry(ThreadingHTTPServer):
         kind, *names = map(unquote, urlsplit(path).path.split("/")[1:])
         for entry in self.schemas:
             if kind == "subjects" and names == [entry["subject"], "versions", "1"]:
-                return 200, entry, {}
+                return 200, _formatted(entry, path), {}
+            if names == ["guids", entry["guid"]]:
+                return 200, _formatted(entry, path), {}
         [subject] = parse_qs(urlsplit(path).query).get("subject", [None])
         # Without a subject only the default context is searched; with one, that first and then the others.
         for entry in sorted(self.schemas, key=lambda entry: _context(entry["subject"])):
@@ -43,8 +48,14 @@ class MockRegistry(ThreadingHTTPServer):
             if names[:2] == ["ids", str(entry["id"])] and (
                 entry["subject"] == context + subject if subject else not context
             ):
-                return 200, [entry["subject"]] if names[2:] == ["subjects"] else entry, {}
+                return 200, [entry["subject"]] if names[2:] == ["subjects"] else _formatted(entry, path), {}
         return 404, {"error_code": 40403, "message": "Schema not found"}, {}
+
+
+def _formatted(entry, path):
+    """A registry gives a Protobuf schema as .proto text, unless it is asked for the descriptor."""
+    is_text = entry.get("schemaType") == "PROTOBUF" and "format=serialized" not in path
+    return entry | {"schema": 'syntax = "proto3";'} if is_text else entry
 
 
 def _context(subject):
@@ -57,8 +68,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         posted = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.register(json.loads(posted.pop("schema")), self.path.split("/")[2], **posted)
-        self._reply(200, self.server.schemas[-1], {})
+        subject, text = unquote(urlsplit(self.path).path.split("/")[2]), posted.pop("schema")
+        if not any((entry["subject"], entry["schema"]) == (subject, text) for entry in self.server.schemas):
+            self.server.register(
+                text if posted.get("schemaType") == "PROTOBUF" else json.loads(text), subject, **posted
+            )
+        self._reply(200, [entry for entry in self.server.schemas if entry["subject"] == subject][-1], {})
 
     def _reply(self, status, body, headers):
         text = json.dumps(body).encode()

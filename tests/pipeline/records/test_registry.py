@@ -18,6 +18,7 @@ from streamproc.errors import UserError
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.records.fetch import RegistryUnavailable
 from streamproc.pipeline.records.registry import open_registry
+from tests.pipeline.kafka.token_server import CLIENT_SECRET, TokenServer
 from tests.pipeline.records.fetches import codes, decode, points
 from tests.pipeline.records.mock_registry import MockRegistry
 from tests.pipeline.records.test_fuzz import damaged
@@ -39,12 +40,6 @@ def client(server, **settings):
 
 VECTOR = record("Point", vector={"type": "array", "items": "float"})
 PAYLOAD = avro(VECTOR, {"vector": [1, 2]})
-
-
-@pytest.fixture
-def server():
-    with MockRegistry() as mock:
-        yield mock
 
 
 def test_records_from_confluents_serializers(server):
@@ -138,6 +133,38 @@ def test_a_wrong_password_is_an_outage_and_stays_secret(server):
         decode(values, registry=client(server, **{"basic.auth.user.info": "me:wrong"}))
     with pytest.raises(UserError, match=r"basic\.auth\.user\.info$"):
         client(server, **{"schema.registry.url": server.url.replace("//", "//me:right@")})
+
+
+def test_a_fixed_bearer_token(server):
+    server.authorization, values = "Bearer right", [server.register(VECTOR) + PAYLOAD]
+    assert len(decode(values, registry=client(server, **{"bearer.auth.token": "right"})).batch) == 1
+    with pytest.raises(RegistryUnavailable, match=r"401; check bearer\.auth\.\*$"):
+        decode(values, registry=client(server, **{"bearer.auth.token": "wrong"}))
+    with pytest.raises(UserError, match=r"also needs bearer\.auth\.issuer\.endpoint\.url"):
+        client(server, **{"bearer.auth.client.id": "me"})
+
+
+@pytest.mark.parametrize("inherited", [False, True])
+def test_bearer_tokens_are_renewed_and_an_outage_of_their_source_rejects_nothing(server, inherited):
+    class Newest:
+        def __eq__(self, header):
+            return header == f"Bearer {tokens.issued[-1][0]}"
+
+    with TokenServer(lifetime=0) as tokens:
+        own = {"issuer.endpoint.url": tokens.url, "client.id": "me", "client.secret": CLIENT_SECRET}
+        settings = {f"bearer.auth.{name}": value for name, value in own.items()}
+        if inherited:
+            source = {"bearer.auth.credentials.source": "SASL_OAUTHBEARER_INHERIT"}
+            settings = {"security.protocol": "SASL_SSL", **tokens.login("me"), **source}
+        registry, server.authorization = client(server, **settings), Newest()
+        first, second = ([server.register(VECTOR) + PAYLOAD] for _ in range(2))
+        assert len(decode(first, registry=registry).batch) == 1
+        tokens.down = True
+        with pytest.raises(RegistryUnavailable, match=r"cannot get a token from .*HTTP 503"):
+            decode(second, registry=registry)
+        tokens.down = False
+        assert len(decode(second, registry=registry).batch) == 1
+        assert len(tokens.issued) == 2
 
 
 def test_only_the_configured_registry_is_asked(server):
