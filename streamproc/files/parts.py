@@ -44,11 +44,11 @@ def _parts_in(folder: Path, partition: dict[str, str | None]) -> Iterator[FilePa
 
 @contextmanager
 def naming(file: str) -> Iterator[None]:
-    """Adds the file's name to a FileError."""
+    """Adds the file's name to a FileError that lacks it."""
     try:
         yield
     except FileError as error:
-        raise FileError(f"{file}: {error}") from error
+        raise FileError(f"{file}: {str(error).removeprefix(f'{file}: ')}") from error
 
 
 class Joined(Table):

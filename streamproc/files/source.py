@@ -28,7 +28,7 @@ class Source:
     def __init__(self, name: str, scratch: Path, progress: OnProgress) -> None:
         self.scratch = scratch
         self.progress = progress
-        self.path = Path(name)
+        self.name, self.path = "standard input" if name == "-" else name, Path(name)
         if name == "-":
             self.path = self._copy(sys.stdin.buffer, "input")
         elif not self.path.is_file():  # a pipe can be read only once
@@ -63,8 +63,8 @@ class Source:
             except UnicodeDecodeError as error:
                 number += len((error.object[: error.start] + b".").splitlines())  # decoding runs ahead of the lines
                 raise FileError(
-                    f"line {number:,} is not {error.encoding.upper()} text. The file has another encoding, such as "
-                    "Windows-1252 or Latin-1: save it as UTF-8"
+                    f"{self.name}: line {number:,} is not {error.encoding.upper()} text. The file has another "
+                    "encoding, such as Windows-1252 or Latin-1: save it as UTF-8"
                 ) from error
 
     @contextmanager

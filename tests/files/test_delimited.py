@@ -149,7 +149,7 @@ def test_a_comma_with_two_readings_is_not_guessed(read_text):
         (CLEAN + '010,1,2,"open\n011,1,2,Bern\n', {}, "line 5 has a quote that is not closed"),
         ("température,x\n1,2\n".encode("cp1252"), {}, "line 1 is not UTF-8 text.*Windows-1252.*save it as UTF-8"),
         (("x,town\r\n" + "1,Oslo\r\n" * 3000 + "2,Zürich\r\n").encode("cp1252"), {}, "line 3,002 is not UTF-8"),
-        ('{"x": 1}\n{"é": 2}\n'.encode("cp1252"), {}, "line 2 is not UTF-8"),
+        ('{"x": 1}\n{"é": 2}\n'.encode("cp1252"), {}, "points: line 2 is not UTF-8"),
         (gzip.compress(CLEAN.encode())[:-12], {}, "damaged or cut short"),
         (b"PK\x03\x04....", {}, "such as .xlsx"),
         ("x" * MAX_LINE_CHARACTERS, {}, "line 1 is too long"),
