@@ -7,18 +7,25 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PatchCollection, PolyCollection
 from matplotlib.figure import Figure
+from matplotlib.patches import Circle
 from matplotlib.patheffects import withStroke
+from scipy.spatial.distance import cdist
 
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.kernels.arrays import Bools, Floats, Ints
+from streamproc.kernels.arrays import Bools, Floats, Ints, sum_rows_by
+from streamproc.pictures import land
+from streamproc.pictures.islands import arrange
 
 _NAMED_CLUSTERS = 100
 # Strong colours first, then their pale twins; grey is kept for outliers.
 _PALETTE = [shade for first in (0, 1) for shade in range(first, 20, 2) if shade not in (14, 15)]
 _MARGIN = 3  # outliers further out than this many times the clusters' extent would squash them into a dot
+_FAITHFUL = 0.9  # the share of the variance that a flat projection must show
+_MAP_SHAPE = 1.5  # width over height
 
 
 def draw(
@@ -28,12 +35,10 @@ def draw(
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):  # a $ in a name is just a $
         figure = Figure(figsize=(11, 7), dpi=130, layout="constrained")
         axes = figure.subplots()
-        clustered = labels != OUTLIER
-        places, axis_names = _project(vectors, clustered, names, settings)
-        shown = _in_view(places, clustered)
+        places = _lay_out(axes, vectors, labels, sizes, names, settings)
+        shown = _in_view(places, labels != OUTLIER) | (settings.metric == "haversine")
         _scatter(axes, places[shown], labels[shown], sizes)
-        hidden = "" if shown.all() else f"\n{np.count_nonzero(~shown):,} far out of view"
-        axes.set(title=title + hidden, xlabel=axis_names[0], ylabel=axis_names[1])
+        axes.set_title(title + ("" if shown.all() else f"\n{np.count_nonzero(~shown):,} far out of view"))
         axes.spines[["top", "right"]].set_visible(False)
         enlarged = 7 / _area(int(shown.sum())) ** 0.5
         figure.legend(loc="outside right upper", frameon=False, title="cluster (points)", markerscale=enlarged)
@@ -45,19 +50,55 @@ def save(figure: Figure, path: Path) -> None:
     figure.savefig(path, format=kind if kind in ("svg", "pdf", "jpg", "jpeg") else "png")
 
 
-def _project(vectors: Floats, clustered: Bools, names: Sequence[str], settings: Settings) -> tuple[Floats, list[str]]:
-    """Two coordinates for each point, and their names."""
+def _lay_out(
+    axes: Axes, vectors: Floats, labels: Ints, sizes: Mapping[int, int], names: Sequence[str], settings: Settings
+) -> Floats:
+    """Draw the background and name the axes. Returns each point's place."""
     if settings.metric == "haversine":
-        return np.stack([(vectors[:, 1] + 180) % 360 - 180, vectors[:, 0]], axis=1), [names[1], names[0]]
+        axes.set(xlabel=names[1], ylabel=names[0])
+        return _draw_map(axes, *vectors.T)
     if len(names) == 1:
-        return np.stack([vectors[:, 0], np.arange(len(vectors))], axis=1), [names[0], "order in the file"]
+        axes.set(xlabel=names[0], ylabel="order in the file")
+        return np.column_stack([vectors[:, 0], np.arange(len(vectors))])
     if len(names) == 2 or len(vectors) < 3:
-        return vectors[:, :2], list(names[:2])
-    inner = Space(settings, len(names)).embed(vectors)
+        axes.set(xlabel=names[0], ylabel=names[1])
+        return vectors[:, :2]
+    inner, clustered = Space(settings, len(names)).embed(vectors).astype(np.float64), labels != OUTLIER
     basis = inner[clustered] if clustered.sum() > 2 else inner
-    centre = basis.mean(axis=0)
-    directions = np.linalg.svd(basis - centre, full_matrices=False).Vh[:2]
-    return (inner - centre) @ directions.T, ["first principal component", "second principal component"]
+    _, lengths, directions = np.linalg.svd(basis - basis.mean(axis=0), full_matrices=False)
+    if len(np.unique(labels[clustered])) > 1 and np.square(lengths[:2]).sum() < _FAITHFUL * np.square(lengths).sum():
+        return _draw_islands(axes, inner, labels, sizes)
+    axes.set(xlabel="first principal component", ylabel="second principal component")
+    return np.asarray((inner - basis.mean(axis=0)) @ directions[:2].T)
+
+
+def _draw_map(axes: Axes, latitudes: Floats, longitudes: Floats) -> Floats:
+    places = np.column_stack([land.wrapped(longitudes, land.central_longitude(longitudes)), latitudes])
+    (x, y), (width, height) = (places.min(axis=0) + places.max(axis=0)) / 2, 0.54 * np.ptp(places, axis=0)
+    squeeze = 1.0 if height > 40 else max(0.2, np.cos(np.radians(y)))  # a region keeps its shape
+    height = max(height, width * squeeze / _MAP_SHAPE) or 1.0
+    width = min(180, height * _MAP_SHAPE / squeeze)
+    turned = (ring + np.array([turn, 0]) for ring in land.coastlines() for turn in (-360, 0, 360))
+    rings = [ring for ring in turned if ring[:, 0].min() < x + width and ring[:, 0].max() > x - width]
+    axes.add_collection(PolyCollection(rings, facecolor="#f0eee6", edgecolor="0.7", linewidth=0.4, zorder=0))
+    axes.set(xlim=(x - width, x + width), ylim=(max(-90, y - height), min(90, y + height)), aspect=1 / squeeze)
+    axes.xaxis.set_major_formatter(lambda longitude, _: f"{land.wrapped(np.array(longitude), 0):.8g}")
+    axes.text(0.995, 0.008, land.CREDIT, transform=axes.transAxes, ha="right", size=7, color="0.4")
+    return places
+
+
+def _draw_islands(axes: Axes, points: Floats, labels: Ints, sizes: Mapping[int, int]) -> Floats:
+    clustered = labels != OUTLIER
+    clusters, rows, counts = np.unique(labels[clustered], return_inverse=True, return_counts=True)
+    means = sum_rows_by(rows, 1 / counts[rows], points[clustered], len(clusters))
+    layout = arrange(clusters, np.array([sizes[cluster] for cluster in clusters.tolist()], float), means)
+    nearest = labels.copy()
+    nearest[~clustered] = clusters[cdist(points[~clustered], means).argmin(axis=1)]
+    shores = list(map(Circle, layout.centres, layout.radii))
+    axes.add_collection(PatchCollection(shores, facecolor="0.95", linewidth=0, zorder=0))
+    axes.set(aspect="equal", xticks=[], yticks=[], xlabel="each cluster is an island, near those that resemble it")
+    axes.spines[:].set_visible(False)
+    return layout.place(points, labels, nearest, layout.spreads(points, labels))
 
 
 def _in_view(places: Floats, clustered: Bools) -> Bools:

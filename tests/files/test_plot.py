@@ -2,9 +2,11 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from matplotlib.collections import PathCollection
 
 from streamproc.engine.settings import Settings
 from streamproc.files.plot import draw, save
+from tests.pictures.embeddings import embeddings, mixed_share
 
 
 def picture(vectors, labels, names, **settings):
@@ -12,16 +14,29 @@ def picture(vectors, labels, names, **settings):
 
 
 def drawn(figure):
-    return {dots.get_label(): np.asarray(dots.get_offsets()) for dots in figure.axes[0].collections}
+    scatters = [dots for dots in figure.axes[0].collections if isinstance(dots, PathCollection)]
+    return {dots.get_label(): np.asarray(dots.get_offsets()) for dots in scatters}
 
 
-def test_a_map_has_longitude_across():
-    figure = picture([[10, 100], [20, 190]], [4, -1], ["lat", "lon"], metric="haversine")
-    assert {name: dots.tolist() for name, dots in drawn(figure).items()} == {
-        "4 (1)": [[100, 10]],
-        "outliers (1)": [[-170, 20]],
-    }
-    assert figure.axes[0].get_xlabel() == "lon"
+def test_a_map_has_longitude_across_and_credited_land_beyond_the_date_line():
+    fairbanks, pacific = [64.8, -147.7], [35, 160]
+    figure = picture([fairbanks, pacific], [4, -1], ["lat", "lon"], metric="haversine")
+    [axes], ([inland], [at_sea]) = figure.axes, drawn(figure).values()
+    assert inland - at_sea == pytest.approx([52.3, 29.8])
+    shores = axes.collections[0].get_paths()
+    assert [any(shore.contains_point(place) for shore in shores) for place in (inland, at_sea)] == [True, False]
+    assert axes.get_xlabel() == "lon"
+    assert "Made with Natural Earth" in [text.get_text() for text in axes.texts]
+
+
+def test_clusters_of_embeddings_are_drawn_apart():
+    vectors, labels = embeddings(15, 900)
+    labels[:20] = -1
+    dots = drawn(picture(vectors, labels.tolist(), ["x"] * vectors.shape[1], metric="cosine"))
+    assert len(dots.pop("outliers (20)")) == 20
+    drawn_labels = np.repeat(np.arange(15), list(map(len, dots.values())))
+    assert len(drawn_labels) == 880
+    assert mixed_share(np.vstack(list(dots.values())), drawn_labels) < 0.02
 
 
 def test_a_far_outlier_neither_squashes_nor_turns_the_projection():

@@ -1,0 +1,45 @@
+"""Natural Earth's coastlines."""
+
+import json
+from importlib.resources import files
+
+import numpy as np
+
+from streamproc.kernels.arrays import Floats
+
+CREDIT = "Made with Natural Earth"
+
+
+def coastlines() -> list[Floats]:
+    """Closed rings of (longitude, latitude). One that crosses the date line runs on past ±180."""
+    topology = json.loads((files(__package__) / "natural-earth/land-50m.json").read_bytes())
+    scale, origin = topology["transform"]["scale"], topology["transform"]["translate"]
+    arcs = [np.cumsum(steps, axis=0) * scale + origin for steps in topology["arcs"]]
+    [land] = topology["objects"]["land"]["geometries"]
+    rings = [
+        np.vstack([arcs[number] if number >= 0 else arcs[~number][::-1] for number in ring])
+        for polygon in land["arcs"]
+        for ring in polygon
+    ]
+    return [_flattened(ring) for ring in rings]
+
+
+def _flattened(ring: Floats) -> Floats:
+    longitudes = np.unwrap(ring[:, 0], period=360)
+    longitudes -= 360 * np.round(longitudes.mean() / 360)
+    flat = np.column_stack([longitudes, ring[:, 1]])
+    if abs(longitudes[-1] - longitudes[0]) < 180:
+        return flat
+    return np.vstack([flat, [[longitudes[-1], -90], [longitudes[0], -90]], flat[:1]])  # it goes round the South Pole
+
+
+def central_longitude(longitudes: Floats) -> float:
+    """The middle of the narrowest map that holds them all; or Greenwich, if no map is much narrower than the world."""
+    ordered = np.sort(longitudes % 360)
+    gaps = np.diff(ordered, append=ordered[0] + 360)
+    return float(wrapped(ordered[gaps.argmax()] + gaps.max() / 2 + 180, 0)) if gaps.max() > 90 else 0.0
+
+
+def wrapped(longitudes: Floats, centre: float) -> Floats:
+    """The same meridians, within 180 degrees of `centre`."""
+    return longitudes - 360 * np.round((longitudes - centre) / 360)
