@@ -11,7 +11,7 @@ import pytest
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.local.broker import LocalBroker
 
-BROKER_FIXTURES = {"broker", "own_broker"}
+BROKER_FIXTURES = {"broker", "own_broker", "secure"}
 
 
 def pytest_configure(config):

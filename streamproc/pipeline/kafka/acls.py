@@ -20,5 +20,6 @@ def worker_acls(topics: Topics) -> list[Acl]:
         *(Acl("topic", name, own) for name in topics.specs(1) if name not in trimmed),
         *(Acl("topic", name, (*own, "Delete")) for name in trimmed),
         *(Acl("group", name, ("Read",)) for name in (topics.group, topics.workers)),
+        Acl("group", topics.named(""), ("Describe",), "prefixed"),  # a reader names a group, though it joins none
         Acl("transactional-id", topics.named(""), ("Write",), "prefixed"),
     ]

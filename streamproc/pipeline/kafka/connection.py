@@ -1,6 +1,5 @@
 """One configuration, in Kafka's own setting names, for every client that the product opens."""
 
-import asyncio
 import logging
 import os
 import re
@@ -32,7 +31,6 @@ DEFAULT_BROKER = "127.0.0.1:9092"
 _LEARNED_BROKER = re.compile(r"(?:\w+://)?([^\s/]+:\d+)/\d+: ")  # a node id, where a bootstrap server has "bootstrap"
 _ADDRESS = re.compile(r"(?:(?:kafka|plaintext)://)?(\[[0-9a-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.IGNORECASE)
 _REFUSED_SECONDS = 3  # a refusal is an answer, so it needs less patience than silence
-_QUIET_SECONDS = 60
 _PASSWORD_HINT = "check sasl.mechanism, sasl.username and sasl.password"
 _LOGIN_HINTS: dict[str | None, str] = {
     OIDC: "check sasl.oauthbearer.scope and .extensions, and the issuer and audience that the broker expects",
@@ -170,9 +168,11 @@ class Connection:
     def _credentials(self) -> "CredentialsT | None":
         from faust.auth import OAuthCredentials, SASLCredentials, SSLCredentials
 
+        from streamproc.pipeline.kafka.token_provider import TokenProvider
+
         tls = self._tls()
         if self.tokens:
-            provider = _TokenProvider(self.tokens, self._settings.get("sasl.oauthbearer.extensions", ""))
+            provider = TokenProvider(self.tokens, self._settings.get("sasl.oauthbearer.extensions", ""))
             return OAuthCredentials(oauth_cb=provider, ssl_context=tls)
         if not self.protocol.startswith("SASL"):
             return SSLCredentials(tls) if tls else None
@@ -202,25 +202,6 @@ class Connection:
         # From Python 3.13 the default refuses private authorities that librdkafka and Java accept.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         return context
-
-
-class _TokenProvider:
-    """What aiokafka asks each time that it connects. A broker that ends a session with its token makes it do so."""
-
-    def __init__(self, tokens: Tokens, extensions: str) -> None:
-        self._tokens, self._extensions, self._quiet_until = tokens, extensions, 0.0
-
-    async def token(self) -> str:
-        try:
-            return (await asyncio.to_thread(self._tokens.current)).text
-        except TokenUnavailable as error:
-            if time.monotonic() > self._quiet_until:
-                self._quiet_until = time.monotonic() + _QUIET_SECONDS
-                log.warning("Cannot log in to Kafka, and will keep trying: %s", error)
-            raise
-
-    def extensions(self) -> dict[str, str]:
-        return dict(pair.split("=", 1) for pair in self._extensions.split(",") if pair)
 
 
 def _is_refused(errors: "list[KafkaError]") -> bool:

@@ -135,7 +135,10 @@ def create_missing(admin: AdminClient, specs: Mapping[str, TopicSpec]) -> None:
         errors = {name: error for name, error in errors.items() if name not in refused}
         errors |= _create(admin, {name: missing[name].untuned() for name in refused})
     if errors:
-        raise UserError(f"cannot create the topic {min(errors)}: {errors[min(errors)].str()}")
+        error = errors[min(errors)]
+        denied = error.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
+        hint = " `streamproc topics` prints what an administrator must make" if denied else ""
+        raise UserError(f"cannot create the topic {min(errors)}: {error.str()}{hint}")
     if refused:
         log.warning(
             "Made %s with the broker's own segment and compaction settings, as it refused others: %s",
@@ -183,7 +186,7 @@ def verify(admin: AdminClient, specs: Mapping[str, TopicSpec]) -> None:
         if counts[name] != spec.partitions:
             raise UserError(
                 f"the topic {name} has {counts[name]} partitions and needs {spec.partitions}: "
-                "use another --app, or start over with `streamproc reset`"
+                "check --shards, use another --app, or start over with `streamproc reset`"
             )
         for key, needed in spec.untuned().config.items():
             if key in actual and actual[key] != str(needed):

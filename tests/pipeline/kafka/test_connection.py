@@ -14,6 +14,13 @@ from streamproc.pipeline.local.ports import free_port
 
 SECRET = "hunter2-secret"
 LOGIN = {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN", "sasl.username": "me", "sasl.password": SECRET}
+OIDC = {
+    "security.protocol": "SASL_SSL",
+    "sasl.mechanism": "OAUTHBEARER",
+    "sasl.oauthbearer.token.endpoint.url": "https://localhost/token",
+    "sasl.oauthbearer.client.id": "me",
+    "sasl.oauthbearer.client.secret": SECRET,
+}
 
 
 def test_one_file_configures_both_clients(tmp_path):
@@ -36,6 +43,29 @@ def test_one_file_configures_both_clients(tmp_path):
     assert credentials.ssl_context.check_hostname
     assert "session.timeout.ms" not in confluent
     assert SECRET not in repr(connection) + repr(faust)
+
+
+def test_a_java_clients_oidc_login_is_the_same_as_librdkafkas(tmp_path):
+    (file := tmp_path / "client.properties").write_text(
+        "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER\n"
+        "sasl.oauthbearer.token.endpoint.url=https://localhost/token\n"
+        "sasl.login.callback.handler.class=org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler\n"
+        f"sasl.jaas.config=OAuthBearerLoginModule required clientId='me' clientSecret='{SECRET}' \\\n"
+        "  extension_logicalCluster='lkc-1' extension_identityPoolId='pool-2';\n"
+    )
+    java, extensions = Connection.load(file=file), "logicalCluster=lkc-1,identityPoolId=pool-2"
+    assert java.confluent() == Connection(None, OIDC | {"sasl.oauthbearer.extensions": extensions}).confluent()
+    provider = java.faust()["broker_credentials"].oauth_cb
+    assert provider.extensions() == {"logicalCluster": "lkc-1", "identityPoolId": "pool-2"}
+
+
+def test_other_settings_are_passed_on_unless_they_change_nothing(caplog):
+    passed = {"compression.type": "zstd", "linger.ms": "7", "client.id": "mine", "batch.size": "16384"}
+    harmless = {"acks": "ALL", "isolation.level": "read_committed"}
+    connection = Connection(None, passed | harmless | {"key.serializer": "Java's", "session.timeout.ms": "45000"})
+    settings = connection.confluent({"linger.ms": 100, "isolation.level": "read_uncommitted"})
+    assert settings.items() >= (passed | {"isolation.level": "read_uncommitted"}).items()
+    assert [message.split(": ")[1] for message in caplog.messages] == ["key.serializer, session.timeout.ms"]
 
 
 def test_variables_override_the_file_and_may_name_files(tmp_path, monkeypatch):
@@ -64,6 +94,20 @@ def test_variables_override_the_file_and_may_name_files(tmp_path, monkeypatch):
         (None, LOGIN | {"ssl.ca.location": SECRET}, "does not name a file"),
         (None, LOGIN | {"ssl.ca.location": __file__}, "must be PEM"),
         (None, LOGIN | {"ssl.key.location": __file__}, "needs both"),
+        (None, LOGIN | {"sasl.oauthbearer.client.secret": SECRET}, "PLAIN, which does not use it"),
+        (None, OIDC | {"sasl.oauthbearer.client.id": ""}, "also needs sasl.oauthbearer.client.id"),
+        (None, OIDC | {"sasl.oauthbearer.token.endpoint.url": f"https://me:{SECRET}@localhost"}, "no password"),
+        (None, OIDC | {"sasl.oauthbearer.extensions": SECRET}, "NAME=VALUE"),
+        (None, {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": "AWS_MSK_IAM"}, "SASL_SSL"),
+        (None, {"acks": "1"}, "acks cannot be changed"),
+        (None, {"topic.request.required.acks": "0"}, "acks cannot be changed"),
+        (None, {"isolation.level": "read_uncommitted"}, "aborted records"),
+        (None, {"auto.offset.reset": "latest"}, "lost input"),
+        (None, {"transactional.id": SECRET}, "--app"),
+        (None, {"batch.size": "1000000"}, "batch.size cannot be over"),
+        (None, {"message.max.bytes": "100000"}, "message.max.bytes cannot be under"),
+        (None, {"max.in.flight": "9"}, "must be set <= 5"),
+        (None, {"compression.type": SECRET}, "refuses the Kafka setting compression.type"),
     ],
 )
 def test_wrong_settings_are_named_without_their_values(address, settings, words):

@@ -9,11 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from confluent_kafka.admin import (
-    AclBinding,
-    AclOperation,
-    AclPermissionType,
     AdminClient,
-    ResourcePatternType,
     ResourceType,
 )
 from msgspec.structs import replace
@@ -22,19 +18,16 @@ from streamproc.errors import UserError
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import Offsets
 from streamproc.pipeline.kafka.topics import Topics, TopicSpec, create_missing, partition_counts
-from streamproc.pipeline.local.broker import LocalBroker
 from streamproc.pipeline.producer import PointProducer
 from streamproc.pipeline.tasks.positions import Position, Trail
 from streamproc.pipeline.worker.compaction import CompactionWatch
 from tests.commands import run
 from tests.pipeline.kafka.certificates import Authority
+from tests.pipeline.kafka.secured import LISTENERS, SECRET, as_variables, grant, settings_for
 from tests.pipeline.workers import Output, Workers, wait_for
 
 pytestmark = pytest.mark.kafka
 
-SECRET = "s3cret-Passw0rd"
-LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "LOGIN": "SASL_PLAINTEXT", "BOTH": "SASL_SSL"}
-MODULES = "org.apache.kafka.common.security"
 # The tables in docs/security.md.
 WORKER_ACLS = [
     (ResourceType.TOPIC, "{}-", "CREATE DESCRIBE_CONFIGS READ WRITE DELETE"),
@@ -48,67 +41,6 @@ SENDER_ACLS = [
     (ResourceType.GROUP, "{}", "DESCRIBE"),
 ]
 READER_ACLS = [(ResourceType.TOPIC, "{}-", "READ"), *((ResourceType.GROUP, name, "DESCRIBE") for name in ("{}", "{}-"))]
-
-
-@pytest.fixture(scope="module")
-def secure(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("secure")
-    authority = Authority(folder, "authority")
-    properties = {
-        "ssl.keystore.type": "PEM",
-        "ssl.keystore.location": authority.issue("broker"),
-        "ssl.truststore.type": "PEM",
-        "ssl.truststore.location": authority.file,
-        "ssl.principal.mapping.rules": "RULE:^CN=(.*)$/$1/",
-        "listener.name.mutual.ssl.client.auth": "required",
-        "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "super.users": "User:ANONYMOUS",
-    }
-    passwords = " ".join(f'user_{user}="{SECRET}"' for user in ("me", "sender", "reader"))
-    for listener in ("listener.name.login", "listener.name.both"):
-        properties[f"{listener}.plain.sasl.jaas.config"] = f"{MODULES}.plain.PlainLoginModule required {passwords};"
-        for bits in (256, 512):
-            properties[f"{listener}.scram-sha-{bits}.sasl.jaas.config"] = f"{MODULES}.scram.ScramLoginModule required;"
-    users = [f"--add-scram=SCRAM-SHA-{bits}=[name=me,password={SECRET}]" for bits in (256, 512)]
-    with LocalBroker(folder / "kafka", listeners=LISTENERS, properties=properties, format_options=users) as kafka:
-        yield SimpleNamespace(kafka=kafka, ca=authority.file, client=authority.issue("me", SECRET), folder=folder)
-
-
-def settings_for(secure, listener, mechanism=None):
-    mechanism = mechanism or ("SCRAM-SHA-512" if listener == "BOTH" else "PLAIN")
-    settings = {"security.protocol": LISTENERS[listener]}
-    if "SSL" in LISTENERS[listener]:
-        settings["ssl.ca.location"] = secure.ca
-    if "SASL" in LISTENERS[listener]:
-        settings |= {"sasl.mechanism": mechanism, "sasl.username": "me", "sasl.password": SECRET}
-    if listener == "MUTUAL":
-        files = dict.fromkeys(["ssl.certificate.location", "ssl.key.location"], secure.client)
-        settings |= files | {"ssl.key.password": SECRET}
-    return settings
-
-
-def as_variables(settings):
-    return {"STREAMPROC_KAFKA_" + name.upper().replace(".", "_"): value for name, value in settings.items()}
-
-
-def grant(secure, app, user, table):
-    acls = [
-        AclBinding(
-            kind,
-            pattern.format(app),
-            ResourcePatternType.PREFIXED if pattern.endswith("-") else ResourcePatternType.LITERAL,
-            f"User:{user}",
-            "*",
-            AclOperation[operation],
-            AclPermissionType.ALLOW,
-        )
-        for kind, pattern, operations in table
-        for operation in operations.split()
-    ]
-    admin = AdminClient(Connection(secure.kafka.address).confluent())
-    for created in admin.create_acls(acls).values():
-        created.result()
 
 
 @pytest.fixture(scope="module")

@@ -70,6 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
         text = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Length", len(text))
+        self.send_header("Content-Type", "application/json")
         self.end_headers()
         self.wfile.write(text)
 
