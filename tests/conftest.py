@@ -4,6 +4,7 @@ import os
 import shutil
 import sys
 import uuid
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -12,12 +13,22 @@ from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.local.broker import LocalBroker
 
 BROKER_FIXTURES = {"broker", "own_broker", "secure"}
+# Tests on Kafka mostly wait. They take turns in three lanes of about equal length, each a process with its own shared
+# broker, while a fourth process begins on the rest. The first lane with a path that fits takes a test.
+KAFKA_LANES = {
+    "kafka-faults": (
+        *("deploy/", "pipeline/chaos/", "pipeline/local/"),
+        *(f"pipeline/worker/test_{name}.py" for name in ("brokers", "input", "lost_input")),
+    ),
+    "kafka-workers": ("pipeline/worker/", "pipeline/admin/"),
+    "kafka-clients": ("",),
+}
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "kafka: starts or uses a broker; a broker fixture implies it")
     config.addinivalue_line("markers", "system(*programs): needs programs that pip cannot install; required in CI")
-    # Matrix products on several threads would only fight the other process for its core.
+    # Matrix products on several threads would only fight the other processes for their cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A developer's own settings must not point the tests at a real cluster.
     for variable in [name for name in os.environ if name.startswith("STREAMPROC_")]:
@@ -30,12 +41,30 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if BROKER_FIXTURES.intersection(item.fixturenames):
         item.add_marker("kafka")
-    # These mostly wait, and share brokers and workers, so they take turns in one process while another runs the rest.
-    group = "kafka" if item.get_closest_marker("kafka") else item.path.stem
-    item.add_marker(pytest.mark.xdist_group(group))
+    item.add_marker(pytest.mark.xdist_group(group_of(item)))
+
+
+def group_of(item):
+    """Tests of one group run in one process."""
+    path = item.nodeid.removeprefix("tests/").split("::")[0]
+    if item.get_closest_marker("kafka"):
+        return next(lane for lane, paths in KAFKA_LANES.items() if path.startswith(paths))
+    # The estimators share kernels that are not compiled beforehand.
+    return "methods" if path.startswith("methods/") else path.removesuffix(".py").replace("/", "-")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Groups are handed out in this order: the lanes, and then the largest first."""
+    groups = {item: item.get_closest_marker("xdist_group").args[0] for item in items}
+    sizes = Counter(groups.values())
+    items.sort(key=lambda item: (groups[item] not in KAFKA_LANES, -sizes[groups[item]]))
 
 
 def pytest_runtest_setup(item):
+    # Workers have sessions to keep alive, and tests that only compute can wait. No lane follows those in a process.
+    if hasattr(item.config, "workerinput") and not item.get_closest_marker("kafka") and os.nice(0) < 4:
+        os.nice(4)
     missing = [name for marker in item.iter_markers("system") for name in marker.args if not shutil.which(name)]
     if missing:
         give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip
