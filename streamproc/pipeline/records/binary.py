@@ -72,7 +72,7 @@ def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], fau
     count, dimensions = shape["vectors"].shape
     spare = np.fromiter(map(len, values), np.int64, len(values)) - size
     whole = spare >= 0
-    records = np.frombuffer(b"".join([value[:size] for value in where(values, whole)]), shape)
+    records = np.frombuffer(bytearray().join([memoryview(value)[:size] for value in where(values, whole)]), shape)
     exact = spare[whole] == (records["lengths"].sum(axis=1, dtype=np.int64) if "lengths" in fields else 0)
     if not exact.all():
         records = records[exact]
@@ -81,8 +81,7 @@ def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], fau
 
     packed = count != 1 or "lengths" in fields
     items = (places[whole, None] + np.arange(1, count + 1) * packed).ravel()
-    with np.errstate(invalid="ignore"):  # signalling NaNs
-        vectors = records["vectors"].astype(np.float64).reshape(len(items), dimensions)
+    vectors = np.require(records["vectors"], requirements=("C", "A")).reshape(len(items), dimensions)
     times = records["times"].astype(np.float64).ravel() if "times" in fields else np.full(len(items), np.nan)
     names: Sequence[bytes | None] = [None] * len(items)
     if "lengths" in fields:

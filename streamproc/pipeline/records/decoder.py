@@ -22,6 +22,7 @@ from streamproc.pipeline.records.layout import BY_OFFSET, MAX_NESTING, MAX_RECOR
 from streamproc.pipeline.records.optional_fields import AbsentFields, read_kept, read_times
 from streamproc.pipeline.records.registry import Registry
 from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Faults, Updates, pick, where
+from streamproc.pipeline.records.standard import read_standard
 from streamproc.pipeline.records.vectors import VectorReader
 
 _LISTED_POINTS = 10
@@ -47,24 +48,25 @@ class Decoder:
         self._vectors = VectorReader(layout)
         self._keys = KeyReader(layout, self._registry)
         self._expects_envelopes = reach_into_envelopes(layout.paths)
+        self._reads_only_standard = not layout.paths
         self._absent = AbsentFields(layout)
         # Unless something depends on it, a `time` field in some other spelling is no reason to lose a point.
         self._needs_times = bool(layout.time or settings.window or settings.max_points)
 
     def warm_up(self) -> None:
         """Compile or load the kernels."""
-        self.decode(Fetch(0, 0, [None], [None], np.zeros(1, np.int64), np.zeros(1, np.int64)))
+        self.decode(Fetch(0, 0, [None] * 2, [None, b"{}"], np.arange(2), np.zeros(2, np.int64)))
 
     def decode(self, fetch: Fetch) -> Decoded:
         """Bad input becomes rejects. Only a registry can make this block, or raise RegistryUnavailable."""
         faults = Faults()
         if self._registry:
             fetch = self._registry.unframe(fetch, faults)
-        values = [value or b"" for value in fetch.values]
-        kinds = formats.classify(values)
+        values = cast(Sequence[bytes], fetch.values) if all(fetch.values) else [value or b"" for value in fetch.values]
+        kinds, texts = formats.classify(values)
         tombstones = kinds == formats.EMPTY
         tombstones[tombstones] = [fetch.values[index] is None for index in np.flatnonzero(tombstones).tolist()]
-        parts = [part for part in self._read(values, kinds, tombstones, faults) if len(part.places)]
+        parts = [part for part in self._read(values, texts, kinds, tombstones, faults) if len(part.places)]
         rows = Updates.in_log_order(parts or [self._deletes(np.empty(0, np.int64), [])])
 
         records = rows.places >> ITEM_BITS
@@ -83,13 +85,20 @@ class Decoder:
             batch, records = batch.take(good), records[good]
         return Decoded(batch, fetch.offsets[records], _rejects(fetch, faults))
 
-    def _read(self, values: list[bytes], kinds: Bytes, tombstones: Bools, faults: Faults) -> Iterator[Updates]:
+    def _read(
+        self, values: Sequence[bytes], texts: Texts, kinds: Bytes, tombstones: Bools, faults: Faults
+    ) -> Iterator[Updates]:
         places = np.arange(len(values)) << ITEM_BITS
-        for kind, (code, reason) in _UNREADABLE.items():
-            faults.add(places[(kinds == kind) & ~tombstones], code, reason)
+        if (unreadable := (kinds > formats.BINARY) & ~tombstones).any():
+            for kind, (code, reason) in _UNREADABLE.items():
+                faults.add(places[unreadable & (kinds == kind)], code, reason)
         if tombstones.any():
             yield self._deletes(places[tombstones], [None] * int(tombstones.sum()))
-        if (chosen := kinds == formats.JSON).any():
+        if (chosen := kinds == formats.JSON).any() and self._reads_only_standard:
+            taken, vectors, times = read_standard(texts, chosen, self._layout.dimensions)
+            count, chosen = len(times), chosen & ~taken
+            yield Updates(places[taken], vectors, times, [None] * count, Texts.blank(count), np.zeros(count, np.bool_))
+        if chosen.any():
             yield from self._read_json(where(values, chosen), places[chosen], faults)
         if (chosen := kinds == formats.BINARY).any():
             yield from read_binary(where(values, chosen), places[chosen], self._layout.dimensions, faults)
@@ -150,7 +159,7 @@ class Decoder:
 
     def _deletes(self, places: Ints, names: Sequence[bytes | None]) -> Updates:
         count = len(places)
-        vectors, times = np.zeros((count, self._layout.dimensions)), np.full(count, np.nan)
+        vectors, times = np.zeros((count, self._layout.dimensions), np.float32), np.full(count, np.nan)
         return Updates(places, vectors, times, names, Texts.blank(count), np.ones(count, np.bool_))
 
     def _ids(self, fetch: Fetch, rows: Updates, faults: Faults) -> Texts:

@@ -41,12 +41,14 @@ class Fetch(msgspec.Struct, frozen=True, eq=False):
     @classmethod
     def from_messages(cls, messages: Sequence[Message], generation: int, with_schemas: bool = False) -> "Fetch":
         """`messages` has at least one record, and no error events."""
+        first, last = messages[0].offset() or 0, messages[-1].offset() or 0
+        has_gaps = last - first + 1 != len(messages)
         return cls(
             messages[0].partition() or 0,
             generation,
             list(map(Message.key, messages)),
             list(map(Message.value, messages)),
-            np.fromiter(map(Message.offset, messages), np.int64, len(messages)),
+            np.fromiter(map(Message.offset, messages), np.int64) if has_gaps else np.arange(first, last + 1),
             np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, len(messages)),
             _schema_ids(messages) if with_schemas else {},
         )

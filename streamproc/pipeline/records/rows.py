@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Bools, Floats, Ints
+from streamproc.kernels.arrays import Bools, Floats, Ints, Reals
 from streamproc.pipeline.records.fetch import RejectCode
 from streamproc.pipeline.records.layout import MAX_PACKED_POINTS
 
@@ -55,7 +55,7 @@ class Faults(dict[int, tuple[RejectCode, str]]):
 
 class Updates(msgspec.Struct, frozen=True, eq=False):
     places: Ints
-    vectors: Floats
+    vectors: Reals  # float32 where the records were
     times: Floats  # NaN where the point has no time of its own
     names: Sequence[bytes | None]  # None where the value does not name its point
     kept: Texts

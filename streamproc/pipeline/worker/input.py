@@ -15,7 +15,10 @@ from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.compaction import CompactionWatch, now_ms
 
 _IDLE_SECONDS = 0.5
-_GATHER_SECONDS = 0.05
+# Each read becomes a block for every shard, and a small block costs as much as a hundred points. So with more shards a
+# read gathers for longer, and the blocks that a worker writes and takes in a second stay about this many.
+_BLOCKS_A_SECOND = 80
+_GATHER_SECONDS = 0.05, 0.25  # the least and the most
 _ASSIGN_SECONDS = 30
 _READ_BYTES = 4 << 20  # a read is copied several times on its way to blocks
 _RECORDS_A_SHARD = 3000  # enough to spread a block's fixed cost; a much larger read outgrows the processor's cache
@@ -54,7 +57,9 @@ class InputReader:
         self._consumer: Consumer | None = None
         self.shape, self._checked_at = ("", 0), 0.0  # the topic's id, and its number of partitions
         self._row_bytes = 8 * clients.config.layout.dimensions  # even a tombstone becomes a row
-        self._count, self._most = 100, _RECORDS_A_SHARD * clients.config.settings.shards
+        shards = clients.config.settings.shards
+        self._count, self._most = 100, _RECORDS_A_SHARD * shards
+        self._gather = float(np.clip(shards / _BLOCKS_A_SECOND, *_GATHER_SECONDS))
 
     @property
     def partitions(self) -> int:
@@ -93,7 +98,7 @@ class InputReader:
         if self._watch:
             self._watch.look(self.positions)
         first = self._consumer.poll(_IDLE_SECONDS)
-        messages = [] if first is None else [first, *self._consumer.consume(self._count, _GATHER_SECONDS)]
+        messages = [] if first is None else [first, *self._consumer.consume(self._count, self._gather)]
         # The client would go on at the old offsets in a topic that was made again, so look before using its records.
         if time.monotonic() - self._checked_at > (0.25 if messages else 3) and self._current_shape() != self.shape:
             raise InputChanged

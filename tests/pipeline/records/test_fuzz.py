@@ -127,6 +127,6 @@ def test_nesting_is_measured_as_a_parser_would():
             noise = "".join(dice.choices('[]{}"\\', k=4))
             value = dice.choice([[noise, value], {noise: value}])
         values.append(value)
-    too_deep = formats.classify([json.dumps(value).encode() for value in values]) == formats.TOO_DEEP
+    too_deep = formats.classify([json.dumps(value).encode() for value in values])[0] == formats.TOO_DEEP
     assert too_deep.tolist() == [plain_depth(value) > MAX_NESTING for value in values]
     assert 0 < too_deep.sum() < len(values)
