@@ -21,6 +21,7 @@ COMMANDS = {
     "labels": "Print every live point's current label, as CSV.",
     "status": "Show the clusters, lag, rejects and dropped input.",
     "cluster": "Cluster a file, with no broker.",
+    "topics": "Print the topics, settings and ACLs to create beforehand.",
     "reset": "Delete an app's state, labels and other output.",
 }
 

@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
 
-from streamproc.cli.options import app_option, connection_options, layout_options, with_options, worker_model_options
+from streamproc.cli.options import (
+    app_option,
+    connection_options,
+    label_partitions_option,
+    layout_options,
+    with_options,
+    worker_model_options,
+)
 from streamproc.cli.units import parse_duration, parse_size
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
@@ -25,12 +32,19 @@ DEFAULT_HTTP_PORT = 6066
 log = logging.getLogger(__name__)
 
 
-@with_options(connection=connection_options, app=app_option, layout=layout_options, settings=worker_model_options)
+@with_options(
+    connection=connection_options,
+    app=app_option,
+    layout=layout_options,
+    settings=worker_model_options,
+    label_partitions=label_partitions_option,
+)
 def worker(
     connection: Connection,
     app: str,
     layout: Layout,
     settings: Settings,
+    label_partitions: int | None,
     max_memory: Annotated[
         str | None,
         Option(metavar="SIZE", help="Pause input at this much state.  [default: at most half of the memory]"),
@@ -67,6 +81,7 @@ def worker(
         parse_duration(merge_interval, "--merge-interval"),
         parse_duration(session_timeout, "--session-timeout"),
         skip_lost_input,
+        label_partitions=label_partitions,
     )
     budget = None if max_memory is None else parse_size(max_memory, "--max-memory")
     _set_up_logging()

@@ -63,11 +63,13 @@ class Start(msgspec.Struct, frozen=True):
     time: str | None = None
     key_format: str = "string"
     has_registry: bool = False
+    label_partitions: int | None = None  # None for one a shard
 
     @classmethod
     def of(cls, config: WorkerConfig, has_registry: bool = False) -> Self:
         layout = config.layout
-        return cls(FixedSettings.of(config), config.settings, layout.keep, layout.time, layout.key_format, has_registry)
+        reading = layout.keep, layout.time, layout.key_format, has_registry
+        return cls(FixedSettings.of(config), config.settings, *reading, config.label_partitions)
 
     @property
     def fixed(self) -> dict[str, object]:

@@ -34,7 +34,8 @@ class Checkpoint:
 
         # 2. Labels. Taking them marks them as published, so it comes before the summary and the state.
         labels = task.take_labels()
-        writes = [Write(topics.labels, task.index, labels.ids.to_bytes(), label_values(labels))] if len(labels) else []
+        partition = task.config.label_partition(task.index)
+        writes = [Write(topics.labels, partition, labels.ids.to_bytes(), label_values(labels))] if len(labels) else []
 
         # 3. Rejects leave in the transaction that moves the input positions past them, and so leave once.
         taken, task.uncommitted = task.uncommitted, Uncommitted(shard.intake)

@@ -19,7 +19,7 @@ def new_app(connection: Connection, config: WorkerConfig) -> App:
         config.topics.workers,
         **connection.faust(),
         ConsumerScheduler=Chaining,
-        broker_client_id="streamproc",
+        broker_client_id=connection.client_id,
         broker_check_crcs=False,  # every message has a checksum of its own
         broker_heartbeat_interval=min(1.0, config.session_timeout / 8),
         broker_max_poll_interval=7 * 86400,  # a spare worker fetches nothing, and must stay in the group
