@@ -1,9 +1,12 @@
 """A worker's first steps: agreeing with the app's stored settings, and making its topics."""
 
+import dataclasses
 import logging
 import time
+from collections.abc import Mapping
 from contextlib import closing
 
+from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 from msgspec.structs import replace
 
@@ -36,9 +39,10 @@ def prepare_topics(connection: Connection, config: WorkerConfig) -> WorkerConfig
     Raises UserError, and discards nothing, if stored points do not suit `config`. Safe to cut short at any step.
     """
     admin, topics = AdminClient(connection.confluent()), config.topics
-    specs = topics.specs(config.settings.shards)
-    start = Start.of(config, "schema.registry.url" in connection.registry)
     before = stored_settings(connection, topics)
+    config = _with_label_partitions(config, before, partition_counts(admin))
+    specs = topics.specs(config.settings.shards, config.label_partitions)
+    start = Start.of(config, "schema.registry.url" in connection.registry)
     if before is not None:
         before = _with_format_1_points(connection, admin, topics, before)
         start = _with_format_1_keys(start, before)
@@ -70,6 +74,35 @@ def _report(before: StoredSettings, stored: StoredSettings, topics: Topics) -> N
         log.info("No point was stored yet, so these settings replace the old, and %s is read anew", topics.points)
     elif before.has_options:
         report_options(before.start, stored.start)
+
+
+def _with_label_partitions(
+    config: WorkerConfig, before: StoredSettings | None, counts: Mapping[str, int]
+) -> WorkerConfig:
+    """The labels topic keeps the partitions that it was made with, by anyone: more would move ids between them."""
+    asked, shards, labels = config.label_partitions, config.settings.shards, config.topics.labels
+    if before is None:
+        made = counts.get(labels)
+    elif not (before.resharding or before.start.fixed_settings.shards != shards):
+        made = before.start.label_partitions or shards
+    elif _has_topics_for(config, counts):
+        made = counts[labels]
+    else:  # it will be made again
+        made = asked or before.start.label_partitions
+    if asked and made and asked != made:
+        raise UserError(
+            f"{labels} was made with {made} partitions, and --label-partitions {asked} cannot change that: "
+            f"leave it out, {_WAYS_OUT.format(config.app)}"
+        )
+    wanted = asked or made
+    return dataclasses.replace(config, label_partitions=None if wanted == shards else wanted)
+
+
+def _has_topics_for(config: WorkerConfig, counts: Mapping[str, int]) -> bool:
+    """Whether no topic must be made again for this --shards, as when an administrator has made them for it."""
+    topics = config.topics
+    sharded = topics.state, topics.models, topics.blocks
+    return topics.labels in counts and all(counts.get(name) == config.settings.shards for name in sharded)
 
 
 def _with_format_1_points(
@@ -115,8 +148,22 @@ def _reshard(admin: AdminClient, settings_log: SettingsLog, config: WorkerConfig
         time.sleep(0.2)
     if is_due():  # unless another new worker was quicker
         require_no_workers(admin, topics)
-        delete_topics(admin, [topics.state, topics.models, topics.blocks, topics.labels])
+        if not _has_topics_for(config, partition_counts(admin)):
+            _delete_sharded_topics(admin, config)
         settings_log.append(RESHARDED, config.epoch)
+
+
+def _delete_sharded_topics(admin: AdminClient, config: WorkerConfig) -> None:
+    topics = config.topics
+    try:
+        delete_topics(admin, [topics.state, topics.models, topics.blocks, topics.labels])
+    except KafkaException as error:
+        if error.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise
+        raise UserError(
+            f"the topics of {topics.app} were not made for --shards {config.settings.shards}, and this user may not "
+            f"make them again: give --shards the number of partitions that {topics.blocks} has"
+        ) from error
 
 
 def _refuse_partial_state(connection: Connection, admin: AdminClient, topics: Topics) -> None:
