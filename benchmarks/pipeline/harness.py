@@ -44,9 +44,9 @@ class Data(NamedTuple):
         return [msgspec.json.encode({"vector": vector}) for vector in self.vectors.tolist()]
 
 
-def new_app(broker):
+def new_app(broker, partitions=DEFAULT_SHARDS):
     topics = Topics(f"bench-{uuid.uuid4().hex[:8]}")
-    create_points_topic(AdminClient({"bootstrap.servers": broker}), topics)
+    create_points_topic(AdminClient({"bootstrap.servers": broker}), topics, partitions)
     return topics
 
 
@@ -55,6 +55,24 @@ def load(broker, topics, data, form="json"):
         for start in range(0, len(data.truth), 10_000):
             vectors = data.vectors[start : start + 10_000]
             producer.upsert(list(map(str, range(start, start + len(vectors)))), vectors)
+
+
+def publish_at(bench, keys, values, rate, sent_at=None):
+    """So many records a second. Notes in `sent_at` when each was sent."""
+    producer = Producer(
+        {"bootstrap.servers": bench.broker, "queue.buffering.max.messages": 0, "delivery.report.only.error": True}
+    )
+    producer.list_topics(bench.topics.points)
+    began, sent = time.perf_counter(), 0
+    while sent < len(keys):
+        time.sleep(0.005)
+        due = min(len(keys), int((time.perf_counter() - began) * rate))
+        if sent_at is not None:
+            sent_at[sent:due] = time.perf_counter()
+        for number in range(sent, due):
+            producer.produce(bench.topics.points, values[number], keys[number])
+        sent = due
+    producer.flush()
 
 
 @contextlib.contextmanager
@@ -91,10 +109,11 @@ def last_labels(broker, topic, count):
 class Bench(Workers):
     """An app whose workers have the default settings."""
 
-    def __init__(self, broker, dimensions, *options):
-        self.broker, self.topics = broker, new_app(broker)
+    def __init__(self, broker, dimensions, *options, shards=DEFAULT_SHARDS, forked=False):
+        self.broker, self.topics, self.shards = broker, new_app(broker, shards), shards
         self._offsets = Offsets(Connection(broker), self.topics)
-        super().__init__(broker, self.topics.app, "--dimensions", dimensions, *options, quick=False)
+        options = "--dimensions", dimensions, "--shards", shards, *options
+        super().__init__(broker, self.topics.app, *options, quick=False, forked=forked)
 
     def __exit__(self, *failure):
         super().__exit__(*failure)
@@ -109,18 +128,31 @@ class Bench(Workers):
     def total(self, metric):
         return sum(sum(worker.series(metric)) for worker in self._live())
 
-    def consume(self, data, form="json", workers=1):
-        """CPU seconds and seconds from the first point until every point has a committed label."""
-        with held_back(self.broker, self.topics):
-            load(self.broker, self.topics, data, form)
-            started = [self.start() for _ in range(workers)]
-            share = DEFAULT_SHARDS // workers
-            wait_for(lambda: all(len(worker.wait_ready().series("shard_points")) == share for worker in started))
+    def start_team(self, count):
+        started = [self.start() for _ in range(count)]
+        share = self.shards // count
+        wait_for(
+            lambda: all(len(each.wait_ready().series("shard_points")) == share for each in started), timeout=PATIENCE
+        )
+
+    def consume(self, data, form="json", workers=1, live=False):
+        """CPU seconds and seconds from the first point until every point has a committed label.
+
+        The points wait as a backlog, or are sent as fast as one producer can while the workers are `live`.
+        """
+        with contextlib.nullcontext() if live else held_back(self.broker, self.topics):
+            if not live:
+                load(self.broker, self.topics, data, form)
+            self.start_team(workers)
             cpu = self.cpu_seconds()
         began = time.perf_counter()
+        if live:
+            load(self.broker, self.topics, data, form)
         self.catch_up()
         wait_for(
-            lambda: self.total("shard_label_backlog") == 0 and all(min(each.series("shard_model")) for each in started)
+            lambda: (
+                self.total("shard_label_backlog") == 0 and all(min(each.series("shard_model")) for each in self._live())
+            )
         )
         return self.cpu_seconds() - cpu, time.perf_counter() - began
 

@@ -4,9 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from confluent_kafka import OFFSET_END, Producer
+from confluent_kafka import OFFSET_END
 
-from benchmarks.pipeline.harness import PATIENCE, Bench, Data, label_reader, load
+from benchmarks.pipeline.harness import PATIENCE, Bench, Data, label_reader, load, publish_at
 from tests.pipeline.workers import wait_for
 
 IDLE_SECONDS = 15
@@ -23,7 +23,25 @@ def measure(broker, points):
         bench.start().wait_ready()
         _wait_for_rest(bench)
         delays = _delays(bench, "half", points / seconds / 2, LATENCY_SECONDS)
+    figures["restore_rate_over_consume_rate"] = seconds / figures["restore_seconds"]
     return figures | {f"half_rate_p{rank}_ms": 1000 * np.percentile(delays, rank) for rank in (50, 99)}
+
+
+def failover(broker, _points):
+    """How long the labels of the shards stop when one of two workers ends."""
+    figures = {}
+    with Bench(broker, 8, forked=True) as bench:
+        for cause, end in ("clean_stop", "stop"), ("kill", "kill"):
+            bench.start_team(2)
+            load(broker, bench.topics, Data.gaussians(10_000, 8))
+            bench.catch_up()
+            with ThreadPoolExecutor() as pool:
+                delays = pool.submit(_delays, bench, cause, 500, 3)
+                time.sleep(2)
+                getattr(bench.started[-1], end)()
+            figures[f"longest_label_delay_after_a_{cause}_seconds"] = max(delays.result())
+            bench.started[-2].stop()
+    return figures
 
 
 def _idle(bench):
@@ -69,29 +87,13 @@ def _delays(bench, prefix, rate, seconds):
     values, sent_at = Data.gaussians(count, 8, seed=2).json_values(), np.zeros(count)
     with label_reader(bench.broker, bench.topics.labels, OFFSET_END) as reader, ThreadPoolExecutor() as pool:
         reader.consume(1, 0.5)  # finds the end
-        publishing = pool.submit(_publish, bench, keys, values, rate, sent_at)
+        publishing = pool.submit(publish_at, bench, keys, values, rate, sent_at)
         while waiting:
             labelled = waiting.keys() & {record.key() for record in reader.consume(20_000, 0.01)}
             now = time.perf_counter()
             delays += [now - sent_at[waiting.pop(key)] for key in labelled]
         publishing.result()
     return delays
-
-
-def _publish(bench, keys, values, rate, sent_at):
-    producer = Producer(
-        {"bootstrap.servers": bench.broker, "queue.buffering.max.messages": 0, "delivery.report.only.error": True}
-    )
-    producer.list_topics(bench.topics.points)
-    began, sent = time.perf_counter(), 0
-    while sent < len(keys):
-        time.sleep(0.005)
-        due = min(len(keys), int((time.perf_counter() - began) * rate))
-        sent_at[sent:due] = time.perf_counter()
-        for number in range(sent, due):
-            producer.produce(bench.topics.points, values[number], keys[number])
-        sent = due
-    producer.flush()
 
 
 def _wait_for_rest(bench):

@@ -58,7 +58,7 @@ def bare(broker, source, sink, watch):
     producer = Producer(
         common | {"linger.ms": 100, "queue.buffering.max.messages": 0, "delivery.report.only.error": True}
     )
-    consumer.subscribe([source])
+    consumer.subscribe([source], on_assign=lambda *_: print("assigned", flush=True))
     decode, produce = msgspec.json.Decoder(Point).decode, producer.produce
     while True:
         records = consumer.consume(10_000, 0.05)
