@@ -8,6 +8,7 @@ import numpy as np
 from streamproc.engine.merge.valley import constants
 from streamproc.engine.merge.valley.graph import Graph
 from streamproc.kernels.arrays import Bools, Floats, Ints, renumber, sum_by
+from streamproc.kernels.neighbours import nearest_neighbours
 
 
 def log_densities(graph: Graph) -> Floats:
@@ -53,6 +54,24 @@ def halos(graph: Graph, fence: Floats) -> Floats:
     logs = 2 / graph.sites.point_dimension * (np.log(graph.masses / 2) - fence)
     variances = graph.sites.variances
     return np.asarray(np.maximum(np.exp(np.clip(logs, -690, 690)) - variances, 2 * variances))
+
+
+def scores(graph: Graph, halos: Floats) -> Floats:
+    """How far each site's neighbours lie, over how far they would at the fence. Copies make a spot less strange."""
+    sites = graph.sites
+    copies = np.where(sites.variances > 0, 1.0, sites.counts)
+    ratios = np.sqrt(graph.radii + sites.variances) / np.sqrt(np.maximum(halos + sites.variances, 1e-300))
+    return np.asarray(np.minimum(1.0, ratios / 2 ** (1 / sites.point_dimension) / np.sqrt(copies)))
+
+
+def judge(means: Floats, groups: Ints, halos: Floats, scores: Floats) -> tuple[Ints, Floats]:
+    """Each item's nearest group and its score. An outlier's is its distance from that group, in halos."""
+    nearest, scores, inside = groups.copy(), np.where(groups < 0, 1.0, scores), np.flatnonzero(groups >= 0)
+    if 0 < len(inside) < len(groups):
+        rows, distances = (found[:, 0] for found in nearest_neighbours(means[groups < 0], means[inside], 1))
+        nearest[groups < 0] = groups[inside[rows]]
+        scores[groups < 0] = np.maximum(1.0, np.sqrt(distances) / np.sqrt(np.maximum(halos[inside[rows]], 1e-300)))
+    return nearest, scores
 
 
 def _levels(groups: Ints, densities: Floats, weights: Floats) -> Floats:
