@@ -19,12 +19,12 @@ class Reply(NamedTuple):
         return json.loads(self.text)
 
 
-def call(url, path, body=None, **headers):
+def call(url, path, body=None, method=None, **headers):
     """GET, or POST `body`: bytes as they are, and anything else as JSON."""
     client = HTTPConnection(urlsplit(url).netloc, timeout=30)
     data = body if body is None or isinstance(body, bytes) else json.dumps(body)
     try:
-        client.request("GET" if body is None else "POST", path, data, headers)
+        client.request(method or ("GET" if body is None else "POST"), path, data, headers)
         response = client.getresponse()
         return Reply(response.status, response.read().decode(), dict(response.headers))
     finally:

@@ -1,6 +1,7 @@
 """`streamproc labels`"""
 
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from typing import Annotated
 
@@ -14,14 +15,18 @@ from streamproc.pipeline.admin.stored_settings import existing_topics
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.reader import LONG_POLL, Reader
 
+OUTLIER = -1  # the engine has it too, but loads numba
+
 
 class _Label(msgspec.Struct, gc=False):
     cluster: int | None = None
     membership: float | None = None
     nearest: int | None = None
     fields: msgspec.Raw = msgspec.Raw()
+    score: float | None = None
 
 
+_Row = tuple[str, _Label]
 _decode = msgspec.json.Decoder(_Label).decode
 
 
@@ -32,28 +37,62 @@ def labels(
     follow: Annotated[
         bool, Option("--follow", help="Then print each change, until Ctrl-C. A deleted point has no cluster.")
     ] = False,
+    cluster: Annotated[
+        int | None, Option(metavar="ID", min=OUTLIER, help="Only this cluster. -1 lists outliers, highest score first.")
+    ] = None,
 ) -> None:
     """Print every live point's current label, as CSV."""
     topics = existing_topics(connection, app)
     writer = CsvWriter(sys.stdout, ["id", *_Label.__struct_fields__])
-    client_config, found = connection.confluent({"group.id": topics.group}), False
+    client_config, shown = connection.confluent({"group.id": topics.group}), _Selection(cluster)
     with closing(Reader(client_config)) as reader:
         bounds = reader.bounds(topics.labels)
-        # An id stays in one partition, so only one partition's labels need be in memory.
-        for partition, (first, end) in enumerate(bounds):
-            latest = {record.key(): record.value() for record in reader.read(topics.labels, partition, first, end)}
-            writer.write(_row(key, value) for key, value in latest.items() if value is not None)
-            found = found or any(latest.values())
-    if not found:
+        current = shown.among(_current(reader, topics.labels, bounds))
+        if cluster == OUTLIER:
+            current = iter(sorted(current, key=lambda row: -(row[1].score or 0)))
+        writer.write(map(_cells, current))
+    if not shown.found and cluster is None:
         say(f"No point has a label yet. `streamproc status --app {app}` shows workers, lag and rejects.")
+    elif not shown.found:
+        say(f"No point has the label {cluster}. `streamproc status --app {app}` lists the clusters.")
     if follow:
         with until_stopped(), closing(Reader(client_config | LONG_POLL)) as reader:
             reader.follow(topics.labels, [end for _, end in bounds])
             while True:
                 sys.stdout.flush()
-                writer.write(_row(record.key(), record.value()) for record in reader.poll(0.1))
+                writer.write(map(_cells, shown.among(_row(each.key(), each.value()) for each in reader.poll(0.1))))
 
 
-def _row(key: bytes | None, value: bytes | None) -> tuple[object, ...]:
-    label = _decode(value or b"{}")
-    return (key or b"").decode(), label.cluster, label.membership, label.nearest, bytes(label.fields).decode() or None
+class _Selection:
+    """Lets through the labels of one cluster or of all, and the change with which a point leaves that cluster."""
+
+    def __init__(self, cluster: int | None) -> None:
+        self._cluster, self._members, self.found = cluster, set[str](), False
+
+    def among(self, rows: Iterable[_Row]) -> Iterator[_Row]:
+        for name, label in rows:
+            if self._cluster is not None:
+                if label.cluster == self._cluster:
+                    self._members.add(name)
+                elif name in self._members:
+                    self._members.remove(name)
+                else:
+                    continue
+            self.found = True
+            yield name, label
+
+
+def _current(reader: Reader, topic: str, bounds: list[tuple[int, int]]) -> Iterator[_Row]:
+    # An id stays in one partition, so only one partition's labels need be in memory.
+    for partition, (first, end) in enumerate(bounds):
+        latest = {record.key(): record.value() for record in reader.read(topic, partition, first, end)}
+        yield from (_row(key, value) for key, value in latest.items() if value is not None)
+
+
+def _row(key: bytes | None, value: bytes | None) -> _Row:
+    return (key or b"").decode(), _decode(value or b"{}")
+
+
+def _cells(row: _Row) -> tuple[object, ...]:
+    name, label = row
+    return name, label.cluster, label.membership, label.nearest, bytes(label.fields).decode() or None, label.score

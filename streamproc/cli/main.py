@@ -20,6 +20,7 @@ COMMANDS = {
     "send": "Send a file's rows to Kafka as points.",
     "labels": "Print every live point's current label, as CSV.",
     "status": "Show the clusters, lag, rejects and dropped input.",
+    "name": "Give a cluster a name.",
     "cluster": "Cluster a file, with no broker.",
     "topics": "Print the topics, settings and ACLs to create beforehand.",
     "reset": "Delete an app's state, labels and other output.",

@@ -9,13 +9,14 @@ import msgspec
 from typer import Option
 
 from streamproc.cli.options import app_option, connection_options, with_options
-from streamproc.cli.terminal import point_text
+from streamproc.cli.terminal import point_text, printable
 from streamproc.pipeline.admin.status import Report, read_report
 from streamproc.pipeline.admin.stored_settings import existing_topics
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.wording import DROP_CAUSES, counted
 
 _CLUSTERS_SHOWN = 20
+_NUMBERS = ("cluster", "size", "recent", "radius")
 
 
 @with_options(connection=connection_options, app=app_option)
@@ -30,7 +31,7 @@ def status(
         print(msgspec.json.encode(report).decode())
         return
     for name, text in _facts(report):
-        print(f"{name:<10}{_printable(text)}")
+        print(f"{name:<10}{printable(text)}")
     if report.clusters:
         print("", *_table(report.clusters), sep="\n")
 
@@ -68,22 +69,31 @@ def _drops(intake: dict[str, int]) -> Iterator[tuple[str, str]]:
 
 def _table(clusters: list[dict[str, Any]]) -> Iterator[str]:
     largest = sorted(clusters, key=lambda cluster: -cluster["size"])[:_CLUSTERS_SHOWN]
-    rows = [("cluster", "size", "radius", "centroid", "exemplars"), *map(_cells, largest)]
+    cells = list(map(_cells, largest))
+    columns = [name for name in cells[0] if any(row[name] for row in cells)]
+    rows = [columns, *([printable(row[name]) for name in columns] for row in cells)]
+    sides = [">" if name in _NUMBERS else "<" for name in columns]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "  ".join(
-            f"{cell:{side}{width}}" for cell, side, width in zip(row, ">>><<", widths, strict=True)
-        ).rstrip()
+        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths, strict=True)).rstrip()
     if len(clusters) > len(largest):
         yield f"and {len(clusters) - len(largest):,} smaller ones, which --json lists"
 
 
-def _cells(cluster: dict[str, Any]) -> tuple[str, ...]:
-    exemplars = _printable(", ".join(name[:40] for name in cluster["exemplars"][:3]))
-    size, radius = f"{cluster['size']:,}", f"{cluster['radius']:.3g}"
-    return str(cluster["cluster"]), size, radius, point_text(cluster["centroid"]), exemplars
+def _cells(cluster: dict[str, Any]) -> dict[str, str]:
+    """Where there is kept text, it says more than the centroid and the exemplars' ids do."""
+    kept = [", ".join(map(str, fields.values())) for fields in cluster.get("fields", {}).values() if fields]
+    examples = list(dict.fromkeys(kept))[:2] or cluster["exemplars"][:3]
+    return {
+        "cluster": str(cluster["cluster"]),
+        "name": _shortened(cluster.get("name") or "", 40),
+        "size": f"{cluster['size']:,}",
+        "recent": f"{cluster['recent']:,}" if "recent" in cluster else "",
+        "radius": f"{cluster['radius']:.3g}",
+        "centroid": "" if kept else point_text(cluster["centroid"]),
+        "exemplars": (" | " if kept else ", ").join(_shortened(text, 60) for text in examples),
+    }
 
 
-def _printable(text: str) -> str:
-    """An id must not be able to command the terminal."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+def _shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"

@@ -44,5 +44,10 @@ def until_stopped() -> Iterator[None]:
         yield
 
 
+def printable(text: str) -> str:
+    """An id or a name must not be able to command the terminal."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
 def point_text(coordinates: list[float], shown: int = 4) -> str:
     return f"({', '.join(f'{x:.5g}' for x in coordinates[:shown])}{', …' * (len(coordinates) > shown)})"

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Option
@@ -45,6 +46,7 @@ def worker(
     layout: Layout,
     settings: Settings,
     label_partitions: int | None,
+    recent: Annotated[str, Option(metavar="DURATION", help="What a cluster's `recent` count covers.")] = "1h",
     max_memory: Annotated[
         str | None,
         Option(metavar="SIZE", help="Pause input at this much state.  [default: at most half of the memory]"),
@@ -76,7 +78,7 @@ def worker(
     config = WorkerConfig(
         app,
         layout,
-        settings,
+        replace(settings, recent=parse_duration(recent, "--recent")),
         parse_duration(checkpoint_interval, "--checkpoint-interval"),
         parse_duration(merge_interval, "--merge-interval"),
         parse_duration(session_timeout, "--session-timeout"),

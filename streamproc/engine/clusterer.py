@@ -1,29 +1,25 @@
 """The engine in one process, with no broker."""
 
-import os
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamproc.engine import codec
 from streamproc.engine.clock import stream_times
-from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.inputs import Ids, as_ids, as_times
 from streamproc.engine.merge.merger import Merger
-from streamproc.engine.merge.predictor import Predictor
+from streamproc.engine.merge.predictor import Prediction
 from streamproc.engine.messages import NO_LABEL, OUTLIER, Batch, Cluster, Event, Intake, LabelChanges, deletes, upserts
+from streamproc.engine.saved import Saved
 from streamproc.engine.settings import FIXED, Settings
 from streamproc.engine.shard.shard import Shard
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Ints, Reals
+from streamproc.kernels.arrays import Floats, Ints, Reals
 from streamproc.kernels.validation import as_real_points, column_names
 from streamproc.methods.estimator import Estimator, all_or_nothing
 
@@ -39,17 +35,6 @@ class Update:
     model: int
 
 
-class Saved(msgspec.Struct):
-    settings: Settings
-    dimensions: int | None
-    rows: int
-    latest: float
-    shards: list[bytes]
-    merger: bytes | None
-    predictor: Predictor | None
-    feature_names: list[str] | None = None
-
-
 class StreamClusterer(Estimator):
     """Clusters points that are inserted, moved and deleted by id. Not thread-safe.
 
@@ -62,6 +47,7 @@ class StreamClusterer(Estimator):
     _merger: Merger | None
     _rows: int  # numbered so far by `partial_fit`
     _latest: float  # event time
+    _origin: bytes | None  # see `Saved`
 
     def __init__(
         self,
@@ -77,6 +63,7 @@ class StreamClusterer(Estimator):
         min_cluster_size: int | None = None,
         detail: float = 1.0,
         outlier_sensitivity: float = 1.0,
+        recent: float = Settings.recent,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -89,6 +76,7 @@ class StreamClusterer(Estimator):
         self.min_cluster_size = min_cluster_size
         self.detail = detail
         self.outlier_sensitivity = outlier_sensitivity
+        self.recent = recent
         self._reset()
 
     @property
@@ -115,6 +103,11 @@ class StreamClusterer(Estimator):
     @property
     def n_points(self) -> int:
         return sum(shard.points for shard in self._shards)
+
+    @property
+    def ids(self) -> list[str]:
+        """Of all live points."""
+        return Texts.concatenate([shard.ids() for shard in self._shards]).to_strings()
 
     def set_params(self, **params: Any) -> Self:
         """A changed `metric`, `scale` or `shards` needs a new `fit`."""
@@ -143,6 +136,9 @@ class StreamClusterer(Estimator):
         if self._merger is None:
             return Update(LabelChanges.concatenate([], 0), [], 0)
         self._merger.feature_names = self._feature_names
+        newest = max(shard.newest for shard in self._shards)
+        for shard in self._shards:
+            shard.note_newest(newest)
         result = self._merger.merge([shard.summary() for shard in self._shards], self._latest)
         for index, model in result.models.items():
             self._shards[index].adopt(model)
@@ -152,33 +148,37 @@ class StreamClusterer(Estimator):
 
     def labels(self, ids: Ids) -> Ints:
         """Each point's current cluster, or -1 for an outlier. Raises KeyError for an id that is not live."""
-        found = self.details(ids)
+        found = self._look_up(ids, scored=False)
         missing = np.flatnonzero(found.cluster == NO_LABEL)
         if len(missing):
             raise KeyError(f"no live point has the id {found.ids.take(missing[:1]).to_strings()[0]!r}")
         return found.cluster.astype(np.int64)
 
     def details(self, ids: Ids) -> LabelChanges:
-        """Like `labels`, with membership and nearest cluster. An id that is not live has NO_LABEL."""
-        texts = as_ids(ids)
-        version = self._merger.version if self._merger else 0
-        found = LabelChanges.unknown(texts, version)
-        for shard, rows in self._owners(texts):
-            part = shard.lookup(texts if len(self._shards) == 1 else texts.take(rows), published=False)
-            found.cluster[rows], found.nearest[rows], found.membership[rows] = (
-                part.cluster,
-                part.nearest,
-                part.membership,
-            )
-        return found
+        """Like `labels`, with membership, nearest cluster, score and time. An id that is not live has NO_LABEL."""
+        return self._look_up(ids, scored=True)
+
+    def members(self, cluster: int) -> list[str]:
+        """The ids of a cluster's points; for -1 the outliers', highest score first. Raises KeyError."""
+        if cluster != OUTLIER:
+            self._live_merger(cluster)
+        found = [shard.members(int(cluster)) for shard in self._shards]
+        ids = Texts.concatenate([ids for ids, _ in found])
+        if cluster == OUTLIER and found:
+            ids = ids.take(np.argsort(-np.concatenate([scores for _, scores in found]), kind="stable"))
+        return ids.to_strings()
+
+    def rename(self, cluster: int, name: str | None) -> None:
+        """A name lasts as the id does, and is saved with the model. Raises KeyError if the cluster is not live."""
+        self._live_merger(cluster).rename(cluster, name)
 
     def predict(self, X: ArrayLike) -> Ints:
         """The clusters that these points would join as of the last refresh. Changes nothing."""
-        vectors = self._more_points(X)
-        if self._merger is None or self._merger.predictor is None:
-            return np.full(len(vectors), OUTLIER)
-        _refuse_faults(self._merger.space, vectors)
-        return self._merger.predictor.predict(self._merger.space, vectors).cluster.astype(np.int64)
+        return self._predict(X).cluster.astype(np.int64)
+
+    def outlier_scores(self, X: ArrayLike) -> Floats:
+        """How strange these points would be as of the last refresh: 1 at a cluster's boundary. Changes nothing."""
+        return self._predict(X).score
 
     @all_or_nothing
     def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
@@ -194,47 +194,59 @@ class StreamClusterer(Estimator):
         self._upsert(as_ids(ids), vectors, column_names(X), timestamps, None)
         self._rows += len(ids)
         self.refresh()
-        self.labels_ = np.maximum(self.details(ids).cluster, OUTLIER).astype(np.int64)
+        self.labels_ = np.maximum(self._look_up(ids, scored=False).cluster, OUTLIER).astype(np.int64)
         return self
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole model. The file is replaced in one step, so a crash leaves the old one."""
-        if not Path(path).parent.is_dir():
-            raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
         self._follow_settings()
         dimensions, merger = (self._merger.space.dimensions, self._merger.state()) if self._merger else (None, None)
-        predictor = self._merger.predictor if self._merger else None
-        shards = [shard.snapshot() for shard in self._shards]
-        data = codec.encode(
-            Saved(self._settings, dimensions, self._rows, self._latest, shards, merger, predictor, self._feature_names)
+        state = [shard.snapshot() for shard in self._shards], merger, self._merger.predictor if self._merger else None
+        Saved(self._settings, dimensions, self._rows, self._latest, *state, self._feature_names, self._origin).write(
+            path
         )
-        with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-            Path(file.name).replace(path)
 
     @classmethod
     def load(cls, path: str | PathLike[str], **changed: Any) -> Self:
         """Open a saved model, optionally with other settings. Raises ValueError if the file is damaged or foreign."""
-        data = Path(path).read_bytes()
-        saved = codec.decode(data, Saved)
-        if codec.format_of(data) == 1 and saved.settings.merge == "cure":  # which was the default's name
-            saved.settings = replace(saved.settings, merge=Settings.merge)
+        return cls.from_saved(Saved.decode(Path(path).read_bytes()), **changed)
+
+    @classmethod
+    def from_saved(cls, saved: Saved, **changed: Any) -> Self:
         model = cls(**asdict(saved.settings))
-        model._rows, model._latest = saved.rows, float(epoch_seconds(np.array(saved.latest)))
-        if saved.dimensions is not None and saved.merger is not None:
-            settings, dimensions = saved.settings, saved.dimensions
-            model._shards = [Shard.restore(settings, dimensions, at, [part]) for at, part in enumerate(saved.shards)]
-            model._merger = Merger.restore(settings, dimensions, saved.merger)
-            model._merger.predictor = saved.predictor
-            model._set_features(dimensions, saved.feature_names)
-            model._share_clock(settings)
+        model._rows, model._latest, model._origin = saved.rows, saved.latest, saved.origin
+        model._shards, model._merger = saved.restore()
+        if model._merger is not None:
+            model._set_features(model._merger.space.dimensions, saved.feature_names)
+            model._share_clock(saved.settings)
         model.set_params(**changed)._follow_settings()
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._merger is not None
+
+    def _look_up(self, ids: Ids, scored: bool) -> LabelChanges:
+        texts = as_ids(ids)
+        if len(self._shards) == 1:
+            return self._shards[0].lookup(texts, published=False, scored=scored)
+        found = LabelChanges.unknown(texts, self._merger.version if self._merger else 0)
+        for shard, rows in self._owners(texts):
+            part = shard.lookup(texts.take(rows), published=False, scored=scored)
+            for column in ("cluster", "nearest", "membership", "score", "time"):
+                getattr(found, column)[rows] = getattr(part, column)
+        return found
+
+    def _predict(self, X: ArrayLike) -> Prediction:
+        vectors = self._more_points(X)
+        if self._merger is None or self._merger.predictor is None:
+            return Prediction.unjudged(len(vectors))
+        _refuse_faults(self._merger.space, vectors)
+        return self._merger.predictor.predict(self._merger.space, vectors)
+
+    def _live_merger(self, cluster: int) -> Merger:
+        if self._merger is None or cluster not in self._merger.clusters:
+            raise KeyError(f"no live cluster has the id {cluster!r}")
+        return self._merger
 
     def _points(self, X: ArrayLike) -> Reals:
         return as_real_points(X) if self._merger is None else self._more_real_points(X)
@@ -276,7 +288,7 @@ class StreamClusterer(Estimator):
     def _reset(self) -> None:
         self._settings = Settings.of(self.get_params())
         self._shards, self._merger = [], None
-        self._rows, self._latest = 0, 0.0
+        self._rows, self._latest, self._origin = 0, 0.0, None
 
     def _wanted_settings(self) -> Settings:
         settings = Settings.of({name: getattr(self, name) for name in vars(self._settings)})

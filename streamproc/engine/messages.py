@@ -51,6 +51,7 @@ class LabelChange(NamedTuple):
     previous: int | None
     membership: float
     nearest: int | None  # for an outlier
+    score: float | None
 
 
 class LabelChanges(msgspec.Struct, frozen=True, eq=False):
@@ -61,13 +62,16 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
     previous: Int32s  # NO_LABEL the first time and after a tombstone
     nearest: Int32s  # an outlier's nearest cluster; OUTLIER while there is none
     membership: Floats
+    score: Floats  # NaN where there is no point, as is the next
+    time: Floats
     kept: Texts
     model: int
 
     @classmethod
     def unknown(cls, ids: Texts, model: int) -> "LabelChanges":
         cluster, previous, nearest = (np.full(len(ids), label, np.int32) for label in (NO_LABEL, NO_LABEL, OUTLIER))
-        return cls(ids, cluster, previous, nearest, np.zeros(len(ids)), Texts.blank(len(ids)), model)
+        score, time = np.full((2, len(ids)), np.nan)
+        return cls(ids, cluster, previous, nearest, np.zeros(len(ids)), score, time, Texts.blank(len(ids)), model)
 
     @classmethod
     def concatenate(cls, parts: Sequence["LabelChanges"], model: int) -> "LabelChanges":
@@ -78,6 +82,8 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
             np.concatenate([part.previous for part in parts]),
             np.concatenate([part.nearest for part in parts]),
             np.concatenate([part.membership for part in parts]),
+            np.concatenate([part.score for part in parts]),
+            np.concatenate([part.time for part in parts]),
             Texts.concatenate([part.kept for part in parts]),
             model,
         )
@@ -86,10 +92,38 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
         return len(self.cluster)
 
     def __iter__(self) -> Iterator[LabelChange]:
-        columns = self.cluster.tolist(), self.previous.tolist(), self.membership.tolist(), self.nearest.tolist()
-        for point, cluster, previous, membership, nearest in zip(self.ids.to_strings(), *columns, strict=True):
+        columns = (
+            column.tolist() for column in (self.cluster, self.previous, self.membership, self.nearest, self.score)
+        )
+        for point, cluster, previous, membership, nearest, score in zip(self.ids.to_strings(), *columns, strict=True):
             now, before = (None if label == NO_LABEL else label for label in (cluster, previous))
-            yield LabelChange(point, now, before, membership, nearest if cluster == OUTLIER != nearest else None)
+            near = nearest if cluster == OUTLIER != nearest else None
+            yield LabelChange(point, now, before, membership, near, None if now is None else score)
+
+
+class Place(NamedTuple):
+    """Orders the members of all shards. A point keeps its slot for life, so paging repeats and misses none."""
+
+    rank: float  # minus the score for an outlier, and else 0
+    slot: int
+    shard: int
+
+
+class Members(msgspec.Struct, frozen=True, eq=False):
+    """Some of one shard's points that share a label, in the order of their places."""
+
+    shard: int
+    ranks: Floats
+    slots: Ints
+    ids: Texts
+    kept: Texts
+    scores: Floats
+    more: bool  # others follow
+
+    def first(self, count: int) -> "Members":
+        rows = np.arange(count)
+        columns = self.ranks[rows], self.slots[rows], self.ids.take(rows), self.kept.take(rows), self.scores[rows]
+        return Members(self.shard, *columns, self.more or count < len(self.slots))
 
 
 class Intake(msgspec.Struct, frozen=True):
@@ -164,6 +198,27 @@ class Leaves(msgspec.Struct, frozen=True, eq=False):
         return parts[0] if len(parts) == 1 else cls(*concatenate_columns(parts))
 
 
+class Activity(msgspec.Struct, frozen=True, eq=False):
+    """When a shard's points came. Apart from `Leaves`, as `recent` changes with time alone, and leaves are large."""
+
+    newest: float  # the stream's newest event time, as far as the shard knows
+    arrivals: int  # how many upserts the shard has stored
+    earliest: Floats  # one row an item, from here on
+    latest: Floats
+    recent: Ints
+    arrival: Floats  # the mean of its members' numbers among the `arrivals`
+
+    @property
+    def columns(self) -> list[Any]:
+        return [self.earliest, self.latest, self.recent, self.arrival]
+
+    def take(self, rows: Ints) -> "Activity":
+        return Activity(self.newest, self.arrivals, *(column[rows] for column in self.columns))
+
+    def followed_by(self, other: "Activity") -> "Activity":
+        return Activity(self.newest, self.arrivals, *map(np.concatenate, zip(self.columns, other.columns, strict=True)))
+
+
 class Summary(msgspec.Struct, frozen=True, eq=False):
     """All that the merge knows of a shard."""
 
@@ -177,6 +232,7 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     limited: bool  # the bound on the leaves has kept clumps together
     time_sample: TimeSample | None  # only with a window
     intake: Intake
+    activity: Activity | None = None  # None only from an earlier release
 
     @property
     def settled(self) -> bool:
@@ -198,6 +254,8 @@ class Model(msgspec.Struct, frozen=True, eq=False):
     successors: dict[int, int]  # each live cluster -> itself; each one that was just merged away -> the survivor
     time: StreamTime = StreamTime()
     next_uid: int = 0  # the summary's; 0 in format 1, which lists every item
+    scores: Floats | None = None  # of a point at the item's mean; None only from an earlier release
+    newest: float = -np.inf  # of the event times in all shards
 
     def rows_of(self, uids: Ints) -> Ints:
         return rows_of(self.uids, uids)
@@ -219,6 +277,10 @@ class Cluster(msgspec.Struct, frozen=True):
     centroid: list[float]
     radius: float
     exemplars: list[Exemplar]
+    name: str | None = None
+    first_seen: float | None = None  # the earliest event time that a member has had; None only in older state
+    last_seen: float | None = None
+    recent: int = 0
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -232,6 +294,13 @@ class Event(msgspec.Struct, frozen=True):
     size: int
     centroid: list[float]
     initial: bool
+    name: str | None = None
+    exemplars: list[Exemplar] = []
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        """The exemplars' kept fields, by id."""
+        return {exemplar.id: msgspec.json.decode(exemplar.kept) for exemplar in self.exemplars if exemplar.kept}
 
 
 class Statistics(msgspec.Struct, frozen=True):

@@ -34,6 +34,7 @@ class Settings(SettingChecks):
     window: float | None = None  # seconds of event time
     max_points: int | None = None
     max_leaves: int | None = None  # in all shards, with the buffered points
+    recent: float = 3600.0  # seconds before the stream's newest event time
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":
@@ -55,6 +56,7 @@ class Settings(SettingChecks):
         sensitivity = self.outlier_sensitivity
         self._require("outlier_sensitivity", sensitivity == 0 or is_positive(sensitivity), "a number from 0")
         self._require("window", self.window is None or is_positive(self.window), "a number of seconds above 0")
+        self._require("recent", is_positive(self.recent), "a number of seconds above 0")
         if self.scale is not None:
             is_valid = isinstance(self.scale, tuple) and all(map(is_positive, self.scale))
             self._require("scale", is_valid, "a number above 0 for each feature")

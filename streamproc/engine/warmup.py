@@ -33,3 +33,5 @@ def warm_up(merge: str = Settings.merge) -> None:
             shard.adopt(merger.merge([shard.summary()], 0.0).models[0])
             shard.drain(len(points))
         Shard.restore(settings, dimensions, 0, [shard.checkpoint().data]).lookup(ids)
+        if merger.predictor:
+            merger.predictor.predict(merger.space, points[:2])

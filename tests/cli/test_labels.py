@@ -29,7 +29,7 @@ def test_labels_follows_changes(service, tmp_path):
         service.send(("visitor", {"x": 0, "y": 0}))
         command.await_output("\nvisitor,")
         service.send(("visitor", None))
-        command.await_output("\nvisitor,,,,\n")
+        command.await_output("\nvisitor,,,,,\n")
         command.send_signal(signal.SIGINT)
         assert command.wait(20) == 0
 

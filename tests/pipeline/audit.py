@@ -4,6 +4,7 @@ import json
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.shard import ShardTask
 
 
@@ -12,6 +13,7 @@ class Published:
 
     def __init__(self):
         self.labels, self.clusters = {}, {}  # the last value of each live key
+        self.names = []  # the id and name in each cluster record
         self.label_records, self.events, self.metrics, self.rejects = 0, [], [], []
 
     def sizes(self):
@@ -34,6 +36,7 @@ class Published:
         elif kind == "clusters":
             self.clusters.pop(int(key), None)
             self.clusters |= {int(key): value} if value else {}
+            self.names += [(int(key), value["name"])] if value else []
         else:
             getattr(self, kind).append(value)
 
@@ -48,8 +51,10 @@ class Published:
             assert previous is None or before is not None, f"a label follows one that was never published: {story}"
             assert previous is not None or before is None, f"a point got its first label twice: {story}"
             assert previous == before, story
-            # Kept fields may also have changed and changed back since the last record.
-            assert value["cluster"] != before or "fields" in old | value, f"{key} got {value}, which is no change"
+            # Kept fields may also have changed and changed back since the last record, and an outlier may have moved.
+            is_news = value["cluster"] != before or "fields" in old | value or before == -1
+            assert is_news, f"{key} got {value}, which is no change"
+            assert value["score"] >= (value["cluster"] == -1), story
             self.labels[key] = value
 
 
@@ -110,6 +115,16 @@ def check(expected, published, config, state):
     assert sorted(map(origin_of, published.rejects)) == expected.rejects, "a reject is missing or doubled"
     _check_cluster_ids(published)
     _check_state(expected, published, tasks)
+
+
+def check_names(published, config, merge_state):
+    """For a run that only gives new names: none is taken back, and the stored ones are those that were published."""
+    told = defaultdict(lambda: [None])
+    for cluster, name in published.names:
+        assert name == told[cluster][-1] or name not in told[cluster], "a cluster lost its name"
+        told[cluster].append(name)
+    stored = {cluster: record.name for cluster, record in MergeTask(config, merge_state).merger.clusters.items()}
+    assert stored == {cluster: record["name"] for cluster, record in published.clusters.items()}, "a name is not stored"
 
 
 def origin_of(reject):

@@ -1,13 +1,16 @@
-"""Matching a merge's groups to the clusters that exist, by the mass they share."""
+"""Matching a merge's groups to the clusters that exist, by the long-standing members that they share."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamproc.kernels.arrays import Floats, Int32s, Ints, sum_by
+from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, sum_by
 
 REMNANT = 0.5
+YOUTH = 0.5  # of the age of a cluster's oldest part; its parts are about equally old unless one has only just begun
+SENIOR_SHARE = 1 / 8  # of a cluster, for a part to count as its oldest: a few points can be old by chance
 
 
 class Change(NamedTuple):
@@ -23,29 +26,46 @@ class Matching(NamedTuple):
     next_id: int
 
 
-def match(groups: Ints, clusters: Int32s, weights: Floats, sizes: dict[int, int], next_id: int) -> Matching:
-    """`groups` counts from 0 and `clusters` holds ids that have `sizes` from the last model; negative is none."""
+class Past(NamedTuple):
+    """A cluster as of the last model."""
+
+    size: int
+    age: float  # counted in upserts, as the items' ages are
+
+
+def match(
+    groups: Ints, clusters: Int32s, weights: Floats, ages: Floats, past: Mapping[int, Past], next_id: int
+) -> Matching:
+    """`groups` counts from 0 and `clusters` holds ids that are in `past`; negative is none."""
     count, labelled, grouped = int(groups.max(initial=-1)) + 1, clusters >= 0, groups >= 0
-    alive = np.array(sorted(sizes), np.int64)
+    alive = np.array(sorted(past), np.int64)
+    sizes, cluster_ages = np.array([past[old] for old in alive.tolist()], np.float64).reshape(-1, 2).T
+    places = np.searchsorted(alive, clusters)
     new_mass = sum_by(groups[grouped], weights[grouped], count)
-    masses = sum_by(np.searchsorted(alive, clusters[labelled]), weights[labelled], len(alive)).tolist()
     # A cluster that has lost nearly all its points has no claim on whatever takes in the last few.
-    old_mass = {old: max(mass, REMNANT * sizes[old]) for old, mass in zip(alive.tolist(), masses, strict=True)}
+    old_mass = np.maximum(sum_by(places[labelled], weights[labelled], len(alive)), REMNANT * sizes)
+
+    # A part is what one cluster and one group have in common.
     both = labelled & grouped
-    pairs, rows = np.unique(clusters[both].astype(np.int64) * count + groups[both], return_inverse=True)
-    overlaps = sum_by(rows, weights[both])
-    order = np.argsort(-overlaps, kind="stable")
+    pairs, parts = np.unique(places[both] * count + groups[both], return_inverse=True)
+    olds, news = np.divmod(pairs, max(1, count))
+    overlaps = sum_by(parts, weights[both])
+    young = _are_newcomers(olds, parts, weights[both], ages[both], cluster_ages)
+    may_inherit = 3 * overlaps >= np.minimum(old_mass[olds], new_mass[news])
+    order = np.lexsort((-overlaps, young))
 
     ids: dict[int, int] = {}
     successors: dict[int, int] = {}
-    sources: dict[int, dict[int, float]] = defaultdict(dict)  # by group, largest first
+    sources: dict[int, dict[int, float]] = defaultdict(dict)  # by group, without newcomers
     targets: dict[int, dict[int, float]] = defaultdict(dict)  # by cluster
-    for pair, overlap in zip(pairs[order].tolist(), overlaps[order].tolist(), strict=True):
-        old, new = divmod(pair, count)
-        sources[new][old] = targets[old][new] = overlap
-        if new not in ids and old not in successors and 3 * overlap >= min(old_mass[old], new_mass[new]):
+    columns = (column[order].tolist() for column in (alive[olds], news, overlaps, young, may_inherit))
+    for old, new, overlap, is_young, inherits in zip(*columns, strict=True):
+        targets[old][new] = overlap
+        if not is_young:
+            sources[new][old] = overlap
+        if inherits and new not in ids and old not in successors:
             ids[new] = successors[old] = old
-    ended = [old for old in old_mass if old not in successors]
+    ended = {old: mass for old, mass in zip(alive.tolist(), old_mass.tolist(), strict=True) if old not in successors}
 
     changes = []
     for new in np.argsort(-new_mass, kind="stable").tolist():
@@ -56,11 +76,20 @@ def match(groups: Ints, clusters: Int32s, weights: Floats, sizes: dict[int, int]
             changes.append(Change("split", next_id, parents) if is_split else Change("born", next_id, []))
             next_id += 1
     absorbed: dict[int, list[int]] = {}
-    for old in ended:
-        if 2 * sum(targets[old].values()) > old_mass[old]:
-            successors[old] = survivor = ids[next(iter(targets[old]))]
+    for old, mass in ended.items():
+        if 2 * sum(targets[old].values()) > mass:
+            successors[old] = survivor = ids[max(targets[old], key=targets[old].__getitem__)]
             absorbed.setdefault(survivor, [survivor]).append(old)
         else:
             changes.append(Change("died", old, []))
     changes += [Change("merged", survivor, sorted(parents)) for survivor, parents in absorbed.items()]
     return Matching([ids[new] for new in range(count)], changes, successors, next_id)
+
+
+def _are_newcomers(olds: Ints, parts: Ints, weights: Floats, ages: Floats, cluster_ages: Floats) -> Bools:
+    """Whether each part came mostly after its cluster was formed, and long after the cluster's oldest part."""
+    overlaps = sum_by(parts, weights)
+    mean_ages, oldest = sum_by(parts, weights * ages) / overlaps, np.zeros(len(cluster_ages))
+    np.maximum.at(oldest, olds, mean_ages * (overlaps >= SENIOR_SHARE * sum_by(olds, overlaps)[olds]))
+    came_later = sum_by(parts, weights * (ages < cluster_ages[olds[parts]]))
+    return np.asarray((2 * came_later > overlaps) & (mean_ages < YOUTH * oldest[olds]))

@@ -1,12 +1,14 @@
 """What users read about a model: each cluster's record, the CQ, and advice on settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from streamproc.engine.merge.activity import Seen
 from streamproc.engine.merge.grouping import Grouping
 from streamproc.engine.merge.items import group_moments
+from streamproc.engine.merge.lineage import first_seen
 from streamproc.engine.messages import Cluster, Exemplar, Leaves
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
@@ -35,16 +37,27 @@ class Moments(NamedTuple):
         return cls(sum_by(groups, weights), *group_moments(groups, weights, items.means[rows], items.variances[rows]))
 
 
-def describe(items: Leaves, grouping: Grouping, moments: Moments, ids: list[int], space: Space) -> dict[int, Cluster]:
+def describe(
+    items: Leaves,
+    grouping: Grouping,
+    moments: Moments,
+    seen: Seen,
+    ids: list[int],
+    inherited: Mapping[int, Cluster],
+    space: Space,
+) -> dict[int, Cluster]:
     chosen = _exemplar_rows(items, grouping)
     rows = np.array([row for own in chosen for row in own], np.int64)
     exemplars = map(Exemplar, items.member_ids.take(rows).to_strings(), items.member_kept.take(rows).to_bytes())
     shapes = space.to_user(moments.means).tolist(), space.radii(moments.means, moments.variances).tolist()
-    records = [
-        Cluster(cluster, int(size), centroid, radius, [next(exemplars) for _ in own])
-        for cluster, size, centroid, radius, own in zip(ids, moments.sizes, *shapes, chosen, strict=True)
-    ]
-    return {record.id: record for record in sorted(records, key=lambda record: record.id)}
+    records = {}
+    for cluster, size, centroid, radius, own, first, last, recent in zip(
+        ids, moments.sizes.tolist(), *shapes, chosen, *seen, strict=True
+    ):
+        old = inherited.get(cluster)
+        history = old.name if old else None, min(first, first_seen(old)), last, recent
+        records[cluster] = Cluster(cluster, int(size), centroid, radius, [next(exemplars) for _ in own], *history)
+    return dict(sorted(records.items()))
 
 
 def _exemplar_rows(items: Leaves, grouping: Grouping) -> list[list[int]]:
@@ -114,5 +127,5 @@ def _advise_on_scale(moments: Moments, features: Sequence[str] | None) -> list[s
     name = repr(features[widest]) if features and len(features) == len(overall) else widest + 1
     return [
         f"feature {name} holds {overall[widest] / overall.sum():.1%} of the variance, so the others barely "
-        "count: set scale (--scale), which `streamproc cluster --standardize` works out"
+        "count: set scale (--scale), which --standardize works out for `streamproc cluster` or a new app's workers"
     ]

@@ -6,19 +6,25 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamproc.engine import codec
 from streamproc.engine.clock import stream_times
-from streamproc.engine.merge.cluster_ids import match
+from streamproc.engine.merge.activity import StreamActivity
+from streamproc.engine.merge.cluster_ids import Change, Matching, Past, match
 from streamproc.engine.merge.descriptions import Moments, advise, cluster_quality, describe
 from streamproc.engine.merge.grouping import Grouping, group_items
 from streamproc.engine.merge.items import Items
+from streamproc.engine.merge.lineage import foundings, inheritances
 from streamproc.engine.merge.models import Answers
 from streamproc.engine.merge.predictor import Predictor
 from streamproc.engine.messages import OUTLIER, Cluster, Event, Intake, Leaves, Model, Round, Statistics, Summary
+from streamproc.engine.names import checked_name
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.kernels.arrays import Int32s
+from streamproc.kernels.arrays import Floats, Int32s, Ints, rows_of, sum_by
+
+ENOUGH_TO_SETTLE = 1000  # points; a model of fewer has not settled while most are outliers
 
 
 class Memory(msgspec.Struct, eq=False):
@@ -32,6 +38,9 @@ class Memory(msgspec.Struct, eq=False):
     models: dict[int, Model] = {}
     statistics: Statistics = Statistics(0, 0, 0, 0, 0, 0, 0.0, [])
     unchanged: list[int] = []  # in a stored part: the clusters whose records are in the parts before it
+    warming_up: bool = False  # as it is anyway until there is a cluster
+    arrivals: int = 0  # upserts that the last model saw
+    formed: dict[int, int] = {}  # `arrivals` when each cluster was formed
 
 
 class Merger:
@@ -55,13 +64,17 @@ class Merger:
     def statistics(self) -> Statistics:
         return self._memory.statistics
 
+    @property
+    def warming_up(self) -> bool:
+        return self._memory.warming_up or self._memory.next_id == 0
+
     def state(self, since: Round | None = None) -> bytes:
         """All of it, or only what the last round changed."""
         if since is None:
             return codec.encode(self._memory)
         changed = {cluster: record for cluster, record in since.clusters.items() if record is not None}
         unchanged = [cluster for cluster in self.clusters if cluster not in changed]
-        return codec.encode(msgspec.structs.replace(self._memory, clusters=changed, unchanged=unchanged))
+        return codec.encode(replace(self._memory, clusters=changed, unchanged=unchanged))
 
     @classmethod
     def restore(cls, settings: Settings, dimensions: int, *parts: bytes) -> "Merger":
@@ -72,50 +85,66 @@ class Merger:
             if not merger.clusters.keys() >= set(memory.unchanged):
                 raise codec.FormatError("a part of the merge's state is missing")
             records = {cluster: merger.clusters[cluster] for cluster in memory.unchanged} | memory.clusters
-            merger._memory = msgspec.structs.replace(memory, clusters=dict(sorted(records.items())), unchanged=[])
+            merger._memory = replace(memory, clusters=dict(sorted(records.items())), unchanged=[])
         return merger
 
-    def merge(self, summaries: Sequence[Summary], now: float) -> Round:
+    def rename(self, cluster: int, name: str | None) -> Round:
+        """Raises KeyError if the cluster is not live, and ValueError for a bad name."""
+        record = replace(self.clusters[cluster], name=checked_name(name))
+        self._memory.clusters = self.clusters | {record.id: record}
+        return Round({}, [], {record.id: record}, self.statistics)
+
+    def merge(self, summaries: Sequence[Summary], now: float, caught_up: bool = True) -> Round:
         """Takes the latest summary of each shard that has reported, however old.
+
+        `caught_up` says that the last model has seen the backlog, if there was one.
 
         If no point and no setting has changed, it makes no model, and only brings the sizes in line with the labels.
         """
         summaries = sorted(summaries, key=lambda summary: summary.shard)
         memory, before = self._memory, self.clusters
+        mostly_outliers = 2 * memory.statistics.outliers > memory.statistics.points < ENOUGH_TO_SETTLE
+        may_settle = caught_up and bool(before) and not mostly_outliers
         revisions = {summary.shard: summary.revision for summary in summaries}
         settings = repr(dataclasses.astuple(self.settings))
         # A restored merger has no predictor, which only a new model brings.
         if summaries and ((revisions, settings) != (memory.revisions, memory.settings) or self.predictor is None):
             memory.revisions, memory.settings = revisions, settings
-            events = self._remodel(summaries, now)
+            events = self._remodel(summaries, now, may_settle)
             models = memory.models
         else:
             self._recount(summaries)
-            events, models = [], {}
+            events, models, memory.warming_up = [], {}, self.warming_up and not may_settle
         changed = {cluster: self.clusters.get(cluster) for cluster in sorted(before.keys() | self.clusters.keys())}
         changed = {cluster: record for cluster, record in changed.items() if record != before.get(cluster)}
         return Round(models, events, changed, memory.statistics)
 
-    def _remodel(self, summaries: Sequence[Summary], now: float) -> list[Event]:
+    def _remodel(self, summaries: Sequence[Summary], now: float, may_settle: bool) -> list[Event]:
         memory, before = self._memory, self.clusters
         leaves = Leaves.concatenate([summary.items for summary in summaries])
         current = np.concatenate([self._current_clusters(summary) for summary in summaries])
         dimensions = leaves.dimensions.astype(np.float64)
         continuity = min(1.0, memory.statistics.points / max(1.0, float(leaves.weights.sum())))
         items = Items(leaves.weights, leaves.means, leaves.variances, dimensions, current, len(summaries), continuity)
-        grouping = group_items(items, self.settings, self.space)
+        grouping, activity = group_items(items, self.settings, self.space), StreamActivity.of(summaries)
 
-        sizes = {cluster: record.size for cluster, record in before.items()}
-        matching = match(grouping.groups, current, items.weights, sizes, memory.next_id)
-        initial = memory.next_id == 0 and memory.statistics.points == 0
+        past = {old: Past(record.size, activity.arrivals - memory.formed.get(old, 0)) for old, record in before.items()}
+        matching = match(grouping.groups, current, items.weights, activity.ages, past, memory.next_id)
+        if self.warming_up:
+            known = items.weights * (activity.ages >= activity.arrivals - memory.arrivals)
+            memory.warming_up = not may_settle or _revises(matching, grouping.groups, items.weights, known)
         memory.version, memory.next_id = memory.version + 1, matching.next_id
         ids = np.array([*matching.ids, OUTLIER], np.int32)
         clusters, nearest = ids[grouping.groups], ids[grouping.nearest]
-        self._answer(summaries, clusters, nearest, grouping, matching.successors)
-        self.predictor = Predictor(memory.version, items.means, grouping.halos, clusters, nearest, grouping.membership)
+        self._answer(summaries, clusters, nearest, grouping, matching.successors, activity.newest)
+        answers = grouping.halos, clusters, nearest, grouping.membership, grouping.scores
+        self.predictor = Predictor(memory.version, items.means, *answers)
 
         moments, points = Moments.of(leaves, grouping.groups), int(items.weights.sum())
-        memory.clusters = describe(leaves, grouping, moments, matching.ids, self.space)
+        seen, inherited = activity.by_group(grouping.groups, len(matching.ids)), inheritances(before, matching.changes)
+        memory.clusters = describe(leaves, grouping, moments, seen, matching.ids, inherited, self.space)
+        formed, memory.arrivals = foundings(memory.formed, matching.changes, activity.arrivals), activity.arrivals
+        memory.formed = {cluster: formed.get(cluster, 0) for cluster in memory.clusters}
         intake = sum((summary.intake for summary in summaries), Intake())
         limited = any(summary.limited for summary in summaries)
         memory.statistics = Statistics(
@@ -129,12 +158,14 @@ class Merger:
             advice=advise(points, moments, limited, self.settings, self.feature_names) + intake.advice(),
             intake=intake,
         )
-        events = []
-        for kind, cluster, parents in matching.changes:
-            record = memory.clusters.get(cluster)
-            size, centroid = (record.size, record.centroid) if record else (0, before[cluster].centroid)
-            events.append(Event(kind, cluster, parents, memory.version, now, size, centroid, initial))
-        return events
+        return [
+            self.event(change, now, memory.clusters.get(change.cluster) or replace(before[change.cluster], size=0))
+            for change in matching.changes
+        ]
+
+    def event(self, change: Change, now: float, record: Cluster) -> Event:
+        about = record.size, record.centroid, self.warming_up, record.name, record.exemplars
+        return Event(change.type, change.cluster, change.parents, self.version, now, *about)
 
     def _answer(
         self,
@@ -143,6 +174,7 @@ class Merger:
         nearest: Int32s,
         grouping: Grouping,
         successors: dict[int, int],
+        newest: float,
     ) -> None:
         """Make each shard's model."""
         times = stream_times([summary.time_sample for summary in summaries], self.settings.window)
@@ -150,7 +182,13 @@ class Merger:
         for summary, time in zip(summaries, times, strict=True):
             uids = summary.items.uids
             rows = slice(start, start := start + len(uids))
-            columns = clusters[rows], nearest[rows], grouping.membership[rows], grouping.halos[rows]
+            columns = (
+                clusters[rows],
+                nearest[rows],
+                grouping.membership[rows],
+                grouping.halos[rows],
+                grouping.scores[rows],
+            )
             answers = Answers(uids, *columns, np.full(len(uids), self.version))
             answers = self._answers[summary.shard] = answers.steadied(self._answers.get(summary.shard))
             listed = answers.unapplied(summary)
@@ -164,6 +202,8 @@ class Merger:
                 successors,
                 time,
                 summary.next_uid,
+                answers.scores[listed],
+                newest,
             )
 
     def _current_clusters(self, summary: Summary) -> Int32s:
@@ -177,10 +217,24 @@ class Merger:
     def _recount(self, summaries: Sequence[Summary]) -> None:
         """Once every shard has published the last model's labels, their counts are the sizes."""
         memory, published = self._memory, Counter[int]()
-        memory.statistics = msgspec.structs.replace(memory.statistics, label_changes=0)
-        if all(summary.model == memory.version and summary.settled for summary in summaries):
-            for summary in summaries:
-                published.update(summary.published)
-            replace = msgspec.structs.replace
-            memory.clusters = {cluster: replace(old, size=published[cluster]) for cluster, old in self.clusters.items()}
-            memory.statistics = replace(memory.statistics, outliers=published[OUTLIER])
+        memory.statistics = replace(memory.statistics, label_changes=0)
+        if not summaries or not all(summary.model == memory.version and summary.settled for summary in summaries):
+            return
+        for summary in summaries:
+            published.update(summary.published)
+        labels = np.concatenate([summary.items.clusters for summary in summaries]).astype(np.int64)
+        groups = np.where(labels >= 0, rows_of(np.array(list(self.clusters), np.int64), labels), -1)
+        seen = StreamActivity.of(summaries).by_group(groups, len(self.clusters))
+        memory.clusters = {
+            old.id: replace(old, size=published[old.id], recent=recent)
+            for old, recent in zip(self.clusters.values(), seen.recent, strict=True)
+        }
+        memory.statistics = replace(memory.statistics, outliers=published[OUTLIER])
+
+
+def _revises(matching: Matching, groups: Ints, weights: Floats, known: Floats) -> bool:
+    """Whether a model changes its mind about the points that the last one saw, whose weights are `known`."""
+    rows = groups >= 0
+    shares = sum_by(groups[rows], known[rows]) / sum_by(groups[rows], weights[rows])
+    known_shares = dict(zip(matching.ids, shares.tolist(), strict=True))
+    return any(kind != "born" or known_shares[cluster] > 1 / 4 for kind, cluster, _ in matching.changes)

@@ -8,7 +8,9 @@ import numpy as np
 from streamproc.engine.messages import Summary
 from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, rows_of
 
-TOLERANCE = 0.05  # of a membership, and twice that share of a halo: both drift a little in every round
+TOLERANCE = (
+    0.05  # of a membership, half that of a score, and twice that share of a halo: all drift a little in every round
+)
 
 
 class Answers(NamedTuple):
@@ -19,6 +21,7 @@ class Answers(NamedTuple):
     nearest: Int32s
     membership: Floats
     halos: Floats
+    scores: Floats
     since: Ints  # the first model that gave this answer
 
     def steadied(self, before: "Answers | None") -> "Answers":
@@ -30,6 +33,7 @@ class Answers(NamedTuple):
         same = (rows >= 0) & (old.clusters == self.clusters) & (old.nearest == self.nearest)
         same &= np.abs(old.membership - self.membership) <= TOLERANCE
         same &= np.abs(old.halos - self.halos) <= 2 * TOLERANCE * self.halos
+        same &= np.abs(old.scores - self.scores) <= TOLERANCE / 2 * np.maximum(1.0, self.scores)
         pairs: Iterable[tuple[Any, Any]] = zip(old, self, strict=True)
         return Answers(*(np.where(same, kept, new) for kept, new in pairs))
 

@@ -6,8 +6,10 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.messages import OUTLIER
+from streamproc.engine.scores import score
 from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Floats, Int32s
+from streamproc.kernels.jit import step
 from streamproc.kernels.neighbours import nearest_neighbours
 
 
@@ -15,6 +17,13 @@ class Prediction(NamedTuple):
     cluster: Int32s
     nearest: Int32s
     membership: Floats
+    score: Floats
+
+    @classmethod
+    def unjudged(cls, count: int) -> "Prediction":
+        """While there is no cluster."""
+        nowhere = np.full(count, OUTLIER, np.int32)
+        return cls(nowhere, nowhere, np.zeros(count), np.ones(count))
 
 
 class Predictor(msgspec.Struct, frozen=True, eq=False):
@@ -26,14 +35,31 @@ class Predictor(msgspec.Struct, frozen=True, eq=False):
     clusters: Int32s
     nearest: Int32s
     membership: Floats
+    scores: Floats | None = None  # None only from an earlier release
 
     def predict(self, space: Space, vectors: Floats) -> Prediction:
         """A point takes the label of the nearest item, if it lies in that item's halo. `vectors` have no faults."""
-        if not len(self.means):
-            nowhere = np.full(len(vectors), OUTLIER, np.int32)
-            return Prediction(nowhere, nowhere, np.zeros(len(vectors)))
-        rows, gaps = nearest_neighbours(space.embed(vectors).astype(np.float64), self.means, 1)
-        items = rows[:, 0]
-        covered = gaps[:, 0] <= self.halos[items]
-        cluster = np.where(covered, self.clusters[items], OUTLIER).astype(np.int32)
-        return Prediction(cluster, self.nearest[items], np.where(covered, self.membership[items], 0.0))
+        clustered = np.flatnonzero(self.clusters != OUTLIER)
+        if not len(clustered):
+            return Prediction.unjudged(len(vectors))
+        points = space.embed(vectors).astype(np.float64)
+        rows, nearest = nearest_neighbours(points, self.means, 1)
+        items, distances = rows.ravel(), nearest.ravel()
+        cluster = np.where(distances <= self.halos[items], self.clusters[items], OUTLIER).astype(np.int32)
+
+        # An outlier next to another is no less strange, so scores go by the nearest item in a cluster.
+        if len(again := np.flatnonzero(self.clusters[items] == OUTLIER)):
+            rows, farther = nearest_neighbours(points[again], self.means[clustered], 1)
+            items[again], distances[again] = clustered[rows[:, 0]], farther[:, 0]
+        scores = np.zeros(len(items)) if self.scores is None else self.scores[items]
+        _raise_scores(distances, self.halos[items], scores)
+        outside = cluster == OUTLIER
+        membership = np.where(outside, 0.0, self.membership[items])
+        return Prediction(cluster, self.clusters[items], membership, np.maximum(scores, outside))
+
+
+@step
+def _raise_scores(distances: Floats, halos: Floats, scores: Floats) -> None:
+    """From those at the items' means to those at these squared distances."""
+    for row in range(len(scores)):
+        scores[row] = score(distances[row], halos[row], scores[row])

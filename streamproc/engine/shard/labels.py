@@ -7,7 +7,8 @@ from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
 from streamproc.engine.shard.id_index import find_slots, texts_of
 from streamproc.engine.shard.leaves import UNUSED, VACATED, Cells, cells_of, copy_label, free_cells, republish
 from streamproc.engine.shard.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue, queued
-from streamproc.engine.shard.revisions import RESTATED
+from streamproc.engine.shard.revisions import RESTATED, restate_point
+from streamproc.engine.shard.scores import scores_of
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, step
@@ -44,11 +45,11 @@ def _give_first_labels(cells: Cells, unseen: Ints) -> None:
         give_first_label(cells, cell, cells.moments.mean, cell, as_int(NONE))
 
 
-def apply_model(points: Points, cells: Cells, model: Model) -> None:
-    """Costs in proportion to the cells, and to the points whose label changes."""
+def apply_model(points: Points, cells: Cells, model: Model) -> bool:
+    """Costs in proportion to the cells, and to the points whose label changes. Says whether it restated any."""
     records = cells.records
     used = np.flatnonzero(records["kind"] != UNUSED)
-    before, uids = records["label"][used], records["uid"][used]
+    before, uids, unjudged = records["label"][used], records["uid"][used], records["nearest"][used] == OUTLIER
     rows = model.rows_of(uids)
     uids = np.where((rows == NONE) & (uids >= model.next_uid), records["origin"][used], uids)
     rows = model.rows_of(uids)
@@ -57,6 +58,7 @@ def apply_model(points: Points, cells: Cells, model: Model) -> None:
     rows = rows[rows != NONE]
     records["label"][listed], records["nearest"][listed] = model.clusters[rows], model.nearest[rows]
     records["membership"][listed], records["halo"][listed] = model.membership[rows], model.halos[rows]
+    records["score"][listed] = 0.0 if model.scores is None else model.scores[rows]
     for field in ("label", "nearest"):
         records[field][others] = model.successors_of(records[field][others])
     records["halo"][unseen] = 0
@@ -70,6 +72,9 @@ def apply_model(points: Points, cells: Cells, model: Model) -> None:
         _republish_by_scan(points, cells)
     else:
         _republish_all(points, cells, changed)
+    # An outlier that was published with no cluster to judge it by has a score only now.
+    judged = used[unjudged & (records["nearest"][used] != OUTLIER) & (records["label"][used] == OUTLIER)]
+    return _restate_members(points, cells, judged) > 0
 
 
 def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelChanges:
@@ -82,30 +87,42 @@ def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelC
     count = _publish(points, cells, slots, previous)
     slots, previous = slots[:count], previous[:count]
     cluster, nearest = np.empty((2, len(slots)), np.int32)
-    membership = np.empty(len(slots))
-    _read_labels(points, cells, slots, True, cluster, nearest, membership)
+    membership, time = np.empty((2, len(slots)))
+    _read_labels(points, cells, slots, True, cluster, nearest, membership, time)
     ids, kept = texts_of(points, slots)
-    return LabelChanges(ids, cluster, previous, nearest, membership, kept, model)
+    return LabelChanges(ids, cluster, previous, nearest, membership, scores_of(points, cells, slots), time, kept, model)
 
 
 def restated_slots(points: Points) -> Ints:
-    """The points whose label waits to be published again, with other kept bytes."""
+    """The points whose label waits to be published again, with other kept bytes or another score."""
     slots = queued(points, UNPUBLISHED)
     restated: Ints = slots[points.records["flags"][slots] & RESTATED != 0]
     return restated
 
 
-def look_up(points: Points, cells: Cells, ids: Texts, published: bool, model: int) -> LabelChanges:
+def look_up(points: Points, cells: Cells, ids: Texts, published: bool, model: int, scored: bool) -> LabelChanges:
     found, slots = LabelChanges.unknown(ids, model), find_slots(points, ids)
-    _read_labels(points, cells, slots, published, found.cluster, found.nearest, found.membership)
+    _read_labels(points, cells, slots, published, found.cluster, found.nearest, found.membership, found.time)
+    if scored:
+        found.score[:] = scores_of(points, cells, slots)
     return msgspec.structs.replace(found, kept=texts_of(points, slots)[1]) if published else found
 
 
 @step
 def restate(points: Points, slots: Ints) -> None:
     for slot in slots:
-        points.records[slot]["flags"] |= RESTATED
-        enqueue(points, UNPUBLISHED, slot)
+        restate_point(points, slot)
+
+
+@step
+def _restate_members(points: Points, cells: Cells, chosen: Ints) -> int:
+    restated = 0
+    for index in chosen:
+        slot = as_int(cells.records[index]["head"])
+        while slot != NONE:
+            restated += restate_point(points, slot)
+            slot = as_int(points.records[slot]["next"])
+    return restated
 
 
 @step
@@ -147,14 +164,21 @@ def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int
 
 @step
 def _read_labels(
-    points: Points, cells: Cells, slots: Ints, published: bool, cluster: Int32s, nearest: Int32s, membership: Floats
+    points: Points,
+    cells: Cells,
+    slots: Ints,
+    published: bool,
+    cluster: Int32s,
+    nearest: Int32s,
+    membership: Floats,
+    time: Floats,
 ) -> None:
     for row in range(len(slots)):
-        cluster[row], nearest[row], membership[row] = NO_LABEL, OUTLIER, 0.0
+        cluster[row], nearest[row], membership[row], time[row] = NO_LABEL, OUTLIER, 0.0, np.nan
         if slots[row] != NONE:
             point = points.records[slots[row]]
             cluster[row] = point["label"] if published else NO_LABEL
             if point["state"] == LIVE:
                 cell = cells.records[point["cell"]]
-                nearest[row], membership[row] = cell["nearest"], cell["membership"]
+                nearest[row], membership[row], time[row] = cell["nearest"], cell["membership"], point["time"]
                 cluster[row] = point["label"] if published else cell["label"]

@@ -1,6 +1,6 @@
 """Applying revisions to the stored points. Finding each new vector its cell comes after, in `learner`."""
 
-from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.messages import NO_LABEL, OUTLIER
 from streamproc.engine.shard.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
 from streamproc.engine.shard.leaves import Cells, remove_member
 from streamproc.engine.shard.points import (
@@ -20,7 +20,7 @@ from streamproc.engine.shard.vectors import Vectors, differ, store
 from streamproc.kernels.arrays import Bools, Bytes, Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, inlined, step
 
-RESTATED = 1 << 4  # a point's flag: its kept bytes are not those of its published label
+RESTATED = 1 << 4  # a point's flag: its label must be published again, though its cluster may be the same
 
 
 @inlined
@@ -33,6 +33,16 @@ def delete_point(points: Points, cells: Cells, slot: int) -> None:
     mark_rewritten(points, slot)
     enqueue(points, UNPUBLISHED, slot)
     enqueue(points, TOMBSTONES, slot)
+
+
+@inlined
+def restate_point(points: Points, slot: int) -> int:
+    """Returns 1 if there was a label to publish again."""
+    if points.records[slot]["label"] == NO_LABEL:
+        return 0
+    points.records[slot]["flags"] |= RESTATED
+    enqueue(points, UNPUBLISHED, slot)
+    return 1
 
 
 @inlined
@@ -65,7 +75,7 @@ def apply_revisions(
 ) -> tuple[int, int, int]:
     """Leaves in `slots` where each upsert went, and NONE for other rows.
 
-    Returns how many rows were overtaken, deleted an unknown id, and changed published kept bytes.
+    Returns how many rows were overtaken, deleted an unknown id, and made a published label out of date.
     """
     overtaken = unknown = restated = 0
     for row in range(len(slots)):
@@ -84,16 +94,15 @@ def apply_revisions(
         same_length = point["id_length"] > 0 and point["kept_length"] == length
         if not (same_length and same_bytes(points.text, kept_start, kept, kept_bounds[row], length)):
             write_text(points, slot, ids, id_bounds, kept, kept_bounds, row)
-            if point["label"] != NO_LABEL:
-                point["flags"] |= RESTATED
-                enqueue(points, UNPUBLISHED, slot)
-                restated += 1
+            restated += restate_point(points, slot)
         point["stamp"], point["source"] = stamps[row], sources[row]
         if deleted[row]:
             delete_point(points, cells, slot)
             continue
         if point["cell"] != NONE and differ(points.vectors, slot, vectors, row):
             remove_member(points, cells, slot)
+        if point["cell"] == NONE and point["label"] == OUTLIER:  # it has moved, and so has its score
+            restated += restate_point(points, slot)
         store(points.vectors, slot, vectors, row)
         points.counters[LIVE_COUNT] += point["state"] != LIVE
         points.counters[OVERWRITES] += point["state"] == LIVE

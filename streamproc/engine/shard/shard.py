@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import partial
+from time import time as wall_time
 
 import msgspec
 import numpy as np
@@ -16,13 +17,15 @@ from streamproc.engine.messages import (
     Batch,
     Intake,
     LabelChanges,
+    Members,
     Model,
+    Place,
     StreamTime,
     Summary,
     TimeSample,
 )
 from streamproc.engine.settings import Settings, leaf_bytes
-from streamproc.engine.shard import checkpoint, labels
+from streamproc.engine.shard import checkpoint, labels, members
 from streamproc.engine.shard.checkpoint import Journal, Part, PartRows, PartSeries
 from streamproc.engine.shard.id_index import find_slots, release_tombstones, texts_of, with_room
 from streamproc.engine.shard.learner import Learner
@@ -42,9 +45,11 @@ from streamproc.engine.shard.points import (
     bytes_in_use,
     new_points,
     queued,
+    slots_in,
     with_precision,
 )
 from streamproc.engine.shard.revisions import apply_revisions
+from streamproc.engine.shard.scores import scores_of
 from streamproc.engine.shard.summary import summarise
 from streamproc.engine.shard.vectors import as_vectors, take
 from streamproc.engine.shard.window import Window
@@ -61,6 +66,7 @@ class Counters(msgspec.Struct):
     model: int = 0
     published_changes: int = 0
     intake: Intake = Intake()
+    newest: float = -np.inf  # event time, in the whole stream
 
 
 class Stored(msgspec.Struct, eq=False):
@@ -87,7 +93,7 @@ class Shard:
         self._journal = Journal(self._cells, PartSeries())
         self._counters, self._saved_counters = Counters(), Counters()
         self._published: Counter[int] = Counter()
-        self._tombstones_kept = 0
+        self._tombstones_kept, self._recent = 0, settings.recent
         self._fixed_copy_bytes = FIXED_COPY_BYTES // settings.shards
         self._may_be_restated = False  # saves each checkpoint a pass over the backlog
 
@@ -119,6 +125,11 @@ class Shard:
     def clock(self) -> float:
         """The event time that the window is measured from; -inf without one."""
         return self._window.now
+
+    @property
+    def newest(self) -> float:
+        """The stream's newest event time that it knows of. None counts as later than when it was received."""
+        return self._counters.newest
 
     @property
     def time_sample(self) -> TimeSample | None:
@@ -159,6 +170,8 @@ class Shard:
             self._counters.intake += intake + self._window.admit(self._points, self._cells, batch, start, slots)
             self._learner.learn(self._points, slots, self._counters.model > 0)
             self._counters.revision += 1
+            rows = slice(start, start + len(slots))
+            self._note_times(batch.times[rows][slots != NONE], batch.stamps[rows][slots != NONE])
             if self._points.counters[TOMBSTONES] > 2 * self._tombstones_kept + SLICE:
                 self._release_tombstones()
         return int(self._points.counters[OVERWRITES] - overwritten)
@@ -175,7 +188,9 @@ class Shard:
         self._counters.revision += 1
 
     def set_limits(self, settings: Settings) -> None:
-        """Take up another window, `max_points` or `max_leaves`."""
+        """Take up another window, `max_points`, `max_leaves` or `recent`."""
+        self._counters.revision += settings.recent != self._recent
+        self._recent = settings.recent
         before, self._learner.limit = self.points, settings.shard_leaves(self.space.inner_dimensions)
         self._window.set_limits(settings, self._points)
         self._window.expire(self._points, self._cells)
@@ -186,6 +201,9 @@ class Shard:
         before = self.points
         self._counters.intake += self._window.follow(self._points, self._cells, time)
         self._note_expiry(before)
+
+    def note_newest(self, time: float) -> None:
+        self._counters.newest = max(self._counters.newest, time)
 
     def forget_deletes(self, stamp: int) -> None:
         """Forget the deletes held now that are stamped up to `stamp`: no record that they overtook is still to come."""
@@ -200,24 +218,27 @@ class Shard:
         """Reviews the leaves first, so that the merge sees all the structure that the points show."""
         self._counters.revision += self._learner.review(self._points)
         self._learner.summarised = next_uid = int(self._cells.counters[NEXT_UID])
+        items, activity = summarise(self._points, self._cells, self.newest, self._recent)
         return Summary(
             shard=self.index,
             revision=self._counters.revision,
             model=self._counters.model,
             next_uid=next_uid,
-            items=summarise(self._points, self._cells),
+            items=items,
             published=dict(+self._published),
             leaves=self.leaves,
             limited=self._learner.limited,
             time_sample=self.time_sample,
             intake=self.intake,
+            activity=activity,
         )
 
     def adopt(self, model: Model) -> None:
         """Apply a model, unless it is no newer than the last."""
         if model.version > self._counters.model:
             self._counters.model = model.version
-            labels.apply_model(self._points, self._cells, model)
+            self._may_be_restated |= labels.apply_model(self._points, self._cells, model)
+            self.note_newest(model.newest)
             self.advance_clock(model.time)
 
     def drain(self, limit: int) -> LabelChanges:
@@ -232,9 +253,21 @@ class Shard:
             self._release_tombstones()
         return changes
 
-    def lookup(self, ids: Texts, published: bool = True) -> LabelChanges:
+    def lookup(self, ids: Texts, published: bool = True, scored: bool = True) -> LabelChanges:
         """Each id's label as last published, or else as it stands; NO_LABEL if it has none."""
-        return labels.look_up(self._points, self._cells, ids, published, self._counters.model)
+        return labels.look_up(self._points, self._cells, ids, published, self._counters.model, scored)
+
+    def page(self, cluster: int, after: Place | None, count: int) -> Members:
+        """Of the points whose published label this is."""
+        return members.page(self._points, self._cells, self.index, cluster, after, count)
+
+    def members(self, cluster: int) -> tuple[Texts, Floats]:
+        """The ids and scores of all points that have this label as it stands."""
+        slots = members.labelled(self._points, self._cells, cluster, published=False)
+        return texts_of(self._points, slots, with_kept=False)[0], scores_of(self._points, self._cells, slots)
+
+    def ids(self) -> Texts:
+        return texts_of(self._points, slots_in(self._points, LIVE), with_kept=False)[0]
 
     def sample(self, count: int) -> tuple[Texts, Floats, Int32s]:
         """Up to `count` labelled points, spread over the slots: ids, vectors in the user's units, and labels."""
@@ -279,6 +312,14 @@ class Shard:
         else:
             labels.restate(self._points, stored.restated)
             self._may_be_restated = len(stored.restated) > 0
+        if self.newest == -np.inf:  # an earlier release did not store it
+            live = records["state"] == LIVE
+            self._note_times(records["time"][live], records["stamp"][live])
+
+    def _note_times(self, times: Floats, stamps: Ints) -> None:
+        if times.max(initial=-np.inf) > self.newest:
+            received = np.where(stamps > 0, np.minimum(stamps / 1000, wall_time()), np.inf)
+            self.note_newest(float(np.minimum(times, received).max()))
 
     def _encode(self, progress: PartSeries, rows: PartRows) -> bytes:
         numbers = int(self._cells.counters[NEXT_UID]), int(self._points.counters[ARRIVALS])

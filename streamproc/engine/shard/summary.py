@@ -2,26 +2,46 @@
 
 import numpy as np
 
-from streamproc.engine.messages import Leaves
+from streamproc.engine.messages import Activity, Leaves
 from streamproc.engine.shard.id_index import texts_of
 from streamproc.engine.shard.leaves import Cells, occupied
-from streamproc.engine.shard.points import NONE, Points
+from streamproc.engine.shard.points import ARRIVALS, LIVE, NONE, USED, Points
 from streamproc.engine.shard.vectors import distance_to
-from streamproc.kernels.arrays import Ints
+from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.jit import as_int, step
 from streamproc.kernels.moments import Gaussians, axis_variances
 
 CANDIDATES = 8  # newest members from which a cell's typical one is picked
 
 
-def summarise(points: Points, cells: Cells) -> Leaves:
+def summarise(points: Points, cells: Cells, newest: float, recent: float) -> tuple[Leaves, Activity]:
+    """Points count as recent within `recent` seconds of `newest`."""
     used = occupied(cells)
     used = used[np.argsort(cells.records["uid"][used])]
     moments, records = Gaussians(*(column[used] for column in cells.moments)), cells.records
     members = np.empty(len(used), np.int64)
     _pick_typical_members(points, cells, used, members)
     shapes = moments.weight, moments.mean, axis_variances(moments), records["dimension"][used]
-    return Leaves(records["uid"][used], *shapes, records["label"][used], *texts_of(points, members))
+    leaves = Leaves(records["uid"][used], *shapes, records["label"][used], *texts_of(points, members))
+
+    tallies = np.tile([np.inf, -np.inf, 0.0, 0.0], (len(records), 1))
+    _tally_times(points, newest - recent, tallies)
+    earliest, latest, counts, numbers = tallies[used].T.copy()
+    arrivals = int(points.counters[ARRIVALS])
+    return leaves, Activity(newest, arrivals, earliest, latest, counts.astype(np.int64), numbers / moments.weight)
+
+
+@step
+def _tally_times(points: Points, since: float, tallies: Floats) -> None:
+    """For each cell: its earliest and latest time, how many are recent, and the sum of its members' arrivals."""
+    arrivals = points.counters[ARRIVALS]
+    for slot in range(points.counters[USED]):
+        point = points.records[slot]
+        if point["state"] == LIVE:
+            cell, time = np.uint64(point["cell"]), point["time"]
+            tallies[cell, 0], tallies[cell, 1] = min(tallies[cell, 0], time), max(tallies[cell, 1], time)
+            tallies[cell, 2] += time >= since
+            tallies[cell, 3] += arrivals - ((arrivals - point["arrival"]) & 0xFFFFFFFF)  # undoes the wrapping
 
 
 @step

@@ -200,4 +200,4 @@ def _as_option(name: str, value: object) -> str:
     if isinstance(value, tuple):
         return f"{option} {','.join(map(str, value))}"
     text = f"{value:.15g}" if isinstance(value, float) else value
-    return f"{option} {text}s" if name == "window" else f"{option} {text}"
+    return f"{option} {text}s" if name in ("window", "recent") else f"{option} {text}"

@@ -8,6 +8,7 @@ from streamproc.engine.merge.merger import Merger
 from streamproc.engine.messages import Round, Summary
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.transactions import BY_KEY, Write
+from streamproc.pipeline.tasks.catch_up import CatchUp
 from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest
 from streamproc.pipeline.wire import chunks
 from streamproc.pipeline.wire.outputs import cluster_value, event_value, metrics_value
@@ -21,7 +22,7 @@ _MAX_REST_SECONDS = 10.0
 class MergeTask:
     """Restores itself from the state table's entries. Raises FormatError.
 
-    It stores no summaries: a new owner asks the shards for them. `merger` and `writes` may run in another thread.
+    It stores no summaries: a new owner asks the shards for them. `merge` and `writes` may run in another thread.
     """
 
     def __init__(self, config: WorkerConfig, entries: Entries) -> None:
@@ -37,6 +38,9 @@ class MergeTask:
         self._deadline = math.inf
         self._ask_at = self._rested_at = -math.inf
         self._revisions: list[int] = []
+        self.catch_up = CatchUp()  # the caller tells it how far the input is, while the merger is warming up
+        self._merged_blocks: list[int] = []  # how far each shard was in the last round
+        self._caught_up = False  # as of the round that is due, or was last
 
     def reconfigure(self, config: WorkerConfig) -> None:
         """Take up the app's changed options. Not during a round."""
@@ -69,14 +73,26 @@ class MergeTask:
     def due(self, now: float) -> Sequence[Summary]:
         """The summaries to merge now; none if no round is due."""
         summaries = [receiver.latest for receiver in self._receivers if receiver.latest is not None]
-        # Without a shard's summary, its clusters would seem to have died.
-        if len(summaries) < len(self._receivers) or (len(self._reported) < len(summaries) and now < self._deadline):
+        if len(summaries) < len(self._receivers):  # without a shard's summary, its clusters would seem to have died
+            return []
+        caught_up = self._has_merged_backlog()
+        may_settle = self.merger.warming_up and caught_up and not self._caught_up  # even with no further input
+        if len(self._reported) < len(summaries) and now < self._deadline and not may_settle:
             return []
         revisions = [summary.revision for summary in summaries]
         if revisions != self._revisions and now < self._rested_at:  # a round that only counts labels is cheap
             return []
         self._reported, self._deadline, self._revisions = set(), math.inf, revisions
+        self._caught_up, self._merged_blocks = caught_up, [receiver.next_block for receiver in self._receivers]
         return summaries
+
+    def merge(self, summaries: Sequence[Summary], time: float) -> Round:
+        """The round that is due."""
+        return self.merger.merge(summaries, time, self._caught_up)
+
+    def rename(self, cluster: int, name: str | None) -> list[Write]:
+        """Commit them, or drop the task. Not during a round. Raises KeyError if the cluster is not live."""
+        return self._state_and_clusters(self.merger.rename(cluster, name))
 
     def rest(self, now: float, busy: float) -> None:
         """A round has just taken `busy` seconds of processor time."""
@@ -84,18 +100,28 @@ class MergeTask:
 
     def writes(self, result: Round, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""
-        topics, writes = self._config.topics, [self._state_part(result), self._changelog.write_manifest(None)]
+        topics, writes = self._config.topics, self._state_and_clusters(result)
         for shard, model in result.models.items():
             pieces = chunks.cut(codec.encode(model))
             writes.append(Write(topics.models, shard, [b"%d" % index for index in range(len(pieces))], pieces))
-        clusters = [cluster_value(cluster) if cluster else None for cluster in result.clusters.values()]
         event_keys = [b"%d" % event.cluster for event in result.events]
         return [
             *writes,
-            Write(topics.clusters, BY_KEY, [b"%d" % cluster for cluster in result.clusters], clusters),
             Write(topics.events, BY_KEY, event_keys, list(map(event_value, result.events))),
             Write(topics.metrics, BY_KEY, [b"merge"], [metrics_value(result.statistics, time, duration)]),
         ]
+
+    def _has_merged_backlog(self) -> bool:
+        backlog = self.catch_up.blocks
+        if backlog is None or not self._merged_blocks:
+            return False
+        return all(merged >= backlog.get(shard, 0) for shard, merged in enumerate(self._merged_blocks))
+
+    def _state_and_clusters(self, result: Round) -> list[Write]:
+        keys = [b"%d" % cluster for cluster in result.clusters]
+        values = [cluster_value(cluster) if cluster else None for cluster in result.clusters.values()]
+        state = self._state_part(result), self._changelog.write_manifest(None)
+        return [*state, Write(self._config.topics.clusters, BY_KEY, keys, values)]
 
     def _state_part(self, result: Round) -> Write:
         """What the round changed; or the whole state, once the changes since it was last stored outweigh it."""

@@ -73,7 +73,7 @@ class ShardTask:
         self.uncommitted, self.sweep = Uncommitted(self.shard.intake), TombstoneSweep()
         self._models = Assembler()
         self.next_model = self.progress.next_model  # ahead of the stored offset while a model is half read
-        self._last_sent: tuple[int, ...]  # the shard's version in its last summary
+        self._last_sent: tuple[int, ...]  # `_version` in its last summary
         self._start_summaries()
         self.share_worker(shards=1, budget=0)
         self._recent_rows = 0  # taken beyond the share of the checkpoints so far
@@ -92,6 +92,10 @@ class ShardTask:
     def _most_labels(self) -> int:
         most = MAX_LABELS_WITH_FIELDS if self.config.layout.keep else MAX_LABELS
         return most * FULL_SIZE_SHARDS // max(FULL_SIZE_SHARDS, self._shards_owned)
+
+    @property
+    def _version(self) -> tuple[int, ...]:
+        return *self.shard.version, self.progress.next_block
 
     def share_worker(self, shards: int, budget: int) -> None:
         """Size the checkpoints for a worker that owns this many shards, and has this memory budget."""
@@ -156,11 +160,11 @@ class ShardTask:
         return labels
 
     def is_summary_due(self, now: float) -> bool:
-        return self.shard.version != self._last_sent and now >= self._summary_due
+        return self._version != self._last_sent and now >= self._summary_due
 
     def next_summary(self, now: float) -> Write:
-        pieces = self._summaries.encode(self.shard.summary())
-        self._last_sent = self.shard.version
+        pieces = self._summaries.encode(self.shard.summary(), self.progress.next_block)
+        self._last_sent = self._version
         if self.shard.points:
             # Large summaries come less often. An empty one holds nothing up, as labels wait for the first model.
             self._summary_due = now + self.config.merge_interval * max(1, len(pieces) / 8)

@@ -31,6 +31,18 @@ def check_access(request: web.Request, token: str, loopback_only: bool) -> None:
         raise Refusal(403, "address this worker as localhost or 127.0.0.1, or set --http-token")
 
 
+def check_origin(request: web.Request) -> None:
+    """Raise Refusal if another site's page sends a write. A second lock, as its preflight gets no leave."""
+    headers = request.headers
+    if site := headers.get("Sec-Fetch-Site"):
+        is_foreign = site not in ("same-origin", "none")
+    else:  # browsers send that header only to HTTPS and loopback
+        own = {request.host, *map(str.strip, headers.get("X-Forwarded-Host", request.host).split(","))}
+        is_foreign = "Origin" in headers and headers["Origin"].partition("://")[2] not in own
+    if is_foreign:
+        raise Refusal(403, "a page from another origin may not write; a proxy must pass on Host or X-Forwarded-Host")
+
+
 async def add_safety_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
 

@@ -2,20 +2,21 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import msgspec
 import numpy as np
 from aiohttp import web
 
-from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.messages import NO_LABEL, OUTLIER, Members, Place
+from streamproc.engine.names import checked_name
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats
-from streamproc.pipeline.kafka.outputs import Outputs
+from streamproc.pipeline.kafka.outputs import Outputs, Record
 from streamproc.pipeline.kafka.topics import Topics
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.records.decoder import Decoder
@@ -23,14 +24,34 @@ from streamproc.pipeline.records.fetch import Fetch
 from streamproc.pipeline.records.layout import BY_OFFSET, Layout
 from streamproc.pipeline.web.errors import Refusal, json_response
 from streamproc.pipeline.web.exchange import Exchange
+from streamproc.pipeline.web.history import History
 from streamproc.pipeline.web.output_cache import OutputCache
-from streamproc.pipeline.web.protocol import Worker
-from streamproc.pipeline.web.questions import MAX_NUMBERS, Labelled, LookUp, Predict, answers
+from streamproc.pipeline.web.paging import gather_page
+from streamproc.pipeline.web.protocol import RENAME_SECONDS, Worker
+from streamproc.pipeline.web.questions import (
+    MAX_NUMBERS,
+    Answer,
+    Labelled,
+    Listed,
+    ListMembers,
+    LookUp,
+    Predict,
+    Question,
+    Rename,
+    Renamed,
+    answers,
+)
 from streamproc.pipeline.web.view import LiveView
 
 MAX_BODY_BYTES = 2 << 20
 MAX_POINTS = 10_000
 ANSWER_SECONDS = 5.0
+USUAL_LIMIT, MAX_LIMIT = 100, 1000  # rows on a page
+_MAX_CLUSTER_ID = 2**31 - 1
+
+
+class _Naming(msgspec.Struct):
+    name: str | None
 
 
 class PointData:
@@ -55,17 +76,47 @@ class PointData:
         self._most_points = min(MAX_POINTS, MAX_NUMBERS // dimensions)
         self._answers = partial(answers, worker, metrics, space)
         self._exchange = Exchange(config, topics.queries, self._answers)
-        self._outputs = OutputCache(config, topics)
+        self._outputs, self._history = OutputCache(config, topics, Outputs), OutputCache(config, topics, History)
         self._has_model = False
         self._view = LiveView(app, settings, space, features, self._outputs, self._exchange)
 
     async def clusters(self, _: web.Request) -> web.Response:
         return json_response(await self._outputs.call(Outputs.clusters))
 
+    async def cluster(self, request: web.Request) -> web.Response:
+        return json_response(await self._record(_cluster_id(request)))
+
+    async def rename(self, request: web.Request) -> web.Response:
+        cluster, body = _cluster_id(request), await request.read()
+        try:
+            name = checked_name(msgspec.json.decode(body, type=_Naming).name)
+        except (ValueError, RecursionError) as error:
+            raise Refusal(400, f'send {{"name": "text"}}, or null for no name: {error}') from error
+        if await self._ask(Rename(cluster, name), "the merge", RENAME_SECONDS) != Renamed(is_live=True):
+            raise _no_such_cluster(cluster)
+        # Readers see a transaction a moment after its commit returns, and a GET that follows should show the name.
+        for _ in range(40):
+            if (record := await self._record(cluster)).get("name") == name:
+                break
+            await asyncio.sleep(0.025)
+        return json_response(record)
+
+    async def members(self, request: web.Request) -> web.Response:
+        if (cluster := _cluster_id(request)) != OUTLIER:
+            await self._record(cluster)
+        return await self._page(request, cluster)
+
+    async def outliers(self, request: web.Request) -> web.Response:
+        return await self._page(request, OUTLIER)
+
+    async def events(self, request: web.Request) -> web.Response:
+        cluster, limit = _number(request, "cluster", 0, _MAX_CLUSTER_ID), _limit(request)
+        return json_response(await self._history.call(lambda history: history.events(cluster, limit)))
+
     async def point(self, request: web.Request) -> web.Response:
         name = request.match_info["id"].encode(errors="surrogateescape")
         shard = int(Texts.from_bytes([name]).partitions(self._shards)[0])
-        [label] = await self._ask(LookUp(shard, name), f"shard {shard}")
+        [label] = await self._labels(LookUp(shard, name), f"shard {shard}")
         if label["cluster"] == NO_LABEL:
             raise Refusal(404, "no live point with this id has a label")
         return json_response(label)
@@ -76,7 +127,7 @@ class PointData:
         self._has_model = self._has_model or await self._outputs.call(Outputs.totals) is not None
         if not self._has_model:
             raise Refusal(503, "there is no model yet: send points first")
-        labels = await self._ask(Predict(vectors), "the merge")
+        labels = await self._labels(Predict(vectors), "the merge")
         return json_response(labels[0] if body.lstrip().startswith(b"{") else labels)
 
     async def view(self, _: web.Request) -> web.Response:
@@ -85,6 +136,7 @@ class PointData:
     async def close(self) -> None:
         await self._exchange.close()
         self._outputs.release()
+        self._history.release()
 
     def _vectors(self, body: bytes) -> Floats:
         """The body is any record that the input topic takes. Raises Refusal unless it has points, and all are good."""
@@ -98,11 +150,70 @@ class PointData:
             raise Refusal(413, f"send at most {self._most_points} points at once, not {len(decoded.batch)}")
         return decoded.batch.vectors.astype(np.float64)
 
-    async def _ask(self, question: Predict | LookUp, task: str) -> list[dict[str, object]]:
-        """The labels from the task's owner, which may be this worker."""
-        with suppress(TimeoutError):
-            own = await asyncio.to_thread(list, self._answers(question))
-            for answer in own or await self._exchange.ask(question, 1, ANSWER_SECONDS):
-                if isinstance(answer, Labelled):
-                    return answer.records()
-        raise Refusal(503, f"no worker answered for {task}, which may be moving")
+    async def _record(self, cluster: int) -> Record:
+        records = await self._outputs.call(Outputs.clusters)
+        if (record := next((each for each in records if each["cluster"] == cluster), None)) is None:
+            raise _no_such_cluster(cluster)
+        return record
+
+    async def _page(self, request: web.Request, cluster: int) -> web.Response:
+        fetch, cursor = partial(self._list_members, cluster), request.query.get("after", "")
+        return json_response(await gather_page(fetch, self._shards, cursor, _limit(request)))
+
+    async def _list_members(self, cluster: int, after: Place | None, count: int) -> list[Members]:
+        parts: dict[int, Members] = {}
+
+        def take(found: Sequence[Answer]) -> list[int]:
+            parts.update({each.members.shard: each.members for each in found if isinstance(each, Listed)})
+            return [shard for shard in range(self._shards) if shard not in parts]
+
+        missing = take(await self._own_answers(ListMembers(take([]), cluster, after, count)))
+        if missing:
+            question = ListMembers(missing, cluster, after, count)
+            missing = take(await self._exchange.ask(question, len(missing), ANSWER_SECONDS))
+        if missing:
+            raise _unanswered(f"shard {missing[0]}")
+        return list(parts.values())
+
+    async def _labels(self, question: Predict | LookUp, task: str) -> list[dict[str, object]]:
+        if not isinstance(answer := await self._ask(question, task, ANSWER_SECONDS), Labelled):
+            raise _unanswered(task)
+        return answer.records()
+
+    async def _ask(self, question: Question, task: str, seconds: float) -> Answer:
+        """The answer of the task's owner, which may be this worker."""
+        for answer in await self._own_answers(question) or await self._exchange.ask(question, 1, seconds):
+            return answer
+        raise _unanswered(task)
+
+    async def _own_answers(self, question: Question) -> list[Answer]:
+        try:
+            return await asyncio.to_thread(list, self._answers(question))
+        except TimeoutError:
+            raise Refusal(503, "this worker is too busy to answer") from None
+
+
+def _cluster_id(request: web.Request) -> int:
+    if (cluster := int(request.match_info["id"])) > _MAX_CLUSTER_ID:
+        raise _no_such_cluster(cluster)
+    return cluster
+
+
+def _limit(request: web.Request) -> int:
+    return _number(request, "limit", 1, MAX_LIMIT) or USUAL_LIMIT
+
+
+def _number(request: web.Request, name: str, least: int, most: int) -> int | None:
+    if not (text := request.query.get(name)):
+        return None
+    if not (text.isascii() and text.isdecimal() and len(text) <= 10 and least <= int(text) <= most):
+        raise Refusal(400, f"{name} must be a whole number from {least} to {most}")
+    return int(text)
+
+
+def _no_such_cluster(cluster: int) -> Refusal:
+    return Refusal(404, f"no live cluster has the id {cluster}")
+
+
+def _unanswered(task: str) -> Refusal:
+    return Refusal(503, f"no worker answered for {task}, which may be moving")

@@ -19,6 +19,7 @@ from streamproc.pipeline.kafka.reader import LONG_POLL, Reader
 from streamproc.pipeline.web.questions import Answer, Question
 
 MAX_UNANSWERED = 256
+_AT_ONCE = 3  # questions; a name that waits for a round must not hold up the rest
 _QUESTION, _ANSWER = b"?", b"!"
 _SENDING = {
     "linger.ms": 0,
@@ -43,7 +44,7 @@ class Exchange:
         self._open: dict[bytes, asyncio.Queue[bytes]] = {}
         self._unanswered: asyncio.Queue[tuple[bytes, bytes]] = asyncio.Queue(MAX_UNANSWERED)
         self._listening, self._closed = asyncio.Event(), threading.Event()
-        self._answering = asyncio.create_task(self._answer_all())
+        self._answering = [asyncio.create_task(self._answer_all()) for _ in range(_AT_ONCE)]
         self._listener = threading.Thread(target=self._listen, name="queries", daemon=True)
         self._listener.start()
 
@@ -64,7 +65,8 @@ class Exchange:
 
     async def close(self) -> None:
         self._closed.set()
-        self._answering.cancel()
+        for task in self._answering:
+            task.cancel()
         await asyncio.to_thread(self._listener.join, 1.5)
 
     @cached_property

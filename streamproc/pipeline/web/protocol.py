@@ -1,14 +1,19 @@
 """All that the HTTP server knows of its worker."""
 
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from streamproc.engine.messages import LabelChanges
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
 
 if TYPE_CHECKING:
     from streamproc.engine.merge.predictor import Predictor
+    from streamproc.engine.shard.shard import Shard
+
+RENAME_SECONDS = 10.0  # a name waits for the round that is under way
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -43,8 +48,14 @@ class Worker(Protocol):
     def sample(self, count: int) -> dict[int, ShardSample]:
         """`Shard.sample(count)` of each shard owned now. May block for a few seconds, then raise TimeoutError."""
 
-    def labels(self, shard: int, ids: Texts) -> LabelChanges | None:
-        """The committed labels of these ids, if this worker owns the shard. May block as `sample` does."""
+    def read_shards(self, read: Callable[["Shard"], Result], wanted: Container[int] | None = None) -> dict[int, Result]:
+        """Call `read` on each wanted shard that is owned now, between its commits. May block as `sample` does."""
+
+    def rename(self, cluster: int, name: str | None) -> bool | None:
+        """Whether the cluster is live, once the name is committed; None unless this worker runs the merge.
+
+        May block for `RENAME_SECONDS`, then raise TimeoutError.
+        """
 
     def predictor(self) -> "Predictor | None":
         """The last committed model's predictor, if this worker owns the merge. Must not block."""

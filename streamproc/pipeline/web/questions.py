@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from streamproc.engine.messages import OUTLIER
+from streamproc.engine.messages import OUTLIER, Members, Place
+from streamproc.engine.names import checked_name
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
@@ -13,6 +14,7 @@ from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.protocol import Worker
 
 MAX_NUMBERS = 50_000  # in one question or answer: 400 KB, within any broker's default record limit
+MAX_PAGE_BYTES = 400_000
 _SHOWN_ID_LENGTH = 60
 
 
@@ -32,17 +34,45 @@ class Labelled(msgspec.Struct, frozen=True, tag=True):
     cluster: Int32s
     nearest: Int32s
     membership: Floats
-    kept: bytes = b""  # the JSON of the one point that was looked up
+    score: Floats
+    time: float | None = None  # of the one point that was looked up, as is the next
+    kept: bytes = b""  # JSON
 
     def records(self) -> list[dict[str, object]]:
         """In the form of the labels topic, without `previous`."""
-        columns = self.cluster.tolist(), self.nearest.tolist(), self.membership.round(3).tolist()
+        columns = (
+            self.cluster.tolist(),
+            self.nearest.tolist(),
+            self.membership.round(3).tolist(),
+            self.score.round(3).tolist(),
+        )
         return [
-            {"cluster": cluster, "membership": membership, "model": self.model}
+            {"cluster": cluster, "membership": membership, "score": score, "model": self.model}
+            | ({} if self.time is None else {"time": self.time})
             | ({"nearest": None if nearest < 0 else nearest} if cluster == OUTLIER else {})
             | ({"fields": msgspec.Raw(self.kept)} if self.kept else {})
-            for cluster, nearest, membership in zip(*columns, strict=True)
+            for cluster, nearest, membership, score in zip(*columns, strict=True)
         ]
+
+
+class ListMembers(msgspec.Struct, frozen=True, tag=True):
+    shards: list[int]
+    cluster: int
+    after: Place | None
+    count: int  # from each shard, at most
+
+
+class Listed(msgspec.Struct, frozen=True, tag=True):
+    members: Members
+
+
+class Rename(msgspec.Struct, frozen=True, tag=True):
+    cluster: int
+    name: str | None
+
+
+class Renamed(msgspec.Struct, frozen=True, tag=True):
+    is_live: bool
 
 
 class Sample(msgspec.Struct, frozen=True, tag=True):
@@ -60,8 +90,8 @@ class Sampled(msgspec.Struct, frozen=True, tag=True):
     clusters: Int32s
 
 
-Question = Predict | LookUp | Sample
-Answer = Labelled | Sampled
+Question = Predict | LookUp | ListMembers | Rename | Sample
+Answer = Labelled | Listed | Renamed | Sampled
 
 
 def answers(worker: Worker, metrics: Metrics, space: Space, question: Question) -> Iterator[Answer]:
@@ -69,9 +99,17 @@ def answers(worker: Worker, metrics: Metrics, space: Space, question: Question) 
     match question:
         case Predict(vectors) if (predictor := worker.predictor()) is not None:
             found = predictor.predict(space, vectors)
-            yield Labelled(predictor.model, found.cluster, found.nearest, found.membership)
-        case LookUp(shard, name) if (stored := worker.labels(shard, Texts.from_bytes([name]))) is not None:
-            yield Labelled(stored.model, stored.cluster, stored.nearest, stored.membership, *stored.kept.to_bytes())
+            yield Labelled(predictor.model, found.cluster, found.nearest, found.membership, found.score)
+        case LookUp(index, name):
+            for stored in worker.read_shards(lambda shard: shard.lookup(Texts.from_bytes([name])), [index]).values():
+                label = stored.model, stored.cluster, stored.nearest, stored.membership, stored.score
+                yield Labelled(*label, float(stored.time[0]), *stored.kept.to_bytes())
+        case ListMembers(shards, cluster, after, count):
+            for page in worker.read_shards(lambda shard: shard.page(cluster, after, count), shards).values():
+                sizes = page.ids.bounds[1:] + page.kept.bounds[1:]
+                yield Listed(page.first(int(np.searchsorted(sizes, MAX_PAGE_BYTES))))
+        case Rename(cluster, text) if (is_live := worker.rename(cluster, checked_name(text))) is not None:
+            yield Renamed(is_live)
         case Sample(count, axes):
             for shard, (ids, vectors, clusters) in worker.sample(count).items():
                 shown = vectors if axes is None else space.embed(vectors) @ axes

@@ -10,13 +10,14 @@ from aiohttp import web
 
 from streamproc.engine.settings import Settings
 from streamproc.pipeline.metrics import Metrics
-from streamproc.pipeline.web.access import add_safety_headers, check_access, is_loopback
+from streamproc.pipeline.web.access import add_safety_headers, check_access, check_origin, is_loopback
 from streamproc.pipeline.web.data import MAX_BODY_BYTES, PointData
 from streamproc.pipeline.web.errors import Refusal, explain_failures
 from streamproc.pipeline.web.monitoring import Monitoring
 from streamproc.pipeline.web.protocol import WebOptions, Worker
 
 MAX_REQUESTS = 64  # at once on one route, so that slow ones cannot use up memory
+_CLUSTER = "/clusters/{id:-?[0-9]{1,20}}"
 _STATIC = Path(__file__).parent / "static"
 
 
@@ -77,6 +78,11 @@ class WebServer:
                 web.static("/static", _STATIC),
                 web.get("/view", self._guarded(PointData.view)),
                 web.get("/clusters", self._guarded(PointData.clusters)),
+                web.get(_CLUSTER, self._guarded(PointData.cluster)),
+                web.put(_CLUSTER, self._guarded(PointData.rename)),
+                web.get(f"{_CLUSTER}/members", self._guarded(PointData.members)),
+                web.get("/outliers", self._guarded(PointData.outliers)),
+                web.get("/events", self._guarded(PointData.events)),
                 web.get("/points/{id:(?s:.+)}", self._guarded(PointData.point)),
                 web.post("/predict", self._guarded(PointData.predict)),
             ]
@@ -90,6 +96,8 @@ class WebServer:
 
         async def handle(request: web.Request) -> web.Response:
             check_access(request, self._token, self._loopback_only)
+            if request.method == "PUT":
+                check_origin(request)
             if self._data is None:
                 raise Refusal(503, "the worker is starting")
             if places.locked():

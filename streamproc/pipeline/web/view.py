@@ -10,7 +10,7 @@ import numpy as np
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Floats
-from streamproc.pipeline.kafka.outputs import Record
+from streamproc.pipeline.kafka.outputs import Outputs, Record
 from streamproc.pipeline.web.exchange import Exchange
 from streamproc.pipeline.web.output_cache import OutputCache
 from streamproc.pipeline.web.questions import MAX_NUMBERS, Sample, Sampled
@@ -31,7 +31,7 @@ class LiveView:
         settings: Settings,
         space: Space,
         features: Sequence[str],
-        outputs: OutputCache,
+        outputs: OutputCache[Outputs],
         exchange: Exchange,
     ) -> None:
         self._shards, self._space, self._outputs, self._exchange = settings.shards, space, outputs, exchange

@@ -1,52 +1,72 @@
 """The JSON that users read from the labels, clusters, events and metrics topics."""
 
-from functools import cache, partial
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 
-from streamproc.engine.messages import NO_LABEL, OUTLIER, Cluster, Event, LabelChanges, Statistics
+from streamproc.engine.messages import NO_LABEL, OUTLIER, Cluster, Event, Exemplar, LabelChanges, Statistics
 
 _ENCODER = msgspec.json.Encoder()
 
 
+class _Label(msgspec.Struct, gc=False):
+    cluster: int
+    previous: int | None
+    membership: float
+    score: float
+    time: float
+    model: int
+    nearest: int | UnsetType | None = UNSET
+
+
 def label_values(changes: LabelChanges) -> list[bytes | None]:
     """One value for each change; None is a tombstone."""
-    nearest = np.where(changes.cluster == OUTLIER, changes.nearest, OUTLIER)
-    columns = changes.cluster, changes.previous, nearest, changes.membership.round(3)
-    # The points of a leaf share a value, so few are ever encoded.
-    values = list(map(cache(partial(_label_value, changes.model)), *(column.tolist() for column in columns)))
-    if not changes.kept.data.size:
-        return values
-    return [
-        b'%b,"fields":%b}' % (value[:-1], kept) if value and kept else value
-        for value, kept in zip(values, changes.kept.to_bytes(), strict=True)
-    ]
-
-
-def _label_value(model: int, cluster: int, previous: int, nearest: int, membership: float) -> bytes | None:
-    if cluster == NO_LABEL:
-        return None
-    known = None if previous == NO_LABEL else previous
-    value = {"cluster": cluster, "previous": known, "membership": membership, "model": model}
-    return _ENCODER.encode(value | {"nearest": None if nearest < 0 else nearest} if cluster == OUTLIER else value)
+    rows = np.flatnonzero(changes.cluster != NO_LABEL)
+    cluster, previous, nearest = changes.cluster[rows], changes.previous[rows], changes.nearest[rows]
+    known, near = np.full(len(rows), None), np.full(len(rows), UNSET)
+    known[previous != NO_LABEL] = previous[previous != NO_LABEL]
+    near[cluster == OUTLIER] = [None if other < 0 else other for other in nearest[cluster == OUTLIER].tolist()]
+    columns = cluster, known, changes.membership[rows].round(3), changes.score[rows].round(3), changes.time[rows]
+    # Every label passes through here, and none of these loops runs in the interpreter.
+    labels = map(_Label, *(column.tolist() for column in columns), repeat(changes.model), near.tolist())
+    encoded: list[Any] = _ENCODER.encode_lines(labels).split(b"\n")[:-1]
+    if changes.kept.data.size:
+        pairs = zip(encoded, changes.kept.take(rows).to_bytes(), strict=True)
+        encoded = [b'%b,"fields":%b}' % (value[:-1], kept) if kept else value for value, kept in pairs]
+    if len(rows) == len(changes):
+        return encoded
+    values = np.full(len(changes), None)
+    values[rows] = np.array(encoded, object)
+    return list(values.tolist())
 
 
 def cluster_value(cluster: Cluster) -> bytes:
     value = {
         "cluster": cluster.id,
+        "name": cluster.name,
         "size": cluster.size,
+        "recent": cluster.recent,
+        "first_seen": cluster.first_seen,
+        "last_seen": cluster.last_seen,
         "centroid": cluster.centroid,
         "radius": cluster.radius,
-        "exemplars": [exemplar.id for exemplar in cluster.exemplars],
     }
-    fields = {exemplar.id: msgspec.Raw(exemplar.kept) for exemplar in cluster.exemplars if exemplar.kept}
-    return _ENCODER.encode({**value, "fields": fields} if fields else value)
+    return _ENCODER.encode(value | _exemplars(cluster.exemplars))
 
 
 def event_value(event: Event) -> bytes:
-    return _ENCODER.encode(event)
+    return _ENCODER.encode(msgspec.structs.asdict(event) | _exemplars(event.exemplars))
 
 
 def metrics_value(statistics: Statistics, time: float, duration: float) -> bytes:
     return _ENCODER.encode({**msgspec.structs.asdict(statistics), "time": time, "duration": duration})
+
+
+def _exemplars(exemplars: Sequence[Exemplar]) -> dict[str, object]:
+    ids: dict[str, object] = {"exemplars": [exemplar.id for exemplar in exemplars]}
+    fields = {exemplar.id: msgspec.Raw(exemplar.kept) for exemplar in exemplars if exemplar.kept}
+    return ids | {"fields": fields} if fields else ids

@@ -14,24 +14,32 @@ RESEND = b"resend"  # the key of the record on the models topic with which the m
 
 class Delta(msgspec.Struct, frozen=True):
     serial: int  # 0 for a whole summary, then counting up
-    summary: Summary  # with the items that are new or have changed
+    summary: Summary  # with the items that are new or have changed, and the same of its activity
     gone: Ints  # uids
+    active: Ints | None = None  # the uids of the activity's rows; None from an earlier release
+    next_block: int = 0  # the summary covers the shard's blocks below this offset
 
 
 class SummarySender:
     """The first summary is sent whole."""
 
     def __init__(self) -> None:
-        self._last: Leaves | None = None
+        self._last: Summary | None = None
         self._serial = 0
 
-    def encode(self, summary: Summary) -> list[bytes]:
+    def encode(self, summary: Summary, next_block: int = 0) -> list[bytes]:
         items, last = summary.items, self._last
-        delta = Delta(self._serial, summary, items.uids[:0])
-        if last is not None and len(last.uids):
-            gone = last.uids[rows_of(items.uids, last.uids) < 0]
-            delta = Delta(self._serial, replace(summary, items=items.take(_changed(last, items))), gone)
-        self._last, self._serial = items, self._serial + 1
+        delta = Delta(self._serial, summary, items.uids[:0], items.uids, next_block)
+        if last is not None and len(last.items.uids) and last.activity and summary.activity:
+            rows = rows_of(last.items.uids, items.uids)
+            pairs = zip(last.activity.columns, summary.activity.columns, strict=True)
+            active = np.flatnonzero((rows < 0) | np.any([old[rows] != new for old, new in pairs], axis=0))
+            part = replace(
+                summary, items=items.take(_changed(last.items, items)), activity=summary.activity.take(active)
+            )
+            gone = last.items.uids[rows_of(items.uids, last.items.uids) < 0]
+            delta = Delta(self._serial, part, gone, items.uids[active], next_block)
+        self._last, self._serial = summary, self._serial + 1
         return chunks.cut(codec.encode(delta))
 
 
@@ -40,23 +48,29 @@ class SummaryReceiver:
 
     def __init__(self) -> None:
         self.latest: Summary | None = None
-        self._serial = 0
+        self.next_block = self._serial = 0
         self._assembler = chunks.Assembler()
 
     def add(self, chunk: bytes) -> bool:
         """Whether `latest` is a new summary now."""
         message = self._assembler.add(chunk)
-        # Format 1's summaries have other items. They are passed over, and the merge asks for new ones.
+        # An earlier release's summaries lack columns. They are passed over, and the merge asks for new ones.
         if message is None or codec.format_of(message) == 1:
             return False
         delta = codec.decode(message, Delta)
-        if delta.serial == 0:
-            self.latest = delta.summary
-        elif self.latest is not None and delta.serial == self._serial + 1:
-            self.latest = replace(delta.summary, items=_updated(self.latest.items, delta.summary.items, delta.gone))
+        before, part = self.latest, delta.summary
+        if delta.active is None or part.activity is None:
+            self.latest = None
+        elif delta.serial == 0:
+            self.latest = part
+        elif before is not None and before.activity and delta.serial == self._serial + 1:
+            items = _updated(before.items, part.items, delta.gone)
+            rows = rows_of(delta.active, items.uids)
+            rows = np.where(rows >= 0, rows, len(delta.active) + rows_of(before.items.uids, items.uids))
+            self.latest = replace(part, items=items, activity=part.activity.followed_by(before.activity).take(rows))
         else:
             self.latest = None
-        self._serial = delta.serial
+        self._serial, self.next_block = delta.serial, delta.next_block
         return self.latest is not None
 
 

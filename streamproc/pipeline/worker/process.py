@@ -6,22 +6,22 @@ import gc
 import logging
 import signal
 import time
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import Callable, Container, Coroutine, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any, TypeVar
 
 from faust.types import TP
 
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import LabelChanges
-from streamproc.engine.texts import Texts
+from streamproc.engine.shard.shard import Shard
 from streamproc.pipeline.admin.setup import prepare_topics
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.records.registry import Registry, open_registry
 from streamproc.pipeline.warmup import warm_up
-from streamproc.pipeline.web.protocol import Health, ShardSample
+from streamproc.pipeline.web.protocol import RENAME_SECONDS, Health, ShardSample
 from streamproc.pipeline.web.server import WebServer
 from streamproc.pipeline.worker.agents import Agents, new_app
 from streamproc.pipeline.worker.app_settings import AppDecoder, AppSettings
@@ -30,13 +30,15 @@ from streamproc.pipeline.worker.housekeeping import Housekeeping
 from streamproc.pipeline.worker.memory import MemoryBudget, limit_allocator
 from streamproc.pipeline.worker.ownership import Ownership
 from streamproc.pipeline.worker.routing import Router
-from streamproc.pipeline.worker.runners import Runner
+from streamproc.pipeline.worker.runners import MergeRunner, Runner
 
 _BROKER_START_SECONDS = 20.0
 _TICK_SECONDS = 1.0
 _ALIVE_SECONDS = 60.0
 _STALL_SECONDS = 20.0
 _HAND_OVER_SECONDS = 15.0
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +53,7 @@ class Worker:
         self._ticked_at: float | None = None  # None until `_join` has made the parts
         self._loop = asyncio.new_event_loop()
         self._ended: asyncio.Future[BaseException | None] = self._loop.create_future()
-        self._spawned: set[asyncio.Task[None]] = set()
+        self._spawned: set[asyncio.Task[Any]] = set()
         self._rebalancing = asyncio.Lock()
         self._assignment: list[asyncio.Task[None]] = []  # the router's loop, and one for each task
         self._revoked = asyncio.Event()  # ends those loops
@@ -163,14 +165,14 @@ class Worker:
         if not self._ended.done():
             self._ended.set_result(error)
 
-    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+    def _spawn(self, work: Coroutine[None, None, Result]) -> asyncio.Task[Result]:
         """An error in it ends the worker."""
         task = self._loop.create_task(work)
         self._spawned.add(task)
         task.add_done_callback(self._finished)
         return task
 
-    def _finished(self, task: asyncio.Task[None]) -> None:
+    def _finished(self, task: asyncio.Task[Any]) -> None:
         self._spawned.discard(task)
         if not task.cancelled() and task.exception():
             self._end(task.exception())
@@ -213,9 +215,20 @@ class Worker:
 
         return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result(3) if self._ticked_at else {}
 
-    def labels(self, shard: int, ids: Texts) -> LabelChanges | None:
-        runner = self._ownership.shards.get(shard) if self._ticked_at else None
-        return asyncio.run_coroutine_threadsafe(runner.committed_labels(ids), self._loop).result(3) if runner else None
+    def read_shards(self, read: Callable[[Shard], Result], wanted: Container[int] | None = None) -> dict[int, Result]:
+        async def on_loop() -> dict[int, Result]:
+            runners = {at: runner for at, runner in self._ownership.shards.items() if wanted is None or at in wanted}
+            results = await asyncio.gather(*(runner.read_committed(read) for runner in runners.values()))
+            return {at: result for at, result in zip(runners, results, strict=True) if result is not None}
+
+        return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result(3) if self._ticked_at else {}
+
+    def rename(self, cluster: int, name: str | None) -> bool | None:
+        async def on_loop(merge: MergeRunner) -> bool | None:
+            return await self._spawn(merge.rename(cluster, name))  # so that a refused write ends the worker
+
+        merge = self._ownership.merge if self._ticked_at else None
+        return asyncio.run_coroutine_threadsafe(on_loop(merge), self._loop).result(RENAME_SECONDS) if merge else None
 
     def predictor(self) -> Predictor | None:
         merge = self._ownership.merge if self._ticked_at else None

@@ -7,21 +7,26 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
-from confluent_kafka import Producer
+from confluent_kafka import KafkaException, Producer
 from faust.types import TP
 
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import LabelChanges, Round
-from streamproc.engine.texts import Texts
+from streamproc.engine.messages import Round
+from streamproc.engine.shard.shard import Shard
+from streamproc.pipeline.kafka.offsets import partitions_of
 from streamproc.pipeline.kafka.transactions import OwnershipLost, Write, commit
 from streamproc.pipeline.metrics import ShardGauges
+from streamproc.pipeline.tasks.catch_up import Progress
 from streamproc.pipeline.tasks.checkpoint import Checkpoint
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.shard import ShardTask
 from streamproc.pipeline.worker.clients import Clients
 
 _ADVICE_SECONDS = 60.0
+
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +87,10 @@ class ShardRunner(_Committer):
                 self._report(checkpoint, time.monotonic() - started)
             return left_over
 
-    async def committed_labels(self, ids: Texts) -> LabelChanges | None:
+    async def read_committed(self, read: Callable[[Shard], Result]) -> Result | None:
+        """Between commits, when the shard's published labels are those on the topic."""
         async with self._committing:
-            return None if self.lost else self.task.shard.lookup(ids)
+            return None if self.lost else read(self.task.shard)
 
     def _report(self, checkpoint: Checkpoint, seconds: float) -> None:
         metrics = self._clients.metrics
@@ -108,30 +114,63 @@ class MergeRunner(_Committer):
         self.predictor: Predictor | None = None
         self._advice: list[str] = []
         self._advised_at = -math.inf
+        self._turn = asyncio.Lock()  # rounds and names share one producer and one state
+        self._stop: asyncio.Event | None = None  # None while it does not run
 
     def cursors(self) -> dict[TP, int]:
         return {TP(self._clients.config.topics.summaries, 0): self.next_summary}
 
     async def run(self, stop: asyncio.Event) -> None:
+        self._stop = stop
         while not (stop.is_set() or self.lost):
-            self.task.reconfigure(self._clients.config)
-            if requests := self.task.requests(time.monotonic()):
-                await self.commit(requests)
-            await self._merge_if_due()
+            await self._check_progress()
+            async with self._turn:
+                self.task.reconfigure(self._clients.config)
+                if requests := self.task.requests(time.monotonic()):
+                    await self.commit(requests)
+                await self._merge_if_due()
             await sleep_unless(stop, self._clients.config.checkpoint_interval)
+        async with self._turn:  # a name may still be on its way, and the next to use the producer must not meet it
+            self._stop = None
+
+    async def rename(self, cluster: int, name: str | None) -> bool | None:
+        """Whether the cluster is live, once its name is committed; None if the merge is moving."""
+        async with self._turn:
+            if self._stop is None or self._stop.is_set() or self.lost:
+                return None
+            if cluster not in self.task.merger.clusters:
+                return False
+            return await self.commit(self.task.rename(cluster, name)) or None
+
+    async def _check_progress(self) -> None:
+        if self.task.merger.warming_up and self.task.merger.clusters:
+            with contextlib.suppress(KafkaException):  # others report an outage
+                self.task.catch_up.note(await asyncio.to_thread(self._progress), time.monotonic())
+
+    def _progress(self) -> Progress:
+        offsets, config = self._clients.offsets, self._clients.config
+        topic, blocks = config.topics.points, partitions_of(config.topics.blocks, config.settings.shards)
+        inputs = partitions_of(topic, len(self._clients.admin.list_topics(topic, 3).topics[topic].partitions))
+        done, first, end = offsets.committed(inputs), offsets.first(inputs), offsets.end(inputs)
+        return Progress(
+            {at[1]: range(first[at], end[at]) for at in inputs},
+            {at[1]: commit.offset for at, commit in done.items()},
+            {at[1]: commit.offset for at, commit in offsets.committed(blocks).items()},
+        )
 
     async def _merge_if_due(self) -> None:
         summaries, merger, now = self.task.due(time.monotonic()), self.task.merger, time.time()
         if not summaries:
             return
 
-        def merge() -> tuple[Round, float, float]:
+        def merge() -> tuple[Round, list[Write], float, float]:
             started, busy = time.monotonic(), time.thread_time()
-            return merger.merge(summaries, now), time.monotonic() - started, time.thread_time() - busy
+            result, seconds = self.task.merge(summaries, now), time.monotonic() - started
+            return result, self.task.writes(result, now, seconds), seconds, time.thread_time() - busy
 
-        result, seconds, busy = await asyncio.to_thread(merge)
+        result, writes, seconds, busy = await asyncio.to_thread(merge)
         self.task.rest(time.monotonic(), busy)
-        if await self.commit(self.task.writes(result, now, seconds)):
+        if await self.commit(writes):
             self.predictor = merger.predictor
             self._clients.metrics.merged(result, merger.clusters, seconds)
             self._advise(result.statistics.advice)

@@ -111,7 +111,7 @@ class MergeOwner(Owner):
     def __init__(self, world):
         super().__init__(world, "merge", world.config.topics.merge_state, 0)
         self.task, self._next = MergeTask(world.config, self.entries), self.kafka.end(self.topics.summaries, 0)
-        self.steps = [self.take_summaries, self.merge]
+        self.steps = [self.take_summaries, self.merge, self.take_summaries, self.merge, self.rename]
 
     def take_summaries(self):
         for record in self.some(self.topics.summaries, 0, self._next, 40):
@@ -122,6 +122,12 @@ class MergeOwner(Owner):
         if requests := self.task.requests(self.world.now):
             writes.commit(self.writer, requests)
         if summaries := self.task.due(self.world.now):
-            writes.commit(
-                self.writer, self.task.writes(self.task.merger.merge(summaries, self.world.now), self.world.now, 0)
+            writes.commit(self.writer, self.task.writes(self.task.merge(summaries, self.world.now), self.world.now, 0))
+
+    def rename(self):
+        if self.world.faults.rate and self.task.merger.clusters and self.world.random.random() < 0.5:
+            cluster, name = (
+                self.world.random.choice(list(self.task.merger.clusters)),
+                f"name {self.world.random.random()}",
             )
+            writes.commit(self.writer, self.task.rename(cluster, name))

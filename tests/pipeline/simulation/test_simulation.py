@@ -4,8 +4,10 @@ from streamproc.engine.codec import FormatError
 from streamproc.pipeline.kafka import transactions as writes
 from streamproc.pipeline.tasks import route, shard
 from streamproc.pipeline.tasks.lookahead import LookAhead
+from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
 from streamproc.pipeline.wire import blocks, chunks
+from streamproc.pipeline.wire.outputs import cluster_value
 from tests.pipeline.simulation.world import World
 
 SEEDS = 200
@@ -65,10 +67,19 @@ def without_marks(value, marks, epoch):
     return blocks.unseen_rows(value, {})
 
 
+def rename_on_the_topic_alone(task, cluster, name):
+    return [
+        writes.Write(
+            "sim-clusters", 0, [b"%d" % cluster], [cluster_value(task.merger.rename(cluster, name).clusters[cluster])]
+        )
+    ]
+
+
 BROKEN = {
     "labels before state": (writes, "commit", commit_in_two(lambda topic: topic == "sim-labels")),
     "state before labels": (writes, "commit", commit_in_two(lambda topic: topic == "sim-state")),
     "events before the id counter": (writes, "commit", commit_in_two(lambda topic: topic == "sim-events")),
+    "names not stored": (MergeTask, "rename", rename_on_the_topic_alone),
     "barrier before fence": (writes, "take_over", barrier_before_fence),
     "position before blocks": (route, "deliver", deliver_a_step_late),
     "repeats applied": (shard, "unseen_rows", without_marks),
@@ -80,6 +91,7 @@ HARM = {
     "labels before state": "a point got its first label twice",
     "state before labels": "a label follows one that was never published",
     "events before the id counter": "a cluster id was given out twice",
+    "names not stored": "a cluster lost its name",
     "barrier before fence": "is newer than the manifest",
     "position before blocks": "a revision was lost",
     "repeats applied": "a revision was applied twice",

@@ -134,6 +134,7 @@ class World:
                 published.take(record)
         state = [audit.table_of(self.kafka.read(topics.state, index)) for index in range(self.config.settings.shards)]
         audit.check(expected, published, self.config, state)
+        audit.check_names(published, self.config, audit.table_of(self.kafka.read(topics.merge_state, 0)))
 
 
 def _survives(steps):

@@ -49,7 +49,7 @@ class Wired:
         self.now += 100
         checkpoints = list(filter(None, map(self.checkpoint, self.shards)))
         if merge and (summaries := self.merge.due(self.now + 100)):
-            self.deliver(self.merge.writes(self.merge.merger.merge(summaries, self.now), self.now, 0))
+            self.deliver(self.merge.writes(self.merge.merge(summaries, self.now), self.now, 0))
         return checkpoints
 
     def settle(self):

@@ -67,5 +67,8 @@ class StandIn:
     def predictor(self):
         return None
 
-    def labels(self, shard, ids):
+    def read_shards(self, read, wanted=None):
+        return {}
+
+    def rename(self, cluster, name):
         return None

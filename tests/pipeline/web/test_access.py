@@ -5,11 +5,13 @@ import pytest
 from tests.support import call
 
 DATA = [("/clusters", None), ("/points/a", None), ("/view", None), ("/predict", {"vector": [0, 0]})]
+DATA += [("/clusters/0", None), ("/clusters/0/members", None), ("/outliers", None), ("/events", None)]
+RENAME = "/clusters/0", {"name": "x"}, "PUT"
 MONITORING = ["/metrics", "/healthz", "/readyz"]
 
 
 def statuses(url, **headers):
-    return {call(url, path, body, **headers).status for path, body in DATA}
+    return {call(url, *request, **headers).status for request in (*DATA, RENAME)}
 
 
 @pytest.mark.parametrize("host", ["localhost:6066", "LOCALHOST", "127.0.0.1:1", "[::1]:6066"])
@@ -39,6 +41,23 @@ def test_a_token_that_is_set_is_always_needed(serve, host):
         assert statuses(url, Authorization=wrong) == {401}
     assert statuses(url, Authorization="Bearer sesame", Host="worker.example") == {503}
     assert [call(url, path).status for path in ("/", *MONITORING)] == [200] * 4
+
+
+def test_only_the_workers_own_page_and_programs_may_write(serve):
+    url = serve().url
+    foreign = [{"Origin": "http://site.example"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}]
+    foreign += [{"Origin": url, "Sec-Fetch-Site": site} for site in ("cross-site", "same-site")]
+    proxied = {"Origin": "https://proxy.example"}
+    own = [
+        {},
+        {"Origin": url},
+        proxied | {"Sec-Fetch-Site": "same-origin"},
+        proxied | {"X-Forwarded-Host": "proxy.example"},
+    ]
+    assert {call(url, *RENAME, **headers).status for headers in foreign} == {403}
+    assert {call(url, *RENAME, **headers).status for headers in own} == {503}
+    preflight = call(url, "/clusters/0", method="OPTIONS", Origin="http://site.example")
+    assert preflight.status == 405 and "Access-Control-Allow-Origin" not in preflight.headers
 
 
 def test_other_sites_can_neither_embed_nor_read_answers(serve):

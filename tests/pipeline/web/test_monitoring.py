@@ -62,7 +62,7 @@ def test_updates_and_labels_are_counted_by_kind(serve, metrics):
     metrics.applied(0, upserts(ids, np.zeros((6, 2))))
     metrics.applied(1, deletes(ids.take(np.arange(2)), 2))
     cluster, previous = np.array([[1, -1, 2, 2, -1, NO_LABEL], [NO_LABEL, NO_LABEL, 2, 1, 2, 1]], np.int32)
-    metrics.published(LabelChanges(ids, cluster, previous, cluster, np.ones(6), Texts.blank(6), 1))
+    metrics.published(LabelChanges(ids, cluster, previous, cluster, *np.ones((3, 6)), Texts.blank(6), 1))
     url = serve(metrics=metrics).url
     assert [scrape(url, "updates_total", operation=name) for name in ("upsert", "delete")] == [[6], [2]]
     kinds = "first", "changed", "fields", "removed"

@@ -59,13 +59,15 @@ class Owner(StandIn):
         super().__init__()
         self.shard, self.names = shard, [name.encode() for name in names]
 
-    def labels(self, shard, ids):
-        if shard != self.shard:
-            return None
+    def read_shards(self, read, wanted):
+        return {self.shard: read(self)} if self.shard in wanted else {}
+
+    def lookup(self, ids):
         [name], found = ids.to_bytes(), LabelChanges.unknown(ids, model=3)
-        if name not in self.names or ids.partitions(2)[0] != shard:
+        if name not in self.names or ids.partitions(2)[0] != self.shard:
             return found
         found.cluster[0], found.membership[0] = self.names.index(name) - 1, 0.12345
+        found.score[0], found.time[0] = 1.23456, 99.5
         return msgspec.structs.replace(found, kept=Texts.from_bytes([b'{"size":%d}' % len(name)]))
 
 
@@ -77,7 +79,7 @@ def test_any_worker_finds_any_text_as_a_point_id(serve_data):
         for cluster, name in enumerate(ids, -1):
             label = {"cluster": cluster, "membership": 0.123, "model": 3, "fields": {"size": len(name.encode())}}
             reply = eventually(partial(answered, url, f"/points/{quote(name, safe='')}"))
-            assert reply.json() == label | ({"nearest": None} if cluster == -1 else {})
+            assert reply.json() == label | {"score": 1.235, "time": 99.5} | ({"nearest": None} if cluster == -1 else {})
         assert call(url, "/points/unknown").status == call(url, "/points/%ff").status == 404
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -65,7 +66,7 @@ def assert_answers_match_the_topics(url, output):
     clusters = [output.labels[f"{number}-0"]["cluster"] for number in range(3)]
     *near, far = call(url, "/predict", [*map(point, CENTRES), {"vector": [500, 0, 0]}]).json()
     assert [label["cluster"] for label in near] == clusters
-    assert far["cluster"] == -1
+    assert far["cluster"] == -1 and far["score"] > 100 > 1 > max(label["score"] for label in near)
     assert far["nearest"] in clusters
     assert call(url, "/predict", point(CENTRES[1])).json() == near[1]
 
@@ -146,11 +147,54 @@ def test_every_panel_and_rule_finds_its_data_in_prometheus(service, connection, 
         assert query('ALERTS{alertname=~"Streamproc(Worker.*|WorkUnowned|Memory.*|Mostly.*)"}') == []
 
 
+def pages(url, path, limit):
+    after = ""
+    while after is not None:
+        page = call(url, f"{path}?limit={limit}&after={after}").json()
+        assert len(page["members"]) == limit or page["next"] is None
+        yield from page["members"]
+        after = page["next"]
+
+
+def test_any_worker_lists_members_outliers_and_events(service):
+    output = service.output.settle()
+    cluster = output.labels["1-0"]["cluster"]
+    for worker in service.workers:
+        assert call(worker.url, f"/clusters/{cluster}").json() == output.clusters[cluster]
+        for label, path, limit in (cluster, f"/clusters/{cluster}/members", 150), (-1, "/outliers", 2):
+            members = list(pages(worker.url, path, limit))
+            wanted = [name for name, record in output.labels.items() if record["cluster"] == label]
+            assert sorted(member["id"] for member in members) == sorted(wanted)
+        scores = [member["score"] for member in members]
+        assert scores == sorted(scores, reverse=True) and scores[0] > 1000
+        assert (members[0]["id"], members[0]["fields"]) == ("far", {"note": "<b>kept</b>"})
+        assert call(worker.url, "/events?limit=2").json() == output.events[:-3:-1]
+        own = [event for event in output.events if cluster in (event["cluster"], *event["parents"])]
+        assert call(worker.url, f"/events?cluster={cluster}").json() == own[::-1] != []
+    bad = ["/outliers?limit=0", "/outliers?limit=1001", "/outliers?after=x", "/events?cluster=a", "/events?limit=-1"]
+    assert {call(worker.url, path).status for path in bad} == {400}
+    unknown = ["/clusters/999", "/clusters/999/members", "/clusters/x", f"/clusters/{10**19}"]
+    assert {call(worker.url, path).status for path in unknown} == {404}
+
+
+def test_any_worker_names_a_cluster(service):
+    output = service.output
+    for cluster, worker in zip(sorted(output.clusters), service.workers, strict=True):
+        name = f"<b>é {cluster}</b>"
+        assert call(worker.url, f"/clusters/{cluster}", {"name": name}, "PUT").json()["name"] == name
+        assert call(worker.url, f"/clusters/{cluster}").json()["name"] == name
+    assert call(worker.url, "/clusters/999", {"name": "x"}, "PUT").status == 404
+    for body in b"", b"\xff", b'{"name": "\\ud800"}', {}, {"name": 7}, {"name": "x" * 201}:
+        assert call(worker.url, f"/clusters/{cluster}", body, "PUT").status == 400
+    output.wait_for(lambda: all(record["name"] for record in output.clusters.values()))
+
+
 def test_answers_and_gauges_are_right_after_the_merge_moves_with_no_new_input(service):
     service.output.settle()
     (owner,) = [worker for worker in service.workers if scrape(worker.url, "merge_owner") == [1]]
-    owner.stop()
+    owner.kill()
     others = [worker for worker in service.workers if worker is not owner]
     eventually(lambda: service.output.poll() or assert_gauges_match_the_topics(others, service.output))
     for worker in others:
-        assert_answers_match_the_topics(worker.url, service.output)
+        eventually(partial(assert_answers_match_the_topics, worker.url, service.output))
+    assert all(record["name"] == f"<b>é {cluster}</b>" for cluster, record in service.output.clusters.items())

@@ -68,9 +68,10 @@ def judge(means: Floats, groups: Ints, halos: Floats, scores: Floats) -> tuple[I
     """Each item's nearest group and its score. An outlier's is its distance from that group, in halos."""
     nearest, scores, inside = groups.copy(), np.where(groups < 0, 1.0, scores), np.flatnonzero(groups >= 0)
     if 0 < len(inside) < len(groups):
-        rows, distances = (found[:, 0] for found in nearest_neighbours(means[groups < 0], means[inside], 1))
-        nearest[groups < 0] = groups[inside[rows]]
-        scores[groups < 0] = np.maximum(1.0, np.sqrt(distances) / np.sqrt(np.maximum(halos[inside[rows]], 1e-300)))
+        rows, distances = nearest_neighbours(means[groups < 0], means[inside], 1)
+        judges = inside[rows[:, 0]]
+        nearest[groups < 0] = groups[judges]
+        scores[groups < 0] = np.maximum(1.0, np.sqrt(distances[:, 0]) / np.sqrt(np.maximum(halos[judges], 1e-300)))
     return nearest, scores
 
 

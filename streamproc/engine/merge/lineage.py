@@ -1,0 +1,36 @@
+"""What a cluster carries from one model to the next besides its id: its name, its age, and when it was first seen."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from streamproc.engine.merge.cluster_ids import Change
+from streamproc.engine.messages import Cluster
+
+
+def inheritances(before: Mapping[int, Cluster], changes: Sequence[Change]) -> dict[int, Cluster]:
+    """By id, the record whose name and `first_seen` go on."""
+    records = dict(before)
+    for kind, cluster, parents in changes:
+        if kind == "split":  # the earliest points may be among those that left
+            records |= {parent: replace(records[parent], first_seen=None) for parent in parents}
+        elif kind == "merged":
+            olds = sorted(
+                (records[old] for old in parents if old in before), key=lambda old: (old.id != cluster, -old.size)
+            )
+            name = next((old.name for old in olds if old.name is not None), None)
+            records[cluster] = replace(olds[0], name=name, first_seen=min(map(first_seen, olds)))
+    return records
+
+
+def first_seen(record: Cluster | None) -> float:
+    return math.inf if record is None or record.first_seen is None else record.first_seen
+
+
+def foundings(before: Mapping[int, int], changes: Sequence[Change], arrivals: int) -> dict[int, int]:
+    """By id, how many upserts had come when the cluster was formed. Its members of that time are long-standing."""
+    formed = dict(before)
+    for kind, cluster, parents in changes:
+        formed[cluster] = min(before.get(parent, 0) for parent in parents) if kind == "split" else arrivals
+    return formed

@@ -1,0 +1,59 @@
+"""A whole model in one file, as `StreamClusterer.save` and `streamproc export` write it."""
+
+import os
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import msgspec
+import numpy as np
+
+from streamproc.engine import codec
+from streamproc.engine.epochs import epoch_seconds
+from streamproc.engine.merge.merger import Merger
+from streamproc.engine.merge.predictor import Predictor
+from streamproc.engine.settings import Settings
+from streamproc.engine.shard.shard import Shard
+
+
+class Saved(msgspec.Struct):
+    settings: Settings
+    dimensions: int | None  # None, as is `merger`, if the model never held a point
+    rows: int
+    latest: float
+    shards: list[bytes]
+    merger: bytes | None
+    predictor: Predictor | None
+    feature_names: list[str] | None = None
+    origin: bytes | None = None  # the app that it was exported from, which the engine only carries along
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Saved":
+        """Raises FormatError."""
+        saved = codec.decode(data, cls)
+        if codec.format_of(data) == 1 and saved.settings.merge == "cure":  # which was the default's name
+            saved.settings = replace(saved.settings, merge=Settings.merge)
+        saved.latest = float(epoch_seconds(np.array(saved.latest)))
+        return saved
+
+    def restore(self) -> tuple[list[Shard], Merger | None]:
+        """Raises FormatError."""
+        if self.dimensions is None or self.merger is None:
+            return [], None
+        if len(self.shards) != self.settings.shards:
+            raise codec.FormatError(f"the data has {len(self.shards)} of its {self.settings.shards} shards")
+        shards = [Shard.restore(self.settings, self.dimensions, at, [part]) for at, part in enumerate(self.shards)]
+        merger = Merger.restore(self.settings, self.dimensions, self.merger)
+        merger.predictor = self.predictor
+        return shards, merger
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """The file is replaced in one step, so a crash leaves the old one."""
+        if not Path(path).parent.is_dir():
+            raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
+        with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
+            file.write(codec.encode(self))
+            file.flush()
+            os.fsync(file.fileno())
+            Path(file.name).replace(path)

@@ -1,0 +1,58 @@
+"""One page of a cluster's members or of the outliers, put together from every shard's part of it."""
+
+import struct
+from collections.abc import Awaitable, Callable, Sequence
+
+import msgspec
+
+from streamproc.engine.messages import Members, Place
+from streamproc.pipeline.web.errors import Refusal
+
+_CURSOR = struct.Struct(">dIH")
+
+Fetch = Callable[[Place | None, int], Awaitable[Sequence[Members]]]  # each shard's first so many after a place
+
+
+class Member(msgspec.Struct):
+    id: str
+    score: float
+    fields: msgspec.Raw
+
+
+class Page(msgspec.Struct):
+    members: list[Member]
+    next: str | None
+
+
+async def gather_page(fetch: Fetch, shards: int, cursor: str, limit: int) -> Page:
+    after, members = _place(cursor), list[Member]()
+    while True:
+        wanted = limit - len(members)
+        parts = await fetch(after, min(wanted, 2 * wanted // shards + 16))  # twice a shard's share nearly always does
+        by_shard = list(map(_rows, parts))
+        rows = sorted((row for own in by_shard for row in own), key=lambda row: row[0])
+        # Past the last row of a shard that has more, some of that shard's may be missing.
+        ends = [own[-1][0] for own, part in zip(by_shard, parts, strict=True) if part.more]
+        end = min(ends, default=None)
+        taken = [row for row in rows if end is None or row[0] <= end][:wanted]
+        members += [member for _, member in taken]
+        if not ends and len(taken) == len(rows):
+            return Page(members, None)
+        after = taken[-1][0]
+        if len(members) == limit:
+            return Page(members, _CURSOR.pack(*after).hex())
+
+
+def _place(cursor: str) -> Place | None:
+    try:
+        return Place(*_CURSOR.unpack(bytes.fromhex(cursor))) if cursor else None
+    except (ValueError, struct.error):
+        raise Refusal(400, "after must be the `next` of the page before") from None
+
+
+def _rows(part: Members) -> list[tuple[Place, Member]]:
+    columns = part.ranks.tolist(), part.slots.tolist(), part.ids.to_strings(), part.scores.round(3).tolist()
+    return [
+        (Place(rank, slot, part.shard), Member(name, score, msgspec.Raw(kept or b"{}")))
+        for rank, slot, name, score, kept in zip(*columns, part.kept.to_bytes(), strict=True)
+    ]
