@@ -10,6 +10,8 @@ from streamproc.engine.merge.valley.graph import Graph
 from streamproc.kernels.arrays import Bools, Floats, Ints, renumber, sum_by
 from streamproc.kernels.neighbours import nearest_neighbours
 
+TAIL = 0.1  # the sparsest share of the points, which shows how quickly they thin out
+
 
 def log_densities(graph: Graph) -> Floats:
     """At one of each site's points. With many dimensions its mean is much nearer to everything, and would mislead."""
@@ -26,7 +28,7 @@ def fences(graph: Graph, groups: Ints, sensitivity: float) -> Floats:
     overall = _quantiles(np.zeros(len(groups), np.int64), densities, weights, 0.25)[0]
     levels = _levels(groups, densities, weights)
     levels[_is_background(graph, groups, densities, levels)] = np.inf
-    return np.asarray(np.minimum(levels, overall)[groups] - constants.FENCE / sensitivity)
+    return np.asarray(np.minimum(levels, overall)[groups] - _fence_depth(graph) / sensitivity)
 
 
 def shed_background(graph: Graph, groups: Ints) -> Ints:
@@ -44,7 +46,7 @@ def shed_background(graph: Graph, groups: Ints) -> Ints:
 def beyond(graph: Graph, fence: Floats) -> Bools:
     """A site must pass the fence by a margin to change sides."""
     was_outlier = graph.sites.clusters < 0
-    margin = 0.0 if was_outlier.all() else np.where(was_outlier, 1, -1) * constants.FENCE * constants.HOLDING
+    margin = 0.0 if was_outlier.all() else np.where(was_outlier, 1, -1) * _fence_depth(graph) * constants.HOLDING
     return log_densities(graph) < fence + margin
 
 
@@ -73,6 +75,29 @@ def judge(means: Floats, groups: Ints, halos: Floats, scores: Floats) -> tuple[I
         nearest[groups < 0] = groups[judges]
         scores[groups < 0] = np.maximum(1.0, np.sqrt(distances[:, 0]) / np.sqrt(np.maximum(halos[judges], 1e-300)))
     return nearest, scores
+
+
+def _fence_depth(graph: Graph) -> float:
+    """How far the fence lies below the quartile, in the log densities of the typical site's dimension.
+
+    Sparse points can vary in many more dimensions, as odd texts do. A small step outward then thins them out as much.
+    """
+    sites, densities, weights = graph.sites, log_densities(graph), graph.weights
+    whole = np.zeros(len(sites), np.int64)
+    inside = (
+        densities >= _quantiles(whole, densities, weights, 0.25)[0] - constants.FENCE
+    )  # noise has its own dimension
+    rows = np.flatnonzero(inside & (densities <= _quantiles(whole, densities, weights * inside, TAIL)[0]))
+    near = sites.neighbours[rows, 1:]
+    if min(near.shape) < constants.SMALLEST_BIRTH:
+        return constants.FENCE
+    lengths = sites.distances[rows, 1:] + sites.variances[near] + sites.variances[rows, None]
+    order = np.argsort(lengths, axis=1, kind="stable")
+    held = np.take_along_axis(np.where(sites.variances > 0, sites.counts, 1.0)[near], order, 1)
+    places = [near.shape[1] // 4, -1]
+    reach = np.diff(np.log(np.maximum(np.take_along_axis(lengths, order, 1)[:, places], 1e-300))) / 2
+    growth = np.diff(np.log((held.cumsum(axis=1) - held / 2)[:, places]))
+    return constants.FENCE * float(np.clip(np.median(reach / growth) * sites.point_dimension, 1 / 4, 1))
 
 
 def _levels(groups: Ints, densities: Floats, weights: Floats) -> Floats:
