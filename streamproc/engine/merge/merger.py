@@ -18,6 +18,7 @@ from streamproc.engine.merge.items import Items
 from streamproc.engine.merge.lineage import foundings, inheritances
 from streamproc.engine.merge.models import Answers
 from streamproc.engine.merge.predictor import Predictor
+from streamproc.engine.merge.surges import without_surges
 from streamproc.engine.messages import OUTLIER, Cluster, Event, Intake, Leaves, Model, Round, Statistics, Summary
 from streamproc.engine.names import checked_name
 from streamproc.engine.settings import Settings
@@ -125,8 +126,10 @@ class Merger:
         current = np.concatenate([self._current_clusters(summary) for summary in summaries])
         dimensions = leaves.dimensions.astype(np.float64)
         continuity = min(1.0, memory.statistics.points / max(1.0, float(leaves.weights.sum())))
-        items = Items(leaves.weights, leaves.means, leaves.variances, dimensions, current, len(summaries), continuity)
-        grouping, activity = group_items(items, self.settings, self.space), StreamActivity.of(summaries)
+        activity = StreamActivity.of(summaries)
+        held = without_surges(current, leaves.weights, activity.ages)
+        items = Items(leaves.weights, leaves.means, leaves.variances, dimensions, held, len(summaries), continuity)
+        grouping = group_items(items, self.settings, self.space)
 
         past = {old: Past(record.size, activity.arrivals - memory.formed.get(old, 0)) for old, record in before.items()}
         matching = match(grouping.groups, current, items.weights, activity.ages, past, memory.next_id)
