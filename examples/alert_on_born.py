@@ -28,9 +28,10 @@ with suppress(KeyboardInterrupt), closing(consumer):
         if record.error():
             raise KafkaException(record.error())
         event = json.loads(record.value())
-        if event["type"] == "born" and not event["initial"]:  # the first model's clusters are no news
+        if event["type"] == "born" and not event["initial"]:  # the clusters of the warm-up are no news
+            about = list(event.get("fields", {}).values()) or event["exemplars"]  # there are fields with --keep
             print(
-                f"ALERT: cluster {event['cluster']} appeared at {event['centroid']}, size {event['size']}", flush=True
+                f"ALERT: cluster {event['cluster']} appeared with {event['size']} points, such as {about}", flush=True
             )
         # After the alert, so that a crash repeats it rather than loses it.
         consumer.commit(record, asynchronous=False)

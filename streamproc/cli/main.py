@@ -21,6 +21,8 @@ COMMANDS = {
     "labels": "Print every live point's current label, as CSV.",
     "status": "Show the clusters, lag, rejects and dropped input.",
     "name": "Give a cluster a name.",
+    "preview": "Show what other options would do to the clusters and labels.",
+    "export": "Save a copy of an app's model, for Python or a new app.",
     "cluster": "Cluster a file, with no broker.",
     "topics": "Print the topics, settings and ACLs to create beforehand.",
     "reset": "Delete an app's state, labels and other output.",

@@ -6,10 +6,12 @@ import signal
 import sys
 import threading
 from dataclasses import replace
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
-from typer import Option
+from typer import Context, Option
 
+from streamproc.cli.inheritance import as_typed, given_options, inherit_layout, inherit_settings
 from streamproc.cli.options import (
     app_option,
     connection_options,
@@ -25,6 +27,7 @@ from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.records.layout import Layout
 
 if TYPE_CHECKING:
+    from streamproc.pipeline.admin.model_file import ModelFile
     from streamproc.pipeline.web.server import WebServer
     from streamproc.pipeline.worker.process import Worker
 
@@ -36,16 +39,23 @@ log = logging.getLogger(__name__)
 @with_options(
     connection=connection_options,
     app=app_option,
-    layout=layout_options,
+    reading=as_typed(layout_options),
     settings=worker_model_options,
     label_partitions=label_partitions_option,
 )
 def worker(
+    context: Context,
     connection: Connection,
     app: str,
-    layout: Layout,
+    reading: dict[str, Any],
     settings: Settings,
     label_partitions: int | None,
+    standardize: Annotated[
+        bool, Option("--standardize", help="Work out --scale from the topic's points, print it, and store it.")
+    ] = False,
+    from_model: Annotated[
+        Path | None, Option(metavar="FILE", help="Start a new app from this saved model, and with its options.")
+    ] = None,
     recent: Annotated[str, Option(metavar="DURATION", help="What a cluster's `recent` count covers.")] = "1h",
     max_memory: Annotated[
         str | None,
@@ -71,14 +81,28 @@ def worker(
     """Cluster a topic of points, and keep every point's label current. Workers with one --app share the work."""
     from streamproc.pipeline.config import WorkerConfig
 
-    try:
-        settings.check_dimensions(layout.dimensions)
-    except ValueError as error:
-        raise UserError(str(error)) from error
+    _set_up_logging()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: _exit(0))  # until the worker has work to hand over
+    if standardize and (settings.scale or settings.metric == "haversine" or from_model):
+        raise UserError(
+            "--standardize works out a --scale, so it goes with none of --scale, --from-model and haversine"
+        )
+    settings, model = replace(settings, recent=parse_duration(recent, "--recent")), None
+    if from_model is None:
+        layout = layout_options(**reading)
+    else:
+        (base_layout, base_settings, model), given = (
+            _starting_point(connection, app, from_model),
+            given_options(context),
+        )
+        if model and not model.origin:
+            given.add("shards")  # Python's one shard would allow only one worker
+        layout, settings = inherit_layout(reading, base_layout, given), inherit_settings(settings, base_settings, given)
     config = WorkerConfig(
         app,
         layout,
-        replace(settings, recent=parse_duration(recent, "--recent")),
+        settings,
         parse_duration(checkpoint_interval, "--checkpoint-interval"),
         parse_duration(merge_interval, "--merge-interval"),
         parse_duration(session_timeout, "--session-timeout"),
@@ -86,13 +110,18 @@ def worker(
         label_partitions=label_partitions,
     )
     budget = None if max_memory is None else parse_size(max_memory, "--max-memory")
-    _set_up_logging()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: _exit(0))  # until the worker has work to hand over
+    if model is not None:
+        model.require_suits(config)
+    try:
+        settings.check_dimensions(layout.dimensions)
+    except ValueError as error:
+        raise UserError(str(error)) from error
 
     from streamproc.pipeline.worker.process import Worker
+    from streamproc.pipeline.worker.seeding import Seeding
 
-    process = Worker(connection, config, budget)
+    process = Worker(connection, config, budget, Seeding(from_model, model), standardize)
+    del model  # so that its memory is freed once it is imported
     server = _listen(process, http_host, http_port, http_token)
     try:
         process.run(server)
@@ -100,6 +129,22 @@ def worker(
         threading.Timer(0.5, _exit, [1]).start()  # once the error is printed
         raise
     _exit(0)
+
+
+def _starting_point(connection: Connection, app: str, path: Path) -> tuple[Layout, Settings, "ModelFile | None"]:
+    """What stands in for the options that are left out: the saved model's, until the app has state of its own."""
+    from streamproc.pipeline.admin.model_file import ModelFile
+    from streamproc.pipeline.admin.stored_settings import stored_settings
+    from streamproc.pipeline.kafka.topics import Topics
+    from streamproc.pipeline.worker.process import BROKER_START_SECONDS
+    from streamproc.pipeline.worker.seeding import log_ignored
+
+    connection.check(await_start=BROKER_START_SECONDS)
+    if (stored := stored_settings(connection, Topics(app))) is not None and stored.in_use:
+        log_ignored(app)
+        return stored.start.layout, stored.start.all_settings, None
+    model = ModelFile.open(path)
+    return model.layout, model.settings, model
 
 
 def _set_up_logging() -> None:

@@ -1,6 +1,8 @@
 """A whole model in one file, as `StreamClusterer.save` and `streamproc export` write it."""
 
 import os
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -14,7 +16,7 @@ from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.merge.merger import Merger
 from streamproc.engine.merge.predictor import Predictor
 from streamproc.engine.settings import Settings
-from streamproc.engine.shard.shard import Shard
+from streamproc.engine.shard.shard import SLICE, Shard
 
 
 class Saved(msgspec.Struct):
@@ -36,6 +38,24 @@ class Saved(msgspec.Struct):
             saved.settings = replace(saved.settings, merge=Settings.merge)
         saved.latest = float(epoch_seconds(np.array(saved.latest)))
         return saved
+
+    @classmethod
+    def of_running(
+        cls, shards: Sequence[Shard], merger: Merger, feature_names: list[str] | None, origin: bytes
+    ) -> "Saved":
+        """From restored tasks, which it brings to one model. No shard may be ahead of the merge."""
+        for shard in shards:
+            if (model := merger.last_model(shard.index)) is not None:
+                shard.adopt(model)
+            while shard.backlog:
+                shard.drain(SLICE)
+        if merger.version:
+            merger.count(sum((shard.published for shard in shards), Counter[int]()))
+        means, cells = map(np.concatenate, zip(*(shard.judged_cells() for shard in shards), strict=True))
+        answers = (cells[name].copy() for name in ("halo", "label", "nearest", "membership", "score"))
+        state = [shard.snapshot() for shard in shards], merger.state(), Predictor(merger.version, means, *answers)
+        latest = max(0.0, *(shard.newest for shard in shards))
+        return cls(merger.settings, merger.space.dimensions, 0, latest, *state, feature_names, origin)
 
     def restore(self) -> tuple[list[Shard], Merger | None]:
         """Raises FormatError."""

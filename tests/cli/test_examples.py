@@ -1,14 +1,18 @@
 """The programs in examples/, run as commands."""
 
 import json
+import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from streamproc.pipeline.producer import PointProducer
 from tests.commands import running
+from tests.engine.streams import topics
+from tests.pipeline.workers import Output, Workers
 from tests.support import ROOT
 
 EXAMPLES = ROOT / "examples"
@@ -26,11 +30,11 @@ def test_the_example_producer_moves_and_deletes(service):
     )
 
 
-def test_the_label_table_and_the_alert(service, tmp_path):
+def test_the_label_table_and_the_score_alert(service, tmp_path):
     output = service.output
     with (
         example(service, tmp_path, "label_table.py") as table,
-        example(service, tmp_path, "alert_on_born.py") as alerts,
+        example(service, tmp_path, "alert_on_score.py") as alerts,
     ):
         with PointProducer(service.broker, service.app, form="binary") as producer:
             producer.upsert([f"new-{n}" for n in range(200)], np.random.default_rng(0).normal(-60, 1, (200, 2)))
@@ -38,9 +42,35 @@ def test_the_label_table_and_the_alert(service, tmp_path):
         labels = output.settle().labels
         clusters = sorted(label["cluster"] for label in labels.values())
         table.await_output(f"{len(labels)} points: { {cluster: clusters.count(cluster) for cluster in clusters} }")
-        alerts.await_output(f"ALERT: cluster {labels['new-0']['cluster']} ")
-        initial = [event["cluster"] for event in output.events if event["initial"]]
-        assert not any(f"cluster {cluster} " in alerts.output() for cluster in initial)
+        service.send(("odd", {"x": 0, "y": 99_999, "place": "boiler"}))
+        alerts.await_output("{'place': 'boiler'}")
+        assert "ALERT: point 'odd' has the score" in alerts.output() and "sensor-" not in alerts.output()
+
+
+def test_a_new_topic_in_a_trickle_is_announced_with_its_texts_and_the_warm_up_is_not(broker, app, tmp_path):
+    rng = np.random.default_rng(0)
+    known, new = np.split(topics(rng, 20, 2160), [2000]), topics(rng, 1, 40)
+    new = new + 0.5 * known[0][0]  # next to a known topic
+
+    def send(prefix, vectors):
+        ids = [f"{prefix} {row}" for row in range(len(vectors))]
+        with PointProducer(broker, app) as producer:
+            producer.upsert(ids, vectors, fields=[{"text": f"text {name}"} for name in ids])
+        output.wait_for(lambda: ids[-1] in output.labels)
+
+    with Workers(broker, app, "--dimensions", "96", "--metric", "cosine", "--keep", "text", forked=True) as workers:
+        workers.start()
+        service = SimpleNamespace(broker=broker, app=app)
+        with Output(broker, app) as output, example(service, tmp_path, "alert_on_born.py") as alerts:
+            send("known", known[0])
+            assert len(output.settle(2000).clusters) == 20
+            for turn in range(4):
+                send(f"usual {turn}", known[1][turn::4])
+                send(f"new {turn}", new[turn::4])
+            alerts.await_output("ALERT")
+            [alert] = alerts.output().splitlines()
+            assert f"cluster {output.settle().labels['new 0 0']['cluster']} " in alert
+            assert set(re.findall(r"'text (\w+)", alert)) == {"new"}
 
 
 @pytest.mark.system("kcat")

@@ -8,7 +8,7 @@ import signal
 from tests.commands import run, running
 
 
-def test_labels_prints_each_live_point_once(service):
+def test_labels_prints_each_live_point_once(service, shell):
     service.send(("007", {"x": 0, "y": 0, "place": 'a "b", c'}), ("=1+1", {"x": 1e6, "y": 0}), ("-5", {"x": 0, "y": 0}))
     service.output.wait_for(lambda: {"007", "=1+1", "-5"} <= service.output.labels.keys())
     labels = service.output.settle().labels
@@ -21,6 +21,11 @@ def test_labels_prints_each_live_point_once(service):
     }
     assert json.loads(rows["007"]["fields"]) == {"place": 'a "b", c'}
     assert rows["'=1+1"]["nearest"] == str(labels["=1+1"]["nearest"])
+    assert text.splitlines()[0].endswith(",score") and float(rows["'=1+1"]["score"]) > 1000
+    for cluster in labels["007"]["cluster"], -1:
+        chosen = shell(f"streamproc labels --cluster {cluster} {' '.join(service.options)}").rows
+        assert {row["id"] for row in chosen} == {name for name, row in rows.items() if row["cluster"] == str(cluster)}
+    assert chosen == sorted(chosen, key=lambda row: -float(row["score"]))
 
 
 def test_labels_follows_changes(service, tmp_path):

@@ -22,6 +22,14 @@ def test_status_agrees_with_the_topics(service):
     assert len(text.partition("exemplars\n")[2].splitlines()) == len(output.clusters)
 
 
+def test_names_and_kept_text_take_the_centroids_place_and_cannot_command_the_terminal():
+    cluster = {"cluster": 3, "size": 9, "recent": 2, "radius": 0.5, "centroid": [0.123], "exemplars": ["a"]}
+    header, row = status._table([cluster | {"name": "Lost\x1b[2J", "fields": {"a": {"text": "my card\nis gone"}}}])
+    assert header.split() == ["cluster", "name", "size", "recent", "radius", "exemplars"]
+    assert row.split("  ")[-1].strip() == r"my card\nis gone" and r"Lost\x1b[2J" in row
+    assert "(0.123)" in list(status._table([cluster]))[1]
+
+
 def test_status_counts_the_reasons_that_it_leaves_out():
     rejects = Rejects(9, False, [Reason("bad", 7, "1:74")], 2)
     report = Report("app", "app-points", 0, {"input": 1, "blocks": 0}, None, rejects, [])

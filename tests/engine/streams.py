@@ -16,6 +16,15 @@ def mixture(rng, centres, count):
     return np.array(centres, float)[truth] + rng.normal(size=(count, len(centres[0]))), truth
 
 
+def topics(rng, count, texts, dimensions=96):
+    """Unit vectors like texts' embeddings: each topic varies in a few directions, and each text a little in all."""
+    truth = rng.permutation(texts) % count
+    centres, directions = rng.normal(size=(count, dimensions)), rng.normal(size=(count, 5, dimensions))
+    points = centres[truth] + 0.35 * np.einsum("ij,ijk->ik", rng.normal(size=(texts, 5)), directions[truth])
+    points += 0.15 * rng.normal(size=points.shape)
+    return points / np.linalg.norm(points, axis=1, keepdims=True)
+
+
 def stack(*parts):
     return np.concatenate(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 

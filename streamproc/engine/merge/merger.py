@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -89,6 +89,22 @@ class Merger:
             merger._memory = replace(memory, clusters=dict(sorted(records.items())), unchanged=[])
         return merger
 
+    def last_model(self, shard: int) -> Model | None:
+        return self._memory.models.get(shard)
+
+    def count(self, sizes: Mapping[int, int]) -> None:
+        """Take the number of points with each label for the clusters' sizes."""
+        memory = self._memory
+        memory.clusters = {old.id: replace(old, size=sizes.get(old.id, 0)) for old in self.clusters.values()}
+        memory.statistics = replace(memory.statistics, points=sum(sizes.values()), outliers=sizes.get(OUTLIER, 0))
+
+    def take_over(self, other: "Merger", now: float) -> Round:
+        """Go on from another's clusters, whose points now lie in other shards. The round announces them all."""
+        statistics = replace(other.statistics, label_changes=0, intake=Intake())
+        self._memory = replace(other._memory, revisions={}, models={}, statistics=statistics)
+        births = [self._event(Change("born", record.id, []), now, record) for record in self.clusters.values()]
+        return Round({}, [replace(event, initial=True) for event in births], dict(self.clusters), statistics)
+
     def rename(self, cluster: int, name: str | None) -> Round:
         """Raises KeyError if the cluster is not live, and ValueError for a bad name."""
         record = replace(self.clusters[cluster], name=checked_name(name))
@@ -162,11 +178,11 @@ class Merger:
             intake=intake,
         )
         return [
-            self.event(change, now, memory.clusters.get(change.cluster) or replace(before[change.cluster], size=0))
+            self._event(change, now, memory.clusters.get(change.cluster) or replace(before[change.cluster], size=0))
             for change in matching.changes
         ]
 
-    def event(self, change: Change, now: float, record: Cluster) -> Event:
+    def _event(self, change: Change, now: float, record: Cluster) -> Event:
         about = record.size, record.centroid, self.warming_up, record.name, record.exemplars
         return Event(change.type, change.cluster, change.parents, self.version, now, *about)
 
@@ -225,14 +241,12 @@ class Merger:
             return
         for summary in summaries:
             published.update(summary.published)
+        self.count(published)
         labels = np.concatenate([summary.items.clusters for summary in summaries]).astype(np.int64)
         groups = np.where(labels >= 0, rows_of(np.array(list(self.clusters), np.int64), labels), -1)
         seen = StreamActivity.of(summaries).by_group(groups, len(self.clusters))
-        memory.clusters = {
-            old.id: replace(old, size=published[old.id], recent=recent)
-            for old, recent in zip(self.clusters.values(), seen.recent, strict=True)
-        }
-        memory.statistics = replace(memory.statistics, outliers=published[OUTLIER])
+        pairs = zip(self.clusters.values(), seen.recent, strict=True)
+        memory.clusters = {record.id: replace(record, recent=recent) for record, recent in pairs}
 
 
 def _revises(matching: Matching, groups: Ints, weights: Floats, known: Floats) -> bool:

@@ -1,7 +1,7 @@
 """One shard: the live points whose ids hash to it, their leaves, and their published labels."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 from time import time as wall_time
 
@@ -55,7 +55,7 @@ from streamproc.engine.shard.vectors import as_vectors, take
 from streamproc.engine.shard.window import Window
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Floats, Int32s, Ints
+from streamproc.kernels.arrays import Floats, Int32s, Ints, Records
 
 SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
 FIXED_COPY_BYTES = 24 << 20  # so much of the cells' copies, in all shards, is among a process's fixed needs
@@ -145,6 +145,15 @@ class Shard:
         return self._counters.revision, self._counters.model, self._counters.published_changes
 
     @property
+    def published(self) -> Counter[int]:
+        """How many points were last published with each label."""
+        return +self._published
+
+    @property
+    def arrivals(self) -> int:
+        return int(self._points.counters[ARRIVALS])
+
+    @property
     def unpublished(self) -> int:
         """At least as many as the points whose label is not published yet."""
         return int(self._points.counters[UNPUBLISHED])
@@ -225,7 +234,7 @@ class Shard:
             model=self._counters.model,
             next_uid=next_uid,
             items=items,
-            published=dict(+self._published),
+            published=dict(self.published),
             leaves=self.leaves,
             limited=self._learner.limited,
             time_sample=self.time_sample,
@@ -280,6 +289,25 @@ class Shard:
             self.space.to_user(take(self._points.vectors, slots)),
             records["label"][slots],
         )
+
+    def judged_cells(self) -> tuple[Floats, Records]:
+        """The means and records of the cells that a model has seen, from which a predictor can be made."""
+        used = np.flatnonzero((self._cells.moments.weight > 0) & (self._cells.records["halo"] > 0))
+        return self._cells.moments.mean[used], self._cells.records[used]
+
+    def rows_for(self, index: int, shards: int, most_bytes: int) -> Iterator[PartRows]:
+        """The points and remembered deletes that belong to one of so many shards, in runs, each with its cells."""
+        records = self._points.records[: self._points.counters[USED]]
+        slots = np.flatnonzero(
+            (records["state"] == LIVE) | ((records["state"] == DEAD) & (records["stamp"] != UNSTAMPED))
+        )
+        slots = slots[texts_of(self._points, slots, with_kept=False)[0].partitions(shards) == index]
+        run = max(1, most_bytes * int(self._points.counters[NAMED]) // max(1, bytes_in_use(self._points)))
+        for start in range(0, len(slots), run):
+            cells = np.unique(records["cell"][slots[start : start + run]]).astype(np.int64)
+            yield checkpoint.gather_rows(
+                self._points, self._cells, slots[start : start + run], slots[:0], cells[cells != NONE]
+            )
 
     def checkpoint(self) -> Part:
         """What changed since the last one. The caller must store it, or drop this shard."""

@@ -4,6 +4,8 @@ Everyone reads the records by the same rules, so their order settles every race:
 1. Until the app is in use, a start that reads the input differently replaces the settings and begins a new epoch.
 2. A worker marks its epoch as in use before it routes a first point. The mark counts only if that epoch is current.
 3. From then on a start changes the options alone, and counts only if it agrees with the fixed settings.
+4. A seed names the saved model that an app starts from. It begins an epoch that is in use, unless one is already.
+5. The first scale that was worked out for some features is the one that every `--standardize` takes.
 """
 
 import time
@@ -25,9 +27,10 @@ from streamproc.pipeline.kafka.offsets import Offsets
 from streamproc.pipeline.kafka.reader import Reader
 from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, Topics, partition_counts
 from streamproc.pipeline.kafka.transactions import Write, deliver
-from streamproc.pipeline.records.layout import BY_KEY
+from streamproc.pipeline.records.layout import BY_KEY, Layout
 
 FORMAT_1, START, IN_USE, RESHARDED = b"settings", b"start", b"in use", b"resharded"  # the records' keys
+SEED, SCALE = b"seed", b"scale"
 
 _OPTION_NAMES = {"id_rule": "id", "n_clusters": "clusters"}
 
@@ -72,6 +75,17 @@ class Start(msgspec.Struct, frozen=True):
         return cls(FixedSettings.of(config), config.settings, *reading, config.label_partitions)
 
     @property
+    def layout(self) -> Layout:
+        fixed = self.fixed_settings
+        reading = tuple(fixed.id_rule.split(",")), self.time, self.keep, fixed.input_topic, self.key_format
+        return Layout(fixed.dimensions, fixed.features, *reading)
+
+    @property
+    def all_settings(self) -> Settings:
+        """Format 1 has the fixed ones only in `fixed_settings`."""
+        return replace_fields(self.settings, **{name: getattr(self.fixed_settings, name) for name in FIXED})
+
+    @property
     def fixed(self) -> dict[str, object]:
         """What cannot change once a point is stored."""
         keys = {"key_format": self.key_format} if self.fixed_settings.by_key else {}
@@ -87,6 +101,16 @@ class Start(msgspec.Struct, frozen=True):
         return replace(self, settings=other.settings, keep=other.keep) == other
 
 
+class Seed(msgspec.Struct, frozen=True):
+    epoch: int  # whose settings suit the model
+    digest: str
+
+
+class Scale(msgspec.Struct, frozen=True):
+    source: tuple[str, tuple[str, ...], int]  # the input topic, the features and the dimensions
+    divisors: tuple[float, ...]
+
+
 class StoredSettings(msgspec.Struct, frozen=True):
     """What the records add up to."""
 
@@ -96,6 +120,10 @@ class StoredSettings(msgspec.Struct, frozen=True):
     resharding: bool = False  # topics may still have the partitions of another --shards
     from_format_1: bool = False
     has_options: bool = True  # false until a worker of a later format has started
+    seed: str = ""  # the digest of the saved model that the app started from
+
+    def config(self, app: str) -> WorkerConfig:
+        return WorkerConfig(app, self.start.layout, self.start.all_settings, epoch=self.epoch)
 
     def applied_to(self, config: WorkerConfig) -> WorkerConfig:
         start = self.start
@@ -118,6 +146,10 @@ def with_record(stored: StoredSettings | None, key: bytes | None, value: bytes) 
     if key == START:
         start = codec.decode(value, Start)
         return stored.after(start) if stored else StoredSettings(start)
+    if key == SEED and stored is not None:
+        seed = codec.decode(value, Seed)
+        counts = seed.epoch == stored.epoch and not stored.in_use
+        return replace(stored, epoch=stored.epoch + 1, in_use=True, seed=seed.digest) if counts else stored
     epoch = codec.decode(value, int)
     if stored is None or key not in (IN_USE, RESHARDED):
         raise codec.FormatError("a record is missing or foreign")
@@ -134,6 +166,7 @@ class SettingsLog:
         self._offsets = Offsets(connection, topics, timeout)
         self._stored: StoredSettings | None = None
         self._next = 0
+        self.scales: list[Scale] = []  # as of the last read
 
     def read(self) -> StoredSettings | None:
         """As of now; None if no worker has run. Raises UserError if a record is damaged."""
@@ -147,12 +180,19 @@ class SettingsLog:
 
     def append(self, key: bytes, value: object) -> StoredSettings:
         """Returns what counts afterwards, which tells whether this record did."""
+        self.write(key, value)
+        assert self._stored is not None
+        return self._stored
+
+    def write(self, key: bytes, value: object) -> None:
+        """Returns once the record has been read back."""
         writing = {"enable.idempotence": True, "message.timeout.ms": 30_000}
         record = Write(self._topics.settings, 0, [key], [codec.encode(value)])
         [offset] = deliver(Producer(self._connection.confluent(writing)), [record])
-        while (stored := self.read()) is None or self._next <= offset:
+        self.read()
+        while self._next <= offset:
             time.sleep(0.05)  # a new leader may not show the record at once
-        return stored
+            self.read()
 
     def close(self) -> None:
         self._offsets.close()
@@ -161,7 +201,10 @@ class SettingsLog:
         topic, settings = self._topics.settings, {"group.id": self._topics.group, "auto.offset.reset": "error"}
         with closing(Reader(self._connection.confluent(settings), self._timeout)) as reader:
             for record in reader.read(topic, 0, self._next, end):
-                self._stored = with_record(self._stored, record.key(), record.value() or b"")
+                if record.key() == SCALE:
+                    self.scales.append(codec.decode(record.value() or b"", Scale))
+                else:
+                    self._stored = with_record(self._stored, record.key(), record.value() or b"")
                 self._next = (record.offset() or 0) + 1
         if self._next < end:
             raise KafkaException(KafkaError(KafkaError._FAIL, f"cannot read {topic} to its end"))
@@ -175,7 +218,7 @@ def stored_settings(connection: Connection, topics: Topics) -> StoredSettings | 
         return log.read()
 
 
-def existing_topics(connection: Connection, app: str) -> Topics:
+def existing_settings(connection: Connection, app: str) -> StoredSettings:
     """Raises UserError unless Kafka answers and a worker has run under this name."""
     connection.check()
     stored = stored_settings(connection, Topics(app))
@@ -183,7 +226,11 @@ def existing_topics(connection: Connection, app: str) -> Topics:
         raise UserError(
             f"no worker has run with --app {app} on {connection.broker}, or this user may not see its topics"
         )
-    return Topics(app, stored.start.fixed_settings.input_topic)
+    return stored
+
+
+def existing_topics(connection: Connection, app: str) -> Topics:
+    return Topics(app, existing_settings(connection, app).start.fixed_settings.input_topic)
 
 
 def differences(ours: dict[str, object], theirs: dict[str, object]) -> tuple[str, str]:

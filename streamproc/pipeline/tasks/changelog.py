@@ -22,6 +22,13 @@ class Manifest(msgspec.Struct, Generic[ProgressT], frozen=True):
     progress: ProgressT  # how far the task had read when the state was this
 
 
+def store(entries: Entries, key: bytes, value: bytes | None) -> None:
+    if value is None:
+        entries.pop(key, None)
+    else:
+        entries[key] = value
+
+
 class Changelog:
     """One partition of a state topic. Keys begin with the partition, as a Faust table holds all in one mapping."""
 
@@ -103,6 +110,11 @@ class Replay:
         self._prefix, self._new_restorer = b"%d/part/" % partition, new_restorer
         self._restorer = new_restorer()
         self._last = -1
+
+    def take(self, entries: Entries, key: bytes, value: bytes | None) -> None:
+        """Put a record among the entries, and `note` it."""
+        store(entries, key, value)
+        self.note(entries, key)
 
     def note(self, entries: Entries, key: bytes) -> None:
         """Call it for each record, in log order, once the record is among the entries."""

@@ -16,7 +16,8 @@ from streamproc.pipeline.wire.summaries import RESEND, SummaryReceiver
 
 _ASK_AGAIN_SECONDS = 30.0
 _REST = 30  # times as long as a round took, which keeps merging to a small share of a core
-_MAX_REST_SECONDS = 10.0
+_LEAST_REST = 4.5  # the same where a round is slow: under a fifth, with the work that goes with it
+_FRESH_SECONDS = 4.0  # between those two, a round and its rest take this long, so that a model comes within 5 s
 
 
 class MergeTask:
@@ -31,9 +32,10 @@ class MergeTask:
         manifest = self._changelog.manifest(entries, Manifest[None])
         shape = config.settings, config.layout.dimensions
         self.merger = Merger.restore(*shape, *self._changelog.parts(entries, manifest)) if manifest else Merger(*shape)
+        self.is_new = manifest is None
         self.merger.feature_names = config.layout.features
         self._whole_part, self._whole_bytes, self._change_bytes = 0, 0, 0  # the stored state's first part, and the rest
-        self._receivers = [SummaryReceiver() for _ in range(config.settings.shards)]
+        self._receivers = [SummaryReceiver(config.epoch) for _ in range(config.settings.shards)]
         self._reported: set[int] = set()
         self._deadline = math.inf
         self._ask_at = self._rested_at = -math.inf
@@ -41,6 +43,10 @@ class MergeTask:
         self.catch_up = CatchUp()  # the caller tells it how far the input is, while the merger is warming up
         self._merged_blocks: list[int] = []  # how far each shard was in the last round
         self._caught_up = False  # as of the round that is due, or was last
+
+    def seed(self, source: Merger, time: float) -> list[Write]:
+        """Begin with a saved model's clusters. Commit the records, or drop the task."""
+        return self.writes(self.merger.take_over(source, time), time, 0.0)
 
     def reconfigure(self, config: WorkerConfig) -> None:
         """Take up the app's changed options. Not during a round."""
@@ -96,7 +102,7 @@ class MergeTask:
 
     def rest(self, now: float, busy: float) -> None:
         """A round has just taken `busy` seconds of processor time."""
-        self._rested_at = max(self._rested_at, now + min(_MAX_REST_SECONDS, _REST * busy))
+        self._rested_at = max(self._rested_at, now + max(_LEAST_REST * busy, min(_REST * busy, _FRESH_SECONDS - busy)))
 
     def writes(self, result: Round, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""

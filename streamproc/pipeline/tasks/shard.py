@@ -176,6 +176,6 @@ class ShardTask:
             self.progress.labelled = self.progress.next_block
 
     def _start_summaries(self) -> None:
-        self._summaries = SummarySender()
+        self._summaries = SummarySender(self.config.epoch)
         self._summary_due = -math.inf
         self._last_sent = ()

@@ -18,18 +18,19 @@ class Delta(msgspec.Struct, frozen=True):
     gone: Ints  # uids
     active: Ints | None = None  # the uids of the activity's rows; None from an earlier release
     next_block: int = 0  # the summary covers the shard's blocks below this offset
+    epoch: int = 0
 
 
 class SummarySender:
     """The first summary is sent whole."""
 
-    def __init__(self) -> None:
+    def __init__(self, epoch: int = 0) -> None:
         self._last: Summary | None = None
-        self._serial = 0
+        self._serial, self._epoch = 0, epoch
 
     def encode(self, summary: Summary, next_block: int = 0) -> list[bytes]:
         items, last = summary.items, self._last
-        delta = Delta(self._serial, summary, items.uids[:0], items.uids, next_block)
+        delta = Delta(self._serial, summary, items.uids[:0], items.uids, next_block, self._epoch)
         if last is not None and len(last.items.uids) and last.activity and summary.activity:
             rows = rows_of(last.items.uids, items.uids)
             pairs = zip(last.activity.columns, summary.activity.columns, strict=True)
@@ -38,7 +39,7 @@ class SummarySender:
                 summary, items=items.take(_changed(last.items, items)), activity=summary.activity.take(active)
             )
             gone = last.items.uids[rows_of(items.uids, last.items.uids) < 0]
-            delta = Delta(self._serial, part, gone, items.uids[active], next_block)
+            delta = Delta(self._serial, part, gone, items.uids[active], next_block, self._epoch)
         self._last, self._serial = summary, self._serial + 1
         return chunks.cut(codec.encode(delta))
 
@@ -46,7 +47,8 @@ class SummarySender:
 class SummaryReceiver:
     """Follows one shard. `latest` is None until a whole summary comes, and again if one is missed."""
 
-    def __init__(self) -> None:
+    def __init__(self, epoch: int = 0) -> None:
+        self._epoch = epoch  # a worker of an earlier one holds no points, and would make the clusters seem to die
         self.latest: Summary | None = None
         self.next_block = self._serial = 0
         self._assembler = chunks.Assembler()
@@ -59,7 +61,7 @@ class SummaryReceiver:
             return False
         delta = codec.decode(message, Delta)
         before, part = self.latest, delta.summary
-        if delta.active is None or part.activity is None:
+        if delta.active is None or part.activity is None or delta.epoch != self._epoch:
             self.latest = None
         elif delta.serial == 0:
             self.latest = part

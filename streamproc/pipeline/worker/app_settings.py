@@ -27,6 +27,7 @@ class AppSettings:
         self._log = SettingsLog(clients.connection, clients.config.topics, _TIMEOUT)
         self._reading = threading.Lock()
         self._in_use = False
+        self.seed = ""  # as of the last refresh
 
     async def follow(self) -> None:
         while True:
@@ -60,7 +61,7 @@ class AppSettings:
                 f"{config.app} had stored no point, and a newer worker started it over with "
                 f"{theirs or 'other settings'}. This worker has {ours or 'the old ones'}, so it stops"
             )
-        self._in_use = stored.in_use
+        self._in_use, self.seed = stored.in_use, stored.seed
         if stored.start.options != own.options:
             self._clients.config = stored.applied_to(config)
             report_options(own, stored.start)

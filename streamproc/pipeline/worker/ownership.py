@@ -13,15 +13,17 @@ from faust.types import TP
 from streamproc.engine.codec import FormatError
 from streamproc.engine.shard.shard import Restorer
 from streamproc.errors import UserError
-from streamproc.pipeline.kafka.transactions import take_over
+from streamproc.pipeline.kafka.transactions import OwnershipLost, take_over
 from streamproc.pipeline.tasks.changelog import Changelog, Replay
 from streamproc.pipeline.tasks.merge import MergeTask
+from streamproc.pipeline.tasks.seed import is_unseeded
 from streamproc.pipeline.tasks.shard import ShardTask
 from streamproc.pipeline.worker.app_settings import AppSettings
 from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.faust_internals.driver import App
 from streamproc.pipeline.worker.faust_internals.table import Recovery, StateTable
 from streamproc.pipeline.worker.runners import MergeRunner, Runner, ShardRunner
+from streamproc.pipeline.worker.seeding import Seeding
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,8 @@ class _Claim(NamedTuple):
 class Ownership:
     """Tasks are named by their changelog partition."""
 
-    def __init__(self, app: App, clients: Clients, settings: AppSettings) -> None:
+    def __init__(self, app: App, clients: Clients, settings: AppSettings, seeding: Seeding) -> None:
+        self._seeding = seeding
         self._clients, self._settings, self._topics = clients, settings, clients.config.topics
         self._tables = {topic: StateTable(app, topic) for topic in (self._topics.state, self._topics.merge_state)}
         for table in self._tables.values():
@@ -102,8 +105,10 @@ class Ownership:
             runners = await asyncio.gather(*restores)
             if await self._options_changed() and claims:
                 return False
-        except KafkaException:
+        except (KafkaException, OwnershipLost) as error:
+            log.warning("Could not take over the tasks: %s", error)
             return False
+        self._seeding.release()
         self._own(self.runners | dict(zip(whole, runners, strict=True)))
         self._clients.metrics.recovered(time.monotonic() - self._claimed_at, restored_bytes)
         return len(whole) == len(claims)
@@ -114,14 +119,19 @@ class Ownership:
         return self._clients.config is not self._claimed_with
 
     def _restore(self, tp: TP, writer: Producer, recovered: Recovery) -> Runner:
+        config, seed, entries, replay = self._clients.config, self._settings.seed, recovered.entries, recovered.replay
         try:
             if tp.topic == self._topics.state:
-                begun = recovered.replay.restorer(recovered.entries) if recovered.replay else None
-                task = ShardTask(self._clients.config, tp.partition, recovered.entries, begun)
+                if seed and is_unseeded(config, tp.partition, entries):
+                    replay = self._seeding.seed_shard(self._clients, writer, seed, tp.partition, entries)
+                task = ShardTask(config, tp.partition, entries, replay.restorer(entries) if replay else None)
                 log.info("Restored shard %d with %d points", task.index, task.shard.points)
                 return ShardRunner(self._clients, writer, task)
             [summaries_end] = self._clients.offsets.end([(self._topics.summaries, 0)]).values()
-            return MergeRunner(self._clients, writer, MergeTask(self._clients.config, recovered.entries), summaries_end)
+            merge = MergeTask(config, entries)
+            if seed and merge.is_new:
+                self._seeding.seed_merge(writer, seed, merge)
+            return MergeRunner(self._clients, writer, merge, summaries_end)
         except FormatError as error:
             raise UserError(
                 f"cannot restore {tp.topic} partition {tp.partition}, and left it as it is: {error}"

@@ -16,6 +16,7 @@ from faust.types import TP
 from streamproc.engine.merge.predictor import Predictor
 from streamproc.engine.shard.shard import Shard
 from streamproc.pipeline.admin.setup import prepare_topics
+from streamproc.pipeline.admin.standardize import standardized
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.metrics import Metrics
@@ -31,8 +32,9 @@ from streamproc.pipeline.worker.memory import MemoryBudget, limit_allocator
 from streamproc.pipeline.worker.ownership import Ownership
 from streamproc.pipeline.worker.routing import Router
 from streamproc.pipeline.worker.runners import MergeRunner, Runner
+from streamproc.pipeline.worker.seeding import Seeding
 
-_BROKER_START_SECONDS = 20.0
+BROKER_START_SECONDS = 20.0
 _TICK_SECONDS = 1.0
 _ALIVE_SECONDS = 60.0
 _STALL_SECONDS = 20.0
@@ -44,10 +46,18 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, connection: Connection, config: WorkerConfig, max_memory: int | None) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        config: WorkerConfig,
+        max_memory: int | None,
+        seeding: Seeding | None = None,
+        standardize: bool = False,
+    ) -> None:
         limit_allocator()
         self._connection, self._memory = connection, MemoryBudget(max_memory)
         self._config = replace(config, settings=self._memory.bounding(config.settings, config.layout.dimensions))
+        self._seeding, self._standardize = seeding or Seeding(), standardize
         self.metrics = Metrics(config.app, config.settings.shards)
         self._waiting_for: str | None = "Kafka"  # None while an assignment runs
         self._ticked_at: float | None = None  # None until `_join` has made the parts
@@ -61,7 +71,7 @@ class Worker:
     def run(self, server: WebServer) -> None:
         """Work until SIGTERM or SIGINT. Threads may be left waiting for Kafka, so end the process afterwards."""
         registry = open_registry(self._connection, self._config.topics.points)
-        config = self._prepare(server)
+        config = self._prepare(server, registry)
         asyncio.set_event_loop(self._loop)
         self._loop.run_until_complete(self._join(config, registry))
         error = self._loop.run_until_complete(self._leave_once_ended())
@@ -69,10 +79,14 @@ class Worker:
             raise error
         log.info("Stopped, after applying %d upserts and deletes", self.metrics.applied_by_shard.total())
 
-    def _prepare(self, server: WebServer) -> WorkerConfig:
+    def _prepare(self, server: WebServer, registry: Registry | None) -> WorkerConfig:
         """1. Reach Kafka, make or check the topics and the stored settings, and compile."""
-        self._connection.check(await_start=_BROKER_START_SECONDS)
-        config = prepare_topics(self._connection, self._config)
+        self._connection.check(await_start=BROKER_START_SECONDS)
+        config = self._config
+        if self._standardize:
+            self._waiting_for = "points to standardize by"
+            config = standardized(self._connection, config, registry)
+        config = self._seeding.claim_app(self._connection, prepare_topics(self._connection, config))
         layout = config.layout
         server.connect(config.app, self._connection.confluent(), config.settings, layout.dimensions, layout.features)
         log.info("Live view, metrics and health at %s", server.url)
@@ -91,7 +105,7 @@ class Worker:
         self._app = new_app(self._connection, config)
         self._app.listener = self
         self._app.on_partitions_revoked.connect(self.hand_over)
-        self._ownership = Ownership(self._app, clients, settings)
+        self._ownership = Ownership(self._app, clients, settings, self._seeding)
         self._router = Router(clients, AppDecoder(clients, settings, registry), self._memory)
         self._agents = Agents(self._app, clients, self._ownership, self._memory, lambda: self._waiting_for is None)
         self._agents.register(self._end)

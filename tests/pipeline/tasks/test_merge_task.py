@@ -1,5 +1,7 @@
 """When rounds happen."""
 
+import pytest
+
 from streamproc.pipeline.tasks.merge import MergeTask
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
@@ -58,4 +60,11 @@ def test_a_slow_round_holds_back_the_next_model_but_not_the_sizes():
     wired.now += 2
     wired.feed(blobs(range(100, 200)))
     report(wired, 0)
-    assert not wired.merge.due(wired.now + 3.9) and wired.merge.due(wired.now + 4.1)
+    assert not wired.merge.due(wired.now + 1.7) and wired.merge.due(wired.now + 1.9)
+
+
+@pytest.mark.parametrize(("busy", "period"), [(0.01, 0.31), (0.5, 4), (0.9, 4.95), (3, 16.5)])
+def test_merging_takes_under_a_fifth_of_the_time_and_comes_within_5_seconds_if_it_can(busy, period):
+    wired = Wired(config_with())
+    wired.merge.rest(wired.now + busy, busy)
+    assert wired.merge._rested_at == pytest.approx(wired.now + period)

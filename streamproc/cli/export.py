@@ -1,0 +1,30 @@
+"""`streamproc export`"""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from streamproc.cli.options import app_option, connection_options, with_options
+from streamproc.cli.terminal import say
+from streamproc.errors import UserError
+from streamproc.pipeline.admin.export import read_model
+from streamproc.pipeline.admin.stored_settings import existing_settings
+from streamproc.pipeline.kafka.connection import Connection
+
+
+@with_options(connection=connection_options, app=app_option)
+def export(
+    file: Annotated[Path, Argument(metavar="FILE", help="Replaced in one step, if it exists.")],
+    connection: Connection,
+    app: str,
+) -> None:
+    """Save a consistent copy of an app's model, while its workers run.
+
+    `StreamClusterer.load` opens it, and `worker --from-model` starts a new app from it.
+    """
+    if (file.exists() and not file.is_file()) or not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
+        raise UserError(f"cannot write {file}: it is not a plain file, or its folder is missing or read-only")
+    read_model(connection, app, existing_settings(connection, app)).write(file)
+    say(f"Saved {app} to {file} ({file.stat().st_size / 1e6:,.1f} MB).")

@@ -1,0 +1,70 @@
+"""`streamproc preview`"""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Annotated
+
+import msgspec
+from typer import Context, Option
+
+from streamproc.cli.inheritance import given_options, inherit_settings
+from streamproc.cli.options import app_option, connection_options, model_options, with_options
+from streamproc.cli.terminal import printable, say
+from streamproc.engine.settings import FIXED, Settings
+from streamproc.errors import UserError
+from streamproc.pipeline.admin.export import read_model
+from streamproc.pipeline.admin.preview import Preview, preview_of
+from streamproc.pipeline.admin.stored_settings import differences, existing_settings
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.wording import counted
+
+_ENDINGS_SHOWN = 10
+_INHERITED = {*FIXED, "max_leaves", "recent"}  # a worker must repeat the first, and works out the next from its memory
+
+
+@with_options(connection=connection_options, app=app_option, settings=model_options)
+def preview(
+    context: Context,
+    connection: Connection,
+    app: str,
+    settings: Settings,
+    json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster that would end.")] = False,
+) -> None:
+    """Show what starting a worker with these options would do to the app's clusters and labels. Changes nothing.
+
+    As for a worker, an option that is left out has its default. Only --metric, --scale, --shards and --max-leaves
+    are the app's unless given.
+    """
+    stored = existing_settings(connection, app)
+    current = stored.start.all_settings
+    own = {name.removeprefix("n_") for name in asdict(settings).keys() - _INHERITED}
+    settings = inherit_settings(settings, current, own | given_options(context))
+    has, wanted = differences(*({name: getattr(side, name) for name in FIXED} for side in (current, settings)))
+    if wanted:
+        raise UserError(f"{app} has {has}, which cannot change in place: {wanted} needs a new --app")
+    result = preview_of(read_model(connection, app, stored), settings)
+    if json:
+        print(msgspec.json.encode(result).decode())
+        return
+    has, wanted = differences(asdict(current), asdict(settings))
+    print(f"{'options':<10}{wanted} (now: {has})" if wanted else f"{'options':<10}the same as now")
+    for name, text in _facts(result):
+        print(f"{name:<10}{printable(text)}")
+    say("Nothing was changed.")
+
+
+def _facts(result: Preview) -> Iterator[tuple[str, str]]:
+    before, after = result.before, result.after
+    yield "clusters", f"{after.clusters:,} (now: {before.clusters:,})"
+    yield "outliers", f"{after.outliers:,} (now: {before.outliers:,})"
+    yield "labels", f"{result.relabelled:,} of {before.points:,} would change ({result.relabelled / before.points:.1%})"
+    if result.expired:
+        yield "points", f"{result.expired:,} would expire, and could not come back"
+    yield "ids", f"{result.kept_ids:,} would stay, {result.new_ids:,} begin, and {len(result.ended):,} end for good"
+    for ending in result.ended[:_ENDINGS_SHOWN]:
+        title = f"cluster {ending.cluster}" + (f' "{ending.name}"' if ending.name else "")
+        fate = "dies" if ending.into is None else f"goes into cluster {ending.into}"
+        yield "", f"{title}, with {counted(ending.size, 'point')}, {fate}"
+    if len(result.ended) > _ENDINGS_SHOWN:
+        yield "", f"and {len(result.ended) - _ENDINGS_SHOWN:,} more, which --json lists"
+    yield from (("advice", advice) for advice in result.advice)

@@ -1,0 +1,100 @@
+"""A consistent copy of an app's model, read from its state topics. It writes nothing, and workers may run."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+
+from confluent_kafka.admin import AdminClient
+
+from streamproc.engine import codec
+from streamproc.engine.saved import Saved
+from streamproc.engine.shard.shard import Restorer
+from streamproc.errors import UserError
+from streamproc.pipeline.admin.model_file import Origin
+from streamproc.pipeline.admin.stored_settings import StoredSettings
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.offsets import InputNote, Offsets, partitions_of
+from streamproc.pipeline.kafka.reader import Reader
+from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, partition_counts
+from streamproc.pipeline.tasks.changelog import Entries, Replay, store
+from streamproc.pipeline.tasks.merge import MergeTask
+from streamproc.pipeline.tasks.positions import Position
+from streamproc.pipeline.tasks.seed import is_unseeded, resume_positions
+from streamproc.pipeline.tasks.shard import ShardTask
+
+
+class _Partition:
+    """One partition of a state topic, as far as it has been read."""
+
+    def __init__(self, topic: str, number: int, take: Callable[[Entries, bytes, bytes | None], None]) -> None:
+        self._topic, self._number, self._take, self._next = topic, number, take, 0
+        self.entries: Entries = {}
+
+    def read_to(self, reader: Reader, bounds: list[tuple[int, int]]) -> None:
+        first, end = bounds[self._number]
+        for record in reader.read(self._topic, self._number, max(first, self._next), end):
+            self._take(self.entries, record.key() or b"", record.value())
+        self._next = end
+
+
+def read_model(connection: Connection, app: str, stored: StoredSettings) -> Saved:
+    """Blocks. Raises UserError if the app has no model to copy, and KafkaException."""
+    config = stored.config(app)
+    inputs = partition_counts(AdminClient(connection.confluent())).get(config.topics.points, 0)
+    try:
+        with (
+            closing(Reader(connection.confluent({"group.id": config.topics.group}), REQUEST_SECONDS)) as reader,
+            closing(Offsets(connection, config.topics)) as offsets,
+        ):
+            return _copy(reader, offsets, config, stored, inputs)
+    except codec.FormatError as error:
+        raise UserError(f"cannot read the state of {app}: {error}") from error
+
+
+def _copy(reader: Reader, offsets: Offsets, config: WorkerConfig, stored: StoredSettings, inputs: int) -> Saved:
+    topics, layout, indexes = config.topics, config.layout, range(config.settings.shards)
+    replays = [Replay(index, partial(Restorer, config.settings, layout.dimensions, index)) for index in indexes]
+    states = [_Partition(topics.state, index, replays[index].take) for index in indexes]
+    merges = _Partition(topics.merge_state, 0, store)
+
+    def read_on() -> None:
+        bounds = reader.bounds(topics.state)
+        for state in states:
+            state.read_to(reader, bounds)
+        merges.read_to(reader, reader.bounds(topics.merge_state))
+
+    # 1. The bulk, which may take long. Compaction may meanwhile remove records that newer ones have replaced.
+    read_on()
+    # 2. The rest, which is quick, so that all tasks are copied as of nearly one moment.
+    labelled = _labelled(offsets, config, inputs)
+    read_on()
+    block_ends = {at[1]: end for at, end in offsets.end(partitions_of(topics.blocks, len(indexes))).items()}
+    if stored.seed and any(is_unseeded(config, index, states[index].entries) for index in indexes):
+        raise UserError(f"{config.app} has not finished its --from-model import")
+    tasks = [ShardTask(config, at, states[at].entries, replays[at].restorer(states[at].entries)) for at in indexes]
+    if not any(task.shard.points for task in tasks):
+        raise UserError(f"{config.app} holds no points")
+
+    # 3. A transaction shows in one partition a moment before another, so the merge may have to catch up with a shard.
+    deadline = time.monotonic() + REQUEST_SECONDS
+    while (merger := MergeTask(config, dict(merges.entries)).merger).version < max(t.shard.version[1] for t in tasks):
+        if time.monotonic() > deadline:
+            raise codec.FormatError("the merge's state is older than the shards'")
+        time.sleep(0.1)
+        merges.read_to(reader, reader.bounds(topics.merge_state))
+
+    positions = resume_positions([task.progress for task in tasks], block_ends, labelled)
+    names = list(layout.features) if len(layout.features) == layout.dimensions else None
+    origin = codec.encode(Origin(stored.start, topics.points, positions))
+    return Saved.of_running([task.shard for task in tasks], merger, names, origin)
+
+
+def _labelled(offsets: Offsets, config: WorkerConfig, inputs: int) -> dict[int, Position]:
+    """The group's offsets, below which every point is in a checkpoint."""
+    commits = offsets.committed(partitions_of(config.topics.points, inputs))
+    notes = {at[1]: (InputNote.of(commit), commit.offset) for at, commit in commits.items()}
+    return {
+        at: Position("", note.generation, offset) for at, (note, offset) in notes.items() if note.epoch == config.epoch
+    }

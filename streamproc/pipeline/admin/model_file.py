@@ -1,0 +1,79 @@
+"""The saved model that `--from-model` names, and whether an app can start from it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from streamproc.engine import codec
+from streamproc.engine.merge.merger import Merger
+from streamproc.engine.saved import Saved
+from streamproc.engine.settings import Settings
+from streamproc.engine.shard.shard import Shard
+from streamproc.errors import UserError
+from streamproc.pipeline.admin.stored_settings import Start, differences
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.tasks.positions import InputLog, Position
+
+
+class Origin(msgspec.Struct, frozen=True):
+    """What a file from `export` says of its app."""
+
+    start: Start
+    input_topic: str
+    positions: dict[int, Position]  # every record below them is in the model
+
+    def has_read(self, log: InputLog) -> bool:
+        return self.input_topic == log.name and all(at.topic_id == log.topic_id for at in self.positions.values())
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    path: Path
+    digest: str
+    settings: Settings
+    layout: Layout  # the exporting app's; from Python, the dimensions and any column names
+    origin: Origin | None
+    shards: list[Shard]
+    merger: Merger
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        """Checks all of it. Raises UserError."""
+        try:
+            data = path.read_bytes()
+            digest, saved = hashlib.sha256(data).hexdigest(), Saved.decode(data)
+            del data
+            shards, merger = saved.restore()
+            origin = codec.decode(saved.origin, Origin) if saved.origin else None
+        except (OSError, ValueError) as error:
+            raise UserError(f"cannot use {path}: {getattr(error, 'strerror', error)}") from error
+        if merger is None or not any(shard.points for shard in shards):
+            raise UserError(f"cannot use {path}: it holds no points")
+        layout = origin.start.layout if origin else Layout(merger.space.dimensions, tuple(saved.feature_names or ()))
+        return cls(path, digest, saved.settings, layout, origin, shards, merger)
+
+    def require_suits(self, config: WorkerConfig) -> None:
+        """Raise UserError if its points would mean something else under `config`."""
+        theirs, ours = _meaning(self.layout, self.settings), _meaning(config.layout, config.settings)
+        # A column may have moved into a nested object, as from `lat` to `after.lat`.
+        if self.layout.features and config.layout.features and _ends(self.layout) != _ends(config.layout):
+            theirs["features"], ours["features"] = self.layout.features, config.layout.features
+        if self.origin and self.origin.input_topic == config.topics.points:  # else one record could get two ids
+            theirs["id"], ours["id"] = self.layout.id, config.layout.id
+            if self.origin.start.fixed_settings.by_key:
+                theirs["key_format"], ours["key_format"] = self.layout.key_format, config.layout.key_format
+        made_with, has = differences(theirs, ours)
+        if has:
+            raise UserError(f"{self.path} was made with {made_with}, but this worker has {has}. Nothing was changed")
+
+
+def _meaning(layout: Layout, settings: Settings) -> dict[str, object]:
+    return {"dimensions": layout.dimensions, "metric": settings.metric, "scale": settings.scale}
+
+
+def _ends(layout: Layout) -> list[str]:
+    return [path.rpartition(".")[2] for path in layout.features]

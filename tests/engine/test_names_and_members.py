@@ -1,0 +1,77 @@
+"""A cluster's name, members and times."""
+
+import numpy as np
+import pytest
+
+from streamproc import StreamClusterer
+from tests.engine.streams import Scene, blob, names
+
+
+def bridge(rng):
+    return np.c_[rng.uniform(1, 11, 960), rng.normal(size=960)]
+
+
+@pytest.mark.parametrize(("given", "left"), [({"a": "A", "b": "B"}, None), ({"a": "A"}, "A"), ({"b": "B"}, "B")])
+def test_a_survivor_keeps_its_name_or_takes_a_parents(rng, given, left):
+    scene = Scene()
+    scene.add(a=blob(rng, 0), b=blob(rng, 12, 260))
+    by_id = {scene.cluster_of(group): name for group, name in given.items()}
+    for cluster, name in by_id.items():
+        scene.model.rename(cluster, name)
+    [merged] = scene.add(filling=bridge(rng)).events
+    assert merged.name == scene.model.clusters[merged.cluster].name == (left or by_id[merged.cluster])
+    [split] = scene.remove("filling").events
+    assert (split.name, scene.model.clusters[merged.cluster].name) == (None, merged.name)
+
+
+def test_a_name_is_saved_and_is_in_the_last_event(rng, tmp_path):
+    scene = Scene()
+    scene.add(a=blob(rng, 0), b=blob(rng, 30))
+    cluster = scene.cluster_of("b")
+    scene.model.rename(np.int64(cluster), "Lost cards 水")
+    scene.model.save(tmp_path / "model")
+    scene.model = StreamClusterer.load(tmp_path / "model")
+    for bad in 7, "x" * 201, "\ud800":
+        with pytest.raises(ValueError, match="name"):
+            scene.model.rename(cluster, bad)
+    [died] = scene.remove("b").events
+    assert (died.type, died.name, died.size) == ("died", "Lost cards 水", 0)
+    for call in (lambda: scene.model.rename(cluster, "x"), lambda: scene.model.members(cluster)):
+        with pytest.raises(KeyError, match="no live cluster"):
+            call()
+
+
+def test_members_and_ids_follow_the_labels(rng, shards):
+    scene = Scene(shards=shards)
+    assert scene.model.ids == scene.model.members(-1) == []
+    scene.add(a=blob(rng, 0, 3000), b=blob(rng, 30), gone=blob(rng, 30), far=np.array([[0.0, 500]]))
+    scene.remove("gone")
+    model, ids = scene.model, np.array(scene.model.ids)
+    assert sorted(ids) == sorted(name for group in scene.ids.values() for name in group)
+    for cluster in -1, *model.clusters:
+        assert sorted(model.members(cluster)) == sorted(ids[model.labels(ids) == cluster]) != []
+
+
+def test_times_and_recent_arrivals_are_those_of_the_members(rng, shards):
+    model, times = StreamClusterer(shards=shards, recent=600), 1.7e9 + rng.uniform(0, 7200, 6000)
+    ids, points = names("p", 6000), np.r_[blob(rng, 0, 3000), blob(rng, 30, 3000)]
+    model.upsert(ids, points, times)
+    for recent in 600, 3600:
+        model.set_params(recent=recent).refresh()
+        for record in model.clusters.values():
+            own = times[model.labels(ids) == record.id]
+            assert (record.last_seen, record.recent) == (own.max(), (own >= times.max() - recent).sum())
+            assert record.first_seen == own.min()
+    first = {record.id: record.first_seen for record in model.clusters.values()}
+    model.delete(np.array(ids)[times < 1.7e9 + 100])
+    model.upsert(["late"], [[0, 0]], 1.8e9)
+    model.refresh()
+    assert {record.id: record.first_seen for record in model.clusters.values()} == first
+    assert sorted(record.recent for record in model.clusters.values()) == [0, 1]
+
+
+def test_a_time_in_the_future_does_not_age_the_rest(rng):
+    model = StreamClusterer()
+    model.upsert(names("p", 200), blob(rng, 0), np.r_[np.full(199, 1.6e9), 1.7e9], received=1.6e9 + 5)
+    model.refresh()
+    assert [(record.recent == record.size) for record in model.clusters.values()] == [True]

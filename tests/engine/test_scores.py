@@ -1,0 +1,73 @@
+"""Scores belong to the point, are 1 at the boundary, and keep rising."""
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from streamproc import StreamClusterer
+from streamproc.engine.scores import score
+from tests.engine.streams import Scene, blob, names, topics
+
+
+def test_the_formula():
+    distances = np.array([0, 1, 2, 4, 16, 1e200])
+    wanted = np.where(distances < 4, np.sqrt(np.interp(distances, [0, 4], [0.25, 1])), np.sqrt(distances / 4))
+    assert np.allclose([score(distance, 4.0, 0.5) for distance in distances], wanted)
+
+
+@pytest.mark.parametrize("count", [300, 20_000])
+def test_far_points_rank_by_distance_before_and_after_a_merge(rng, shards, count):
+    scene, far = Scene(shards=shards), np.c_[[-99_999, 25, -1000, 12, 1e90, 100], np.zeros(6)]
+    scene.add(a=blob(rng, 0, count))
+    model, ids, by_distance = scene.model, names("far", 6), np.argsort(np.abs(far[:, 0]))
+    predicted = model.outlier_scores(far)
+    model.upsert(ids, far)
+    fresh = model.details(ids).score
+    published = {change.id: change.score for change in model.refresh().changes}
+    for scores in predicted, fresh, model.details(ids).score, np.array([published[name] for name in ids]):
+        assert (np.diff(scores[by_distance]) > 0).all() and scores.min() > 1
+        assert np.allclose(np.log(scores), np.log(predicted), atol=0.7)
+    assert model.members(-1)[:6] == [ids[row] for row in by_distance[::-1]]
+
+
+@pytest.mark.parametrize("count", [500, 20_000])
+def test_members_score_higher_towards_the_edge(rng, shards, count):
+    scene, points = Scene(shards=shards), blob(rng, 0, count)
+    scene.add(a=points)
+    found, radii = scene.model.details(scene.ids["a"]), np.linalg.norm(points, axis=1)
+    assert spearmanr(found.score, radii).statistic > 0.6 and len(np.unique(found.score)) > count / 2
+    assert 0 <= found.score.min() < np.quantile(found.score, 0.98) < 1
+
+
+def test_the_score_is_1_where_a_prediction_becomes_an_outlier(rng):
+    model = StreamClusterer().fit(np.r_[blob(rng, 0, 1000), blob(rng, 1000, 1000, 20)])
+    for centre, deviation in (0, 1), (1000, 20):
+        ray = np.c_[np.full(2000, centre), deviation * np.linspace(0, 300, 2000)]
+        assert 1 <= model.outlier_scores(ray)[np.argmax(model.predict(ray) < 0)] < 1.15
+
+
+def test_texts_of_no_known_topic_are_outliers(rng):
+    known, strays = topics(rng, 25, 2500), topics(rng, 40, 40)
+    scene = Scene(metric="cosine", shards=4)
+    scene.add(known=known)
+    scene.add(strays=strays)
+    assert (scene.labels("strays") < 0).mean() > 0.8 and (scene.labels("known") >= 0).mean() > 0.96
+
+
+def test_an_outlier_is_published_again_once_it_can_be_judged_and_when_it_moves(rng, shards):
+    scene = Scene(shards=shards)
+    [first] = scene.add(lone=np.array([[50.0, 0]])).changes
+    assert (first.cluster, first.nearest, first.score) == (-1, None, 1)
+    [judged] = [change for change in scene.add(a=blob(rng, 0)).changes if change.id == first.id]
+    assert (judged.previous, judged.nearest) == (-1, scene.cluster_of("a")) and judged.score > 5
+    [moved] = [change for change in scene.add(lone=np.array([[500.0, 0]])).changes if change.id == first.id]
+    assert moved.previous == -1 and moved.score > 5 * judged.score
+    assert first.id not in scene.add(lone=np.array([[500.0, 0]])).changes.ids.to_strings()
+
+
+def test_an_unknown_id_has_no_score_and_asking_changes_nothing(rng, tmp_path):
+    model = StreamClusterer().fit(blob(rng, 0))
+    model.save(tmp_path / "before")
+    assert np.isnan(model.details(["nobody"]).score[0]) and model.outlier_scores([[9, 9]])[0] > 1
+    model.save(tmp_path / "after")
+    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()

@@ -1,0 +1,99 @@
+"""A saved model as the first state of an app with any number of shards."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from streamproc import StreamClusterer
+from streamproc.engine.messages import deletes
+from streamproc.engine.saved import Saved
+from streamproc.engine.shard import dealing
+from streamproc.engine.shard.shard import Restorer
+from streamproc.pipeline.tasks.changelog import Replay
+from streamproc.pipeline.tasks.positions import InputLog, Position
+from streamproc.pipeline.tasks.seed import is_unseeded, resume_positions, seed_shard, starting_positions
+from streamproc.pipeline.tasks.shard import ShardProgress
+from streamproc.pipeline.wire.blocks import Mark
+from tests.pipeline.tasks.support import Wired, blobs, config_with
+
+
+def exported(wired):
+    return Saved.of_running([task.shard for task in wired.shards], wired.merge.merger, None, b"")
+
+
+def seeded(saved, shards, same_input=True):
+    config, (sources, merger) = config_with(shards=shards), saved.restore()
+    empty = Wired(config)
+    for index in range(shards):
+        replay = Replay(index, partial(Restorer, config.settings, 2, index))
+        assert is_unseeded(config, index, empty.tables[config.topics.state])
+        empty.deliver(list(seed_shard(config, index, {}, replay, sources, {}, same_input)))
+        assert not is_unseeded(config, index, empty.tables[config.topics.state])
+    empty.deliver(empty.merge.seed(merger, 0))
+    wired = Wired(config, empty.tables)
+    wired.deliver(wired.merge.requests(0))
+    return wired
+
+
+def labels_of(checkpoints):
+    return {change.id: change.cluster for checkpoint in checkpoints for change in checkpoint.labels}
+
+
+@pytest.mark.parametrize(("old", "new"), [(1, 4), (4, 3), (4, 1), (2, 2), (3, 32)])
+def test_every_point_keeps_its_label_and_every_cluster_its_id_and_name(old, new, monkeypatch):
+    monkeypatch.setattr(dealing, "PART_BYTES", 50_000)
+    source = Wired(config_with(shards=old))
+    source.feed(blobs(range(12_000)))
+    labels = labels_of(source.settle())
+    source.deliver(source.merge.rename(1, "one"))
+    wired = seeded(exported(source), new)
+    assert labels_of(wired.turn(merge=False)) == labels
+    assert len(labels_of(wired.settle())) <= 0.001 * len(labels)
+    wired.feed(blobs(range(12_000, 20_000)))
+    wired.settle()
+    assert {record.id: record.name for record in wired.merge.merger.clusters.values()} == {0: None, 1: "one", 2: None}
+    assert sum(task.shard.points for task in Wired(wired.config, wired.tables).shards) == 20_000
+
+
+def test_a_copy_taken_between_a_model_and_its_labels_is_whole():
+    source = Wired(config_with(shards=2))
+    source.feed(blobs(range(600)))
+    source.turn()
+    model = StreamClusterer.from_saved(exported(Wired(source.config, source.tables)))
+    assert [len(model.members(cluster)) for cluster in model.clusters] == [c.size for c in model.clusters.values()]
+    assert (model.predict([[0, 0], [30, 30], [60, 60]]) == model.labels(range(3))).all() and len(model.clusters) == 3
+
+
+@pytest.mark.parametrize(("same_input", "points"), [(True, 299), (False, 300)])
+def test_a_delete_still_overtakes_an_older_record_of_the_same_input(same_input, points):
+    source, late = Wired(config_with(shards=2)), blobs([7])
+    source.feed(blobs(range(300)))
+    source.feed(replace(deletes(late.ids, 2), stamps=np.array([9]), sources=np.int32([1])))
+    source.settle()
+    wired = seeded(exported(source), 3, same_input)
+    wired.feed(replace(late, stamps=np.array([5])))
+    assert sum(task.shard.points for task in wired.shards) == points
+
+
+def test_reading_goes_on_before_the_first_point_that_was_still_in_a_block():
+    shards = [
+        ShardProgress(5, marks={0: Mark(0, 90, 0)}, positions={0: Position("t", 0, 100)}),
+        ShardProgress(7, marks={0: Mark(0, 60, 0)}, positions={1: Position("t", 0, 40)}),
+    ]
+
+    def offsets(block_ends, **labelled):
+        known = {int(name[1:]): Position("", 0, offset) for name, offset in labelled.items()}
+        return [at.offset for at in resume_positions(shards, dict(enumerate(block_ends)), known).values()]
+
+    assert offsets([5, 7]) == [100, 40]
+    assert offsets([6, 7], p1=30) == [90, 30]
+    assert offsets([6, 8]) == [60, 0]
+    assert offsets([6, 8], p0=80, p1=40) == [80, 40]
+
+
+def test_another_topics_offsets_name_other_points():
+    log, old = InputLog("other", "u", {0: range(3, 9)}), {0: Position("t", 1, 100), 1: Position("t", 0, 5)}
+    [position] = starting_positions(old, log, same_input=False).values()
+    assert (position.topic_id, position.generation, position.offset) == ("u", 2, 3)
