@@ -17,11 +17,11 @@ def mixture(rng, centres, count):
 
 
 def topics(rng, count, texts, dimensions=96):
-    """Unit vectors like texts' embeddings: each topic varies in a few directions, and each text a little in all."""
+    """Unit vectors like texts' embeddings: each topic varies in a few directions, and some texts widely in all."""
     truth = rng.permutation(texts) % count
     centres, directions = rng.normal(size=(count, dimensions)), rng.normal(size=(count, 5, dimensions))
     points = centres[truth] + 0.35 * np.einsum("ij,ijk->ik", rng.normal(size=(texts, 5)), directions[truth])
-    points += 0.15 * rng.normal(size=points.shape)
+    points += 0.25 * rng.lognormal(0, 0.6, (texts, 1)).clip(0, 4) * rng.normal(size=points.shape)
     return points / np.linalg.norm(points, axis=1, keepdims=True)
 
 

@@ -10,8 +10,12 @@ import pytest
 
 from streamproc import StreamClusterer
 from streamproc.engine import codec
+from streamproc.engine.settings import Settings
+from streamproc.pipeline.admin.setup import prepare_topics
 from streamproc.pipeline.admin.stored_settings import SEED, Seed, SettingsLog, existing_settings
+from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.topics import partition_counts
+from streamproc.pipeline.records.layout import Layout
 from tests.cli.conftest import shell  # noqa: F401
 from tests.pipeline.worker.running import blob
 from tests.pipeline.workers import Output, Workers, wait_for
@@ -118,7 +122,7 @@ def test_a_bad_file_is_refused_before_anything_is_written_and_a_good_one_goes_li
 
 
 def test_a_worker_without_the_file_does_not_take_an_unfinished_import_for_an_empty_app(service, connection):
-    service.start().wait_ready().stop()
+    prepare_topics(connection, WorkerConfig(service.app, Layout(2), Settings(shards=4)))
     settings_log = SettingsLog(connection, service.topics)
     settings_log.append(SEED, Seed(0, "abc"))
     settings_log.close()
