@@ -20,9 +20,9 @@ def export(
     connection: Connection,
     app: str,
 ) -> None:
-    """Save a consistent copy of an app's model, while its workers run.
+    """Save a copy of an app's model, for Python or a new app.
 
-    `StreamClusterer.load` opens it, and `worker --from-model` starts a new app from it.
+    The copy is consistent, also while workers run. `StreamClusterer.load` and `worker --from-model` open it.
     """
     if (file.exists() and not file.is_file()) or not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
         raise UserError(f"cannot write {file}: it is not a plain file, or its folder is missing or read-only")

@@ -27,7 +27,7 @@ def name(
     connection: Connection,
     app: str,
 ) -> None:
-    """Give a cluster a name, which lasts as its id does. Needs a running worker."""
+    """Give a cluster a name. It lasts as the id does. Needs a running worker."""
     try:
         wanted = checked_name(text)
     except ValueError as error:

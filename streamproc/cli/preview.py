@@ -30,7 +30,7 @@ def preview(
     settings: Settings,
     json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster that would end.")] = False,
 ) -> None:
-    """Show what starting a worker with these options would do to the app's clusters and labels. Changes nothing.
+    """Show what other options would do to the clusters and labels. Changes nothing.
 
     As for a worker, an option that is left out has its default. Only --metric, --scale, --shards and --max-leaves
     are the app's unless given.

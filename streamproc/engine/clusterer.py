@@ -1,5 +1,6 @@
 """The engine in one process, with no broker."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
@@ -199,6 +200,8 @@ class StreamClusterer(Estimator):
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the whole model. The file is replaced in one step, so a crash leaves the old one."""
+        if not Path(path).parent.is_dir():
+            raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
         self._follow_settings()
         dimensions, merger = (self._merger.space.dimensions, self._merger.state()) if self._merger else (None, None)
         state = [shard.snapshot() for shard in self._shards], merger, self._merger.predictor if self._merger else None

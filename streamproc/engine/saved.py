@@ -70,8 +70,6 @@ class Saved(msgspec.Struct):
 
     def write(self, path: str | PathLike[str]) -> None:
         """The file is replaced in one step, so a crash leaves the old one."""
-        if not Path(path).parent.is_dir():
-            raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
         with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
             file.write(codec.encode(self))
             file.flush()
