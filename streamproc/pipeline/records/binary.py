@@ -72,7 +72,8 @@ def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], fau
     count, dimensions = shape["vectors"].shape
     spare = np.fromiter(map(len, values), np.int64, len(values)) - size
     whole = spare >= 0
-    records = np.frombuffer(bytearray().join([memoryview(value)[:size] for value in where(values, whole)]), shape)
+    heads = [memoryview(value)[:size] for value in where(values, whole)]
+    records = np.frombuffer(heads[0] if len(heads) == 1 else b"".join(heads), shape)
     exact = spare[whole] == (records["lengths"].sum(axis=1, dtype=np.int64) if "lengths" in fields else 0)
     if not exact.all():
         records = records[exact]
@@ -81,7 +82,7 @@ def _read_alike(values: list[bytes], places: Ints, shape: np.dtype[np.void], fau
 
     packed = count != 1 or "lengths" in fields
     items = (places[whole, None] + np.arange(1, count + 1) * packed).ravel()
-    vectors = np.require(records["vectors"], requirements=("C", "A")).reshape(len(items), dimensions)
+    vectors = records["vectors"].reshape(len(items), dimensions)
     times = records["times"].astype(np.float64).ravel() if "times" in fields else np.full(len(items), np.nan)
     names: Sequence[bytes | None] = [None] * len(items)
     if "lengths" in fields:

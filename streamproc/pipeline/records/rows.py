@@ -63,15 +63,21 @@ class Updates(msgspec.Struct, frozen=True, eq=False):
 
     @classmethod
     def in_log_order(cls, parts: Sequence["Updates"]) -> "Updates":
-        """Each part is in order already."""
+        """Each part is in order already. Its vectors may be a view of a record, and are copied once at most."""
         if len(parts) == 1:
-            return parts[0]
+            return msgspec.structs.replace(parts[0], vectors=np.require(parts[0].vectors, None, ("C", "A", "W")))
         places = np.concatenate([part.places for part in parts])
         order = np.argsort(places, kind="stable")
+        precision = np.result_type(*{part.vectors.dtype for part in parts})
+        vectors = np.empty((len(places), parts[0].vectors.shape[1]), precision)
+        targets = np.split(np.argsort(order), np.cumsum([len(part.places) for part in parts[:-1]]))
+        with np.errstate(invalid="ignore"):  # signalling NaNs
+            for part, rows in zip(parts, targets, strict=True):
+                vectors[rows] = part.vectors
         names = list(chain.from_iterable(part.names for part in parts))
         return cls(
             places[order],
-            np.concatenate([part.vectors for part in parts])[order],
+            vectors,
             np.concatenate([part.times for part in parts])[order],
             pick(names, order),
             Texts.concatenate([part.kept for part in parts]).take(order),
