@@ -21,12 +21,12 @@ from streamproc.cli.options import model_options, with_options
 from streamproc.cli.reading import file_options, read_file
 from streamproc.cli.terminal import point_text, progress_bar, say
 from streamproc.engine.messages import NO_LABEL, OUTLIER
+from streamproc.engine.scaling import standard_scale
 from streamproc.engine.settings import Settings
 from streamproc.engine.warmup import is_warm, warm_up
 from streamproc.errors import UserError
 from streamproc.files.points import FilePoints
 from streamproc.files.request import Request
-from streamproc.files.review import standard_scale
 from streamproc.files.spool import SpoolBatch
 from streamproc.files.table import listed
 from streamproc.pipeline.wording import counted
@@ -63,7 +63,7 @@ def cluster(
         if settings.window and points.columns.time is None:
             raise UserError("--window needs each row's time: name its column with --time")
         if standardize and points.usable:
-            settings = replace(settings, scale=standard_scale(points))
+            settings = replace(settings, scale=standard_scale(points.spool.sample(only_usable=True)))
             say(f"Standardized with --scale {','.join(f'{divisor:g}' for divisor in settings.scale or ())}")
         model = _fit(points, settings)
         counts = _count_labels(points, model)
@@ -122,7 +122,7 @@ def _count_labels(points: FilePoints, model: StreamClusterer) -> Counter[int]:
 
 def _write_labels(points: FilePoints, model: StreamClusterer, path: Path | None) -> None:
     with path.open("w", encoding="utf-8", newline="") if path else nullcontext(sys.stdout) as stream:
-        writer = CsvWriter(stream, ["id", "cluster", "membership", "nearest"])
+        writer = CsvWriter(stream, ["id", "cluster", "membership", "nearest", "score"])
         for rows in points.spool.batches():
             writer.write(_lines(rows, model))
         stream.flush()
@@ -130,13 +130,14 @@ def _write_labels(points: FilePoints, model: StreamClusterer, path: Path | None)
 
 def _lines(rows: SpoolBatch, model: StreamClusterer) -> Iterator[tuple[object, ...]]:
     found = model.details(rows.only_usable().ids)
-    details = zip(found.cluster.tolist(), found.membership.round(3).tolist(), found.nearest.tolist(), strict=True)
+    columns = found.cluster, found.membership.round(3), found.nearest, found.score.round(3)
+    details = zip(*(column.tolist() for column in columns), strict=True)
     for name, usable in zip(rows.ids, rows.usable.tolist(), strict=True):
-        cluster, membership, nearest = next(details) if usable else (NO_LABEL, None, None)
+        cluster, membership, nearest, score = next(details) if usable else (NO_LABEL, None, None, None)
         if cluster == NO_LABEL:
-            yield name, None, None, None
+            yield name, None, None, None, None
         else:
-            yield name, cluster, membership, nearest if cluster == OUTLIER and nearest != OUTLIER else None
+            yield name, cluster, membership, nearest if cluster == OUTLIER and nearest != OUTLIER else None, score
 
 
 def _summarize(points: FilePoints, model: StreamClusterer, counts: Counter[int]) -> None:

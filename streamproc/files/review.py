@@ -1,21 +1,20 @@
-"""Second thoughts about features that the user did not name, and the scale that standardizes them."""
+"""Second thoughts about features that the user did not name."""
 
 import re
 from typing import NamedTuple
 
 import numpy as np
 
+from streamproc.engine.scaling import deviations
 from streamproc.engine.settings import Settings
 from streamproc.files.columns import Feature
 from streamproc.files.points import FilePoints
 from streamproc.files.table import listed, loose
 from streamproc.kernels.arrays import Floats
-from streamproc.kernels.validation import MAX_MAGNITUDE
 
 MAX_VARIANCE_SHARE = 0.99
 MAX_SKIPPED_SHARE = 0.10
 
-_FAR = 100  # times the range of the middle 90%
 _LABEL_NAME = re.compile(r"(.*_)?(id|index|timestamp|time|ts|epoch|date)")
 _POSITION_NAMES = (re.compile(r"(.*[_.])?lat(itude)?"), re.compile(r"(.*[_.])?(lon|lng|long|longitude)"))
 
@@ -25,12 +24,6 @@ class Proposal(NamedTuple):
     features: list[str]
     standardize: bool = False
     haversine: bool = False
-
-
-def standard_scale(points: FilePoints) -> tuple[float, ...]:
-    """Each feature's standard deviation, rounded so that the printed flag gives the very same result."""
-    deviations = _deviations(points.spool.sample(only_usable=True))
-    return tuple(float(f"{deviation:.3g}") or 1.0 for deviation in deviations)
 
 
 def objection(points: FilePoints, settings: Settings, standardize: bool) -> str | None:
@@ -70,20 +63,9 @@ def proposals(points: FilePoints) -> list[Proposal]:
     return [*found, Proposal("To go on with all these columns as they are", list(names.values()))]
 
 
-def _deviations(vectors: Floats) -> Floats:
-    """Standard deviations without far outliers, any one of which would flatten its column."""
-    if not len(vectors):
-        return np.zeros(vectors.shape[1])
-    vectors = vectors.clip(-MAX_MAGNITUDE, MAX_MAGNITUDE)
-    low, high = np.quantile(vectors, [0.05, 0.95], axis=0, method="nearest")
-    reach = np.where(high > low, _FAR * (high - low), np.inf)
-    deviations: Floats = (vectors - low).std(axis=0, where=(vectors >= low - reach) & (vectors <= high + reach))
-    return deviations
-
-
 def _variances(vectors: Floats, spans: dict[Feature, slice]) -> dict[Feature, float]:
     """Of the features that vary: a constant one does no harm."""
-    variances = {feature: float((_deviations(vectors[:, span]) ** 2).sum()) for feature, span in spans.items()}
+    variances = {feature: float((deviations(vectors[:, span]) ** 2).sum()) for feature, span in spans.items()}
     return {feature: variance for feature, variance in variances.items() if variance > 0}
 
 

@@ -53,6 +53,8 @@ def test_a_row_with_a_gap_keeps_its_number_and_an_outlier_names_its_nearest(shel
     result = shell("streamproc cluster in.csv")
     assert [(row["id"], row["cluster"]) for row in result.rows[400:]] == [("401", ""), ("402", "-1")]
     assert result.rows[-1]["nearest"] == groups(result)[1]
+    assert (list(result.rows[0])[-1], result.rows[400]["score"]) == ("score", "")
+    assert float(result.rows[-1]["score"]) > max(float(row["score"]) for row in result.rows[:400])
     assert "1 with no number in y, first at line 402" in result.err
 
 
