@@ -34,10 +34,13 @@ def _flattened(ring: Floats) -> Floats:
 
 
 def central_longitude(longitudes: Floats) -> float:
-    """The middle of the narrowest map that holds them all; or Greenwich, if no map is much narrower than the world."""
+    """The middle of the narrowest map that holds them all. A map of the world is cut through the quieter ocean."""
     ordered = np.sort(longitudes % 360)
     gaps = np.diff(ordered, append=ordered[0] + 360)
-    return float(wrapped(ordered[gaps.argmax()] + gaps.max() / 2 + 180, 0)) if gaps.max() > 90 else 0.0
+    if gaps.max() > 90:
+        return float(wrapped(ordered[gaps.argmax()] + gaps.max() / 2 + 180, 0))
+    pacific, atlantic = (np.count_nonzero(np.abs(wrapped(longitudes, cut) - cut) < 15) for cut in (180, -25))
+    return 155.0 if 2 * atlantic < pacific else 0.0
 
 
 def wrapped(longitudes: Floats, centre: float) -> Floats:

@@ -17,7 +17,14 @@ def test_land_is_where_it_belongs_also_at_the_date_line_and_the_pole():
 
 
 @pytest.mark.parametrize(
-    ("longitudes", "centre"), [([10], 10), ([170, -160], -175), ([350, 20], 5), (range(5, 360, 40), 0)]
+    ("longitudes", "centre"),
+    [
+        ([10], 10),
+        ([170, -160], -175),
+        ([350, 20], 5),
+        (range(5, 360, 40), 0),
+        ([*range(5, 360, 40), 178, 179, -179], 155),
+    ],
 )
 def test_a_map_is_centred_on_its_points(longitudes, centre):
     assert central_longitude(np.array(longitudes, float)) == pytest.approx(centre)

@@ -4,6 +4,8 @@ import json
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+import numpy as np
+
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.shard import ShardTask
 
@@ -151,7 +153,10 @@ def _check_state(expected, published, tasks):
     assert sum(task.shard.points for task in tasks) == len(expected.points), "the model has too many or few points"
     stored = {}
     for task in tasks:
-        ids, vectors, labels = task.shard.sample(task.shard.points + 1)
+        sampler = task.shard.sampler
+        slots = np.concatenate(list(sampler.shuffled()))
+        ids, labels = sampler.ids(slots), sampler.labels(slots)
+        vectors = task.shard.space.to_user(sampler.vectors(slots))
         stored |= zip(ids.to_strings(), zip(vectors.tolist(), labels.tolist(), strict=True), strict=True)
     wanted = {name: (vector, published.labels[name]["cluster"]) for name, vector in expected.points.items()}
     assert stored == wanted, "a stored point has the wrong vector or label"

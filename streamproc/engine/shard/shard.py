@@ -49,9 +49,10 @@ from streamproc.engine.shard.points import (
     with_precision,
 )
 from streamproc.engine.shard.revisions import apply_revisions
+from streamproc.engine.shard.sampler import Sampler
 from streamproc.engine.shard.scores import scores_of
 from streamproc.engine.shard.summary import summarise
-from streamproc.engine.shard.vectors import as_vectors, take
+from streamproc.engine.shard.vectors import as_vectors
 from streamproc.engine.shard.window import Window
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
@@ -80,7 +81,7 @@ class Stored(msgspec.Struct, eq=False):
 
 
 class Shard:
-    """Not thread-safe. Properties, `lookup` and `sample` change nothing."""
+    """Not thread-safe. Properties and `lookup` change nothing."""
 
     def __init__(self, settings: Settings, dimensions: int, index: int) -> None:
         self.index = index
@@ -278,17 +279,9 @@ class Shard:
     def ids(self) -> Texts:
         return texts_of(self._points, slots_in(self._points, LIVE), with_kept=False)[0]
 
-    def sample(self, count: int) -> tuple[Texts, Floats, Int32s]:
-        """Up to `count` labelled points, spread over the slots: ids, vectors in the user's units, and labels."""
-        records, used = self._points.records, int(self._points.counters[USED])
-        # Strides that double keep most of a sample in the next one.
-        slots = np.arange(0, used, 1 << (self.points // (count + 1)).bit_length())
-        slots = slots[(records["state"][slots] == LIVE) & (records["label"][slots] != NO_LABEL)][:count]
-        return (
-            texts_of(self._points, slots)[0],
-            self.space.to_user(take(self._points.vectors, slots)),
-            records["label"][slots],
-        )
+    @property
+    def sampler(self) -> Sampler:
+        return Sampler(self._points, self._cells)
 
     def judged_cells(self) -> tuple[Floats, Records]:
         """The means and records of the cells that a model has seen, from which a predictor can be made."""

@@ -1,10 +1,9 @@
 """The routes that show point data. Any worker answers them alike, whatever it owns."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,12 +11,12 @@ from aiohttp import web
 
 from streamproc.engine.messages import NO_LABEL, OUTLIER, Members, Place
 from streamproc.engine.names import checked_name
-from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.outputs import Outputs, Record
-from streamproc.pipeline.kafka.topics import Topics
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Fetch
@@ -41,7 +40,8 @@ from streamproc.pipeline.web.questions import (
     Renamed,
     answers,
 )
-from streamproc.pipeline.web.view import LiveView
+from streamproc.pipeline.web.view.questions import ViewQuestion
+from streamproc.pipeline.web.view.routes import LiveView
 
 MAX_BODY_BYTES = 2 << 20
 MAX_POINTS = 10_000
@@ -57,28 +57,19 @@ class _Naming(msgspec.Struct):
 class PointData:
     """Make, use and close it on the server's loop."""
 
-    def __init__(
-        self,
-        worker: Worker,
-        metrics: Metrics,
-        app: str,
-        client_config: Mapping[str, Any],
-        settings: Settings,
-        dimensions: int,
-        features: Sequence[str],
-    ) -> None:
-        topics, space = Topics(app), Space(settings, dimensions)
-        config = {**client_config, "group.id": topics.named("http")}
+    def __init__(self, worker: Worker, metrics: Metrics, connection: Connection, app: WorkerConfig) -> None:
+        topics, settings, dimensions, features = app.topics, app.settings, app.layout.dimensions, app.layout.features
+        config = connection.confluent({"group.id": topics.named("http")})
+        self._worker, self._space = worker, Space(settings, dimensions)
         self._shards = settings.shards
         # A predicted point is not stored, so it needs neither an id nor a time.
         timeless = replace(settings, window=None, max_points=None)
         self._decoder = Decoder(Layout(dimensions, tuple(features), BY_OFFSET), timeless)
         self._most_points = min(MAX_POINTS, MAX_NUMBERS // dimensions)
-        self._answers = partial(answers, worker, metrics, space)
         self._exchange = Exchange(config, topics.queries, self._answers)
         self._outputs, self._history = OutputCache(config, topics, Outputs), OutputCache(config, topics, History)
         self._has_model = False
-        self._view = LiveView(app, settings, space, features, self._outputs, self._exchange)
+        self._view = LiveView(worker, metrics, connection, app, self._outputs, self._exchange, self._label)
 
     async def clusters(self, _: web.Request) -> web.Response:
         return json_response(await self._outputs.call(Outputs.clusters))
@@ -114,12 +105,15 @@ class PointData:
         return json_response(await self._history.call(lambda history: history.events(cluster, limit)))
 
     async def point(self, request: web.Request) -> web.Response:
-        name = request.match_info["id"].encode(errors="surrogateescape")
+        return json_response(await self._label(request.match_info["id"]))
+
+    async def _label(self, point: str) -> Record:
+        name = point.encode(errors="surrogateescape")
         shard = int(Texts.from_bytes([name]).partitions(self._shards)[0])
         [label] = await self._labels(LookUp(shard, name), f"shard {shard}")
         if label["cluster"] == NO_LABEL:
             raise Refusal(404, "no live point with this id has a label")
-        return json_response(label)
+        return label
 
     async def predict(self, request: web.Request) -> web.Response:
         body = await request.read()
@@ -130,13 +124,20 @@ class PointData:
         labels = await self._labels(Predict(vectors), "the merge")
         return json_response(labels[0] if body.lstrip().startswith(b"{") else labels)
 
-    async def view(self, _: web.Request) -> web.Response:
-        return json_response(await self._view.frame())
+    async def view(self, request: web.Request) -> web.Response:
+        return await self._view.handle(request)
 
     async def close(self) -> None:
         await self._exchange.close()
         self._outputs.release()
         self._history.release()
+        self._view.close()
+
+    def _answers(self, question: Question) -> Iterator[Answer]:
+        if isinstance(question, ViewQuestion):
+            yield from self._view.answers(question)
+        else:
+            yield from answers(self._worker, self._space, question)
 
     def _vectors(self, body: bytes) -> Floats:
         """The body is any record that the input topic takes. Raises Refusal unless it has points, and all are good."""

@@ -4,9 +4,6 @@ from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
-from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Floats, Int32s
-
 if TYPE_CHECKING:
     from streamproc.engine.merge.predictor import Predictor
     from streamproc.engine.shard.shard import Shard
@@ -33,23 +30,17 @@ class Health(NamedTuple):
     memory_budget_bytes: int
 
 
-class ShardSample(NamedTuple):
-    ids: Texts
-    vectors: Floats  # in the user's units
-    clusters: Int32s
-
-
 class Worker(Protocol):
     """Called from the server's threads, never from the worker's loop."""
 
     def health(self) -> Health:
         """Must not block or wait for the main loop, because it reports that loop's stalls."""
 
-    def sample(self, count: int) -> dict[int, ShardSample]:
-        """`Shard.sample(count)` of each shard owned now. May block for a few seconds, then raise TimeoutError."""
-
     def read_shards(self, read: Callable[["Shard"], Result], wanted: Container[int] | None = None) -> dict[int, Result]:
-        """Call `read` on each wanted shard that is owned now, between its commits. May block as `sample` does."""
+        """Call `read` on each wanted shard that is owned now, between its commits.
+
+        May block for a few seconds, then raise TimeoutError.
+        """
 
     def rename(self, cluster: int, name: str | None) -> bool | None:
         """Whether the cluster is live, once the name is committed; None unless this worker runs the merge.

@@ -10,12 +10,11 @@ from streamproc.engine.names import checked_name
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
-from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.protocol import Worker
+from streamproc.pipeline.web.view.questions import ViewAnswer, ViewQuestion
 
 MAX_NUMBERS = 50_000  # in one question or answer: 400 KB, within any broker's default record limit
 MAX_PAGE_BYTES = 400_000
-_SHOWN_ID_LENGTH = 60
 
 
 class Predict(msgspec.Struct, frozen=True, tag=True):
@@ -75,26 +74,11 @@ class Renamed(msgspec.Struct, frozen=True, tag=True):
     is_live: bool
 
 
-class Sample(msgspec.Struct, frozen=True, tag=True):
-    """Asks each shard for `count` points: in the inner space times `axes`, or in the user's units without them."""
-
-    count: int
-    axes: Floats | None = None
+Question = Predict | LookUp | ListMembers | Rename | ViewQuestion
+Answer = Labelled | Listed | Renamed | ViewAnswer
 
 
-class Sampled(msgspec.Struct, frozen=True, tag=True):
-    shard: int
-    applied: int  # updates since its worker started
-    ids: list[str]
-    vectors: Floats
-    clusters: Int32s
-
-
-Question = Predict | LookUp | ListMembers | Rename | Sample
-Answer = Labelled | Listed | Renamed | Sampled
-
-
-def answers(worker: Worker, metrics: Metrics, space: Space, question: Question) -> Iterator[Answer]:
+def answers(worker: Worker, space: Space, question: Question) -> Iterator[Answer]:
     """One answer for each thing asked about that this worker owns. Blocks."""
     match question:
         case Predict(vectors) if (predictor := worker.predictor()) is not None:
@@ -110,8 +94,3 @@ def answers(worker: Worker, metrics: Metrics, space: Space, question: Question) 
                 yield Listed(page.first(int(np.searchsorted(sizes, MAX_PAGE_BYTES))))
         case Rename(cluster, text) if (is_live := worker.rename(cluster, checked_name(text))) is not None:
             yield Renamed(is_live)
-        case Sample(count, axes):
-            for shard, (ids, vectors, clusters) in worker.sample(count).items():
-                shown = vectors if axes is None else space.embed(vectors) @ axes
-                names = [name[:_SHOWN_ID_LENGTH] for name in ids.to_strings()]
-                yield Sampled(shard, metrics.applied_by_shard[shard], names, np.asarray(shown), clusters)

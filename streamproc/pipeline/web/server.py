@@ -2,13 +2,13 @@
 
 import asyncio
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
-from typing import Any
 
 from aiohttp import web
 
-from streamproc.engine.settings import Settings
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.access import add_safety_headers, check_access, check_origin, is_loopback
 from streamproc.pipeline.web.data import MAX_BODY_BYTES, PointData
@@ -46,18 +46,11 @@ class WebServer:
             self.stop()
             raise
 
-    def connect(
-        self,
-        app: str,
-        client_config: Mapping[str, Any],
-        settings: Settings,
-        dimensions: int,
-        features: Sequence[str] = (),
-    ) -> None:
+    def connect(self, connection: Connection, config: WorkerConfig) -> None:
         """Serve point data too. Call it once the topics exist."""
 
         async def on_loop() -> None:
-            self._data = PointData(self._worker, self._metrics, app, client_config, settings, dimensions, features)
+            self._data = PointData(self._worker, self._metrics, connection, config)
 
         self._run(on_loop())
 
@@ -76,7 +69,7 @@ class WebServer:
             [
                 web.get("/", self._page),
                 web.static("/static", _STATIC),
-                web.get("/view", self._guarded(PointData.view)),
+                web.get("/view/{part}", self._guarded(PointData.view)),
                 web.get("/clusters", self._guarded(PointData.clusters)),
                 web.get(_CLUSTER, self._guarded(PointData.cluster)),
                 web.put(_CLUSTER, self._guarded(PointData.rename)),

@@ -22,7 +22,7 @@ from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.records.registry import Registry, open_registry
 from streamproc.pipeline.warmup import warm_up
-from streamproc.pipeline.web.protocol import RENAME_SECONDS, Health, ShardSample
+from streamproc.pipeline.web.protocol import RENAME_SECONDS, Health
 from streamproc.pipeline.web.server import WebServer
 from streamproc.pipeline.worker.agents import Agents, new_app
 from streamproc.pipeline.worker.app_settings import AppDecoder, AppSettings
@@ -87,8 +87,7 @@ class Worker:
             self._waiting_for = "points to standardize by"
             config = standardized(self._connection, config, registry)
         config = self._seeding.claim_app(self._connection, prepare_topics(self._connection, config))
-        layout = config.layout
-        server.connect(config.app, self._connection.confluent(), config.settings, layout.dimensions, layout.features)
+        server.connect(self._connection, config)
         log.info("Live view, metrics and health at %s", server.url)
         self._waiting_for = "kernels to compile"
         warm_up(config.settings.merge)
@@ -222,12 +221,6 @@ class Worker:
         waiting_for = (stage or self._router.waiting_for) if broker_up else "Kafka"
         waiting_for = "the worker to stop" if self._ended.done() else waiting_for
         return Health(alive, waiting_for, broker_up, stage is not None, memory.full, memory.used, memory.limit)
-
-    def sample(self, count: int) -> dict[int, ShardSample]:
-        async def on_loop() -> dict[int, ShardSample]:
-            return {task.index: ShardSample(*task.shard.sample(count)) for task in self._ownership.shard_tasks}
-
-        return asyncio.run_coroutine_threadsafe(on_loop(), self._loop).result(3) if self._ticked_at else {}
 
     def read_shards(self, read: Callable[[Shard], Result], wanted: Container[int] | None = None) -> dict[int, Result]:
         async def on_loop() -> dict[int, Result]:

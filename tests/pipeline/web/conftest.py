@@ -1,7 +1,9 @@
 import pytest
 
 from streamproc.engine.settings import Settings
+from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.metrics import Metrics
+from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.web.protocol import WebOptions
 from streamproc.pipeline.web.server import WebServer
 from tests.pipeline.web.support import StandIn, create_topics
@@ -38,7 +40,7 @@ def serve_data(serve, connection, app):
 
     def start(worker=None, dimensions=2, settings=None, **options):
         server = serve(worker, **options)
-        server.connect(app, connection.confluent(), settings or Settings(), dimensions)
+        server.connect(connection, WorkerConfig(app, Layout(dimensions), settings or Settings()))
         return server.url
 
     return start

@@ -1,7 +1,7 @@
 """Metrics, topics, and a worker's stand-in for the tests that need no clustering."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -54,15 +54,9 @@ class Writer:
 @dataclass
 class StandIn:
     state: Health = HEALTHY
-    shards: dict = field(default_factory=dict)
-    samples_taken: int = 0
 
     def health(self):
         return self.state
-
-    def sample(self, count):
-        self.samples_taken += 1
-        return self.shards
 
     def predictor(self):
         return None

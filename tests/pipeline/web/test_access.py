@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import call
 
-DATA = [("/clusters", None), ("/points/a", None), ("/view", None), ("/predict", {"vector": [0, 0]})]
+DATA = [("/clusters", None), ("/points/a", None), ("/view/plot", None), ("/predict", {"vector": [0, 0]})]
 DATA += [("/clusters/0", None), ("/clusters/0/members", None), ("/outliers", None), ("/events", None)]
 RENAME = "/clusters/0", {"name": "x"}, "PUT"
 MONITORING = ["/metrics", "/healthz", "/readyz"]

@@ -1,5 +1,6 @@
 """The data routes on real Kafka, with stand-ins for the workers."""
 
+import math
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -7,18 +8,19 @@ from urllib.parse import quote
 
 import msgspec
 import numpy as np
-import pytest
 from confluent_kafka import Producer
 
-from streamproc.engine.messages import LabelChanges
+from streamproc.engine.merge.merger import Merger
+from streamproc.engine.messages import LabelChanges, upserts
 from streamproc.engine.settings import Settings
+from streamproc.engine.shard.shard import Shard
 from streamproc.engine.texts import Texts
+from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka import reader
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.reader import Reader
+from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.web import data, output_cache, server
-from streamproc.pipeline.web.protocol import ShardSample
-from streamproc.pipeline.web.view import principal_plane
 from tests.pipeline.web.support import StandIn, Writer
 from tests.support import call, eventually
 
@@ -31,15 +33,15 @@ def cluster(number, size=9, centroid=(0.0, 0.0)):
 class Blob(StandIn):
     """Owns one shard, whose points are one cluster."""
 
-    def __init__(self, shard, centre):
+    def __init__(self, index, centre):
         super().__init__()
-        self.shard, self.centre = shard, centre
+        self.shard, self.reads = Shard(Settings(shards=2), len(centre), index), 0
+        ids = Texts.from_strings([f"{index}-{row}" for row in range(20)])
+        self.shard.apply(upserts(ids, centre + np.random.default_rng(index).normal(0, 0.1, (20, len(centre)))))
 
-    def sample(self, count):
-        self.samples_taken += 1
-        vectors = self.centre + np.random.default_rng(self.shard).normal(0, 0.1, (count, len(self.centre)))
-        ids = Texts.from_strings([f"{self.shard}-{row}" for row in range(count)])
-        return {self.shard: ShardSample(ids, vectors, np.full(count, self.shard, np.int32))}
+    def read_shards(self, read, wanted=None):
+        self.reads += 1
+        return {self.shard.index: read(self.shard)}
 
 
 def test_clusters_follow_the_committed_records(serve_data, connection, app):
@@ -111,7 +113,7 @@ def test_requests_do_not_pile_up_behind_a_silent_broker(serve, monkeypatch):
     monkeypatch.setattr(server, "MAX_REQUESTS", 1)
     served = serve()
     with socket.create_server(("127.0.0.1", 0)) as silent, ThreadPoolExecutor(2) as clients:
-        served.connect("test", Connection(f"127.0.0.1:{silent.getsockname()[1]}").confluent(), Settings(), 2)
+        served.connect(Connection(f"127.0.0.1:{silent.getsockname()[1]}"), WorkerConfig("test", Layout(2), Settings()))
         replies = list(clients.map(call, [served.url] * 2, ["/clusters"] * 2))
         served.stop()
     causes = {(reply.status, reply.json()["error"].split(":")[0]) for reply in replies}
@@ -119,10 +121,14 @@ def test_requests_do_not_pile_up_behind_a_silent_broker(serve, monkeypatch):
 
 
 def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, connection, app, caplog):
-    settings, centres = Settings(shards=2), 1.7e9 + 20 * np.eye(2, 4096)
+    settings, centres = Settings(shards=2), 1.7e9 + 200 * np.eye(2, 4096)
     owners = [Blob(shard, centre) for shard, centre in enumerate(centres)]
     *_, url = [serve_data(worker, 4096, settings) for worker in (*owners, StandIn())]
-    Writer(connection, app).commit("clusters", [cluster(n, 9, centre) for n, centre in enumerate(centres)])
+    merged = Merger(settings, 4096).merge([owner.shard.summary() for owner in owners], 0)
+    for owner in owners:
+        owner.shard.adopt(merged.models[owner.shard.index])
+        owner.shard.drain(20)
+    Writer(connection, app).commit("clusters", [cluster(n, 20, one.centroid) for n, one in merged.clusters.items()])
 
     def all_three_have_passed_over_junk():
         with Producer(connection.confluent()) as producer:
@@ -130,23 +136,18 @@ def test_the_view_gathers_other_workers_points_at_4096_dimensions(serve_data, co
         return len({record.thread for record in caplog.records if "Could not answer" in record.message}) == 3
 
     eventually(all_three_have_passed_over_junk)
-    assert [owner.samples_taken for owner in owners] == [0, 0]
+    assert [owner.reads for owner in owners] == [0, 0]
 
     def both_shown():
-        frame = call(url, "/view").json()
-        assert (frame["answered"], len(frame["clusters"])) == (2, 2)
+        frame = call(url, "/view/plot").json()
+        assert (frame["answered"], len(frame.get("islands", []))) == (2, 2)
         return frame
 
     frame = eventually(both_shown)
-    one, other = (np.array([vector for _, label, vector in frame["points"] if label == wanted]) for wanted in (0, 1))
-    assert one.shape == other.shape == (1000, 2)
-    assert np.linalg.norm(one - other, axis=1).min() > 20
-
-
-def test_the_event_feed_holds_the_newest_events_of_all_partitions(serve_data, connection, app):
-    url, writer = serve_data(Blob(0, np.zeros(2))), Writer(connection, app)
-    writer.commit("events", [(str(model), {"model": model, "centroid": [0]}) for model in range(400)])
-    eventually(lambda: call(url, "/view").json()["events"] == [{"model": model} for model in range(399, 349, -1)])
+    islands = {label: shape for label, *shape in frame["islands"]}
+    assert len(frame["points"]) == 40
+    assert all(math.dist(place, islands[label][:2]) < islands[label][2] for _, label, *place in frame["points"])
+    assert [call(url, f"/view/{path}").status for path in ("plot?across=4096", "plot?left=x", "x")] == [400, 400, 404]
 
 
 def test_bad_predictions_are_refused_with_the_cause(serve_data):
@@ -165,12 +166,3 @@ def test_bad_predictions_are_refused_with_the_cause(serve_data):
     ]:
         reply = call(url, "/predict", body)
         assert (reply.status, cause in reply.json()["error"]) == (status, True), reply
-
-
-@pytest.mark.parametrize("count", [1, 2, 300])
-def test_the_plane_is_orthonormal_and_does_not_flip(count):
-    points = np.random.default_rng(0).normal(size=(count, 5)) * [9, 0.1, 9, 0.1, 0.1]
-    axes = principal_plane(points, None)
-    assert np.allclose(axes.T @ axes, np.eye(2))
-    assert np.var(points @ axes, axis=0).sum() >= 0.99 * np.var(points, axis=0).sum()
-    assert np.allclose(principal_plane(points, -axes[:, ::-1]), -axes[:, ::-1])

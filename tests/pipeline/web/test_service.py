@@ -10,9 +10,7 @@ import numpy as np
 import pytest
 import yaml
 from confluent_kafka import Producer
-from playwright.sync_api import expect
 
-from tests.pipeline.web.browser import open_page, painted_places
 from tests.pipeline.web.prometheus import prometheus
 from tests.pipeline.web.support import scrape
 from tests.pipeline.workers import Output, Workers
@@ -87,36 +85,14 @@ def test_every_worker_agrees_with_the_topics_and_looking_changes_nothing(service
     before = output.label_records, len(output.events), len(output.metrics)
     for worker in service.workers:
         assert_answers_match_the_topics(worker.url, output)
-        points = call(worker.url, "/view").json()["points"]
-        assert {name: cluster for name, cluster, _ in points} == {
+        points = call(worker.url, "/view/plot").json()["points"]
+        assert {name: cluster for name, cluster, *_ in points} == {
             name: label["cluster"] for name, label in output.labels.items()
         }
     eventually(lambda: assert_gauges_match_the_topics(service.workers, output))
     assert sum(sum(scrape(worker.url, "labels_total")) for worker in service.workers) == output.label_records
     output.poll(0.5)
     assert (output.label_records, len(output.events), len(output.metrics)) == before
-
-
-@pytest.mark.system("chromium")
-def test_a_worker_with_no_shard_shows_the_live_view(service, connection):
-    (idle,) = [worker for worker in service.workers if not scrape(worker.url, "shard_points")]
-    with open_page(idle.url) as page:
-        expect(page.locator("#point-count")).to_have_text("1,200")
-        expect(page.locator("#caption")).to_contain_text("1,200 shown · projected from 3 dimensions")
-        sizes = sorted(service.output.sizes().values(), reverse=True)
-        expect(page.locator("#clusters td:nth-child(2)")).to_have_text(list(map(str, sizes)))
-        expect(page.locator("#clusters td:last-child").first).to_contain_text("(<b>kept</b>)")
-        expect(page.locator("#events li")).to_have_count(len(service.output.events))
-        places = np.array(painted_places(page))
-        assert min(np.linalg.norm(places - np.roll(places, 1, axis=0), axis=1)) > 100
-        box = page.locator("#plot").bounding_box()
-        page.mouse.move(*(places[0] + [box["x"], box["y"]]))
-        page.mouse.wheel(0, -900)
-        eventually(lambda: painted_places(page)[1:] == [None, None])
-        assert np.linalg.norm(painted_places(page)[0] - places[0]) < 50
-        expect(page.locator("#rate")).to_have_text("0")
-        send(connection, blob(1, 400))
-        expect(page.locator("#rate")).not_to_have_text("0")
 
 
 @pytest.mark.system("prometheus")

@@ -2,20 +2,34 @@ export const OUTLIER = -1;
 
 export const count = (value) => Math.round(value).toLocaleString("en-US");
 
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
 // Whole digits are never rounded away: 1,700,000,030 and 1,700,000,000 may be two clusters.
 export function measure(value, digits = 3) {
   const size = Math.abs(value);
   if (size >= 1e12 || (size > 0 && size < 1e-3)) return value.toExponential(digits - 1);
-  return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
+  return size >= 10 ** digits ? count(value) : String(Number(value.toPrecision(digits)));
 }
 
-// Steps of the golden angle keep clusters with nearby ids far apart in hue.
-export function colour(cluster) {
-  if (cluster < 0) return cluster === OUTLIER ? "#9aa5b5" : "#4b566a";
-  return `hsl(${(210 + cluster * 137.508) % 360} 78% ${cluster % 2 ? 62 : 68}%)`;
+export function duration(seconds) {
+  const [length, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
+  return `${Math.floor(Math.max(0, seconds) / length)} ${unit}`;
 }
 
-export function labelName(cluster) {
-  if (cluster >= 0) return `cluster ${cluster}`;
-  return cluster === OUTLIER ? "outlier" : "no label yet";
+export const date = (seconds) => d3.timeFormat("%Y-%m-%d %H:%M:%S")(new Date(seconds * 1000));
+
+export const distanceOnEarth = (km) => (km < 1 ? `${measure(1000 * km)} m` : `${measure(km)} km`);
+
+export function radius(value, { metric, features }) {
+  if (metric === "haversine") return distanceOnEarth(value);
+  if (metric === "cosine") return `${measure(value)} in cosine distance`;
+  return `${measure(value)} in the units of ${features.length && features.length <= 3 ? features.join(", ") : "the features"}`;
 }
+
+// Steps of the golden angle keep clusters with nearby ids far apart in hue. The lightness suits both themes.
+export const colour = (cluster) =>
+  cluster < 0 ? "#8590a2" : d3.hcl((265 + cluster * 137.508) % 360, 62, 55 + 7 * (cluster % 3)).formatHex();
+
+/** Users' text, with the controls that would reorder it spelt out. */
+export const legible = (text) =>
+  text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (control) => `\\u${control.charCodeAt(0).toString(16)}`);

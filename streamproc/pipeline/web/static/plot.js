@@ -1,126 +1,238 @@
-import { OUTLIER, colour } from "./format.js";
-import { closest, distance, extent, middle, placer, scale, steady } from "./geometry.js";
+// The plot: asks for the points in view, and works out where each thing lies on the screen.
+import { address, link } from "./address.js";
+import { Feed, request } from "./api.js";
+import { Camera } from "./camera.js";
+import { byId, element, fill } from "./dom.js";
+import { counted, legible } from "./format.js";
+import { paintAxes, paintDots, paintIslands, paintLand, paintRing, penFor, showScale } from "./paint.js";
+import { Tip } from "./tip.js";
+import { placeTitles } from "./titles.js";
 
-const MARGIN = { left: 52, right: 8, top: 8, bottom: 24 };
-const FONT = "11px system-ui, sans-serif";
+const PICKING_PIXELS = 8;
+const CORE_PIXELS = 20;
 
-/** The scatter plot. A unit of distance is as long on one axis as on the other. */
 export class Plot {
-  constructor(canvas) {
-    this.canvas = canvas;
-    this.pen = canvas.getContext("2d");
-    this.marks = [];
-    this.drawn = [];
-    this.highlighted = null;
-    this.zoomed = null;
-    new ResizeObserver(() => this.draw()).observe(canvas);
+  feed = new Feed(() => this.#load(), (frame) => this.#show(frame));
+  #about = null;
+  #frame = null;
+  #land = null;
+  #landView = null; // what the land was last drawn for
+  #meridian = null;
+  #dots = [];
+  #islands = [];
+  #hovered = null;
+  #drawing = false;
+
+  constructor(onFrame) {
+    this.onFrame = onFrame;
+    this.camera = new Camera(byId("frame"), { onZoom: () => this.draw(), onRest: () => this.#lookAgain() });
+    this.tip = new Tip(byId("frame"), (pixel) => this.#pick(pixel));
+    byId("plot").onclick = (event) => {
+      const picked = this.#pick(d3.pointer(event));
+      if (picked) location.assign(link(picked.id === undefined ? { cluster: picked.cluster } : { point: picked.id }));
+    };
+    byId("zoom-in").onclick = () => this.camera.zoomBy(2);
+    byId("zoom-out").onclick = () => this.camera.zoomBy(0.5);
+    byId("reset").onclick = () => this.camera.reset();
+    byId("features").onchange = () => this.#restart();
+    new ResizeObserver(() => this.draw()).observe(byId("frame"));
+    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();
   }
 
-  show(frame) {
-    const place = placer(frame);
-    this.frame = frame;
-    this.marks = frame.points.map(([id, cluster, vector]) => ({ id, cluster, at: place(vector, id) }));
-    if (this.marks.length) this.ranges = [0, 1].map((axis) => steady(this.ranges?.[axis], extent(this.marks, axis)));
-    this.draw();
+  /** Start afresh, for this app. */
+  open(about) {
+    const features = about.dimensions > 2 ? about.features : [];
+    const options = (way) => features.map((name, axis) => element("option", { value: axis }, `${legible(name)} ${way}`));
+    byId("across").replaceChildren(element("option", { value: "" }, "Islands"), ...options("across"));
+    byId("up").replaceChildren(...options("up"));
+    byId("up").value = 1;
+    byId("features").hidden = !features.length;
+    this.#about = about;
+    this.#restart();
   }
 
   highlight(cluster) {
-    this.highlighted = cluster;
+    if (cluster === this.#hovered) return;
+    this.#hovered = cluster;
     this.draw();
   }
 
-  /** The point within a few pixels of a position on the canvas, if any. */
-  pointAt(x, y) {
-    return closest(this.drawn.filter((mark) => distance(mark, x, y) < 8), x, y);
+  /** Zoom to the open cluster or point. */
+  locate() {
+    const { cluster, point } = address();
+    const shores = (this.#frame?.islands ?? []).filter(([id]) => id === cluster);
+    const own = (this.#frame?.points ?? []).filter(([id, label]) => id === point || label === cluster);
+    const places = shores.length
+      ? shores.flatMap(([, x, y, reach]) => [[x - reach, y - reach], [x + reach, y + reach]])
+      : own.map((member) => this.#place(member, own[0][2]));
+    if (places.length) this.camera.frame(places);
   }
 
-  /** Scale the view about a position on the canvas. Zooming out stops at the whole picture. */
-  zoom(factor, ...pixel) {
-    if (!this.axes) return;
-    const ranges = this.axes.map(({ value, from, to }, axis) => [from, to].map(
-      (end) => value(pixel[axis] + (end - pixel[axis]) * factor),
-    ));
-    const narrower = ranges.some(([low, high], axis) => high - low < this.ranges[axis][1] - this.ranges[axis][0]);
-    this.zoomed = narrower ? ranges : null;
-    this.draw();
-  }
-
+  /** Before the next paint of the screen, and only once. */
   draw() {
-    const { clientWidth: width, clientHeight: height } = this.canvas;
-    Object.assign(this.canvas, { width: width * devicePixelRatio, height: height * devicePixelRatio });
-    this.pen.scale(devicePixelRatio, devicePixelRatio);
-    if (!this.ranges) return;
-    const [across, up] = (this.axes = this.fit(this.zoomed ?? this.ranges, width, height));
-    this.drawn = this.marks
-      .filter(({ at: [x, y] }) => !this.zoomed || (across.holds(x) && up.holds(y)))
-      .map((mark) => ({ ...mark, pixel: [across.pixel(mark.at[0]), up.pixel(mark.at[1])] }));
-    this.drawGrid(across, up);
-    for (const mark of this.drawn) this.drawMark(mark);
-    this.drawNames();
+    if (this.#drawing) return;
+    this.#drawing = true;
+    requestAnimationFrame(() => {
+      this.#drawing = false;
+      this.#paint();
+      this.tip.update();
+    });
   }
 
-  fit(ranges, width, height) {
-    const ends = [[MARGIN.left, width - MARGIN.right], [height - MARGIN.bottom, MARGIN.top]];
-    const units = (this.frame.dimensions === 2 && this.frame.scale) || [1, 1];
-    const steps = ranges.map(([low, high], axis) => (high - low) / Math.abs(ends[axis][1] - ends[axis][0]));
-    const shared = Math.max(steps[0] / units[0], steps[1] / units[1]);
-    const step = (axis) => (this.frame.dimensions === 1 ? steps[axis] : shared * units[axis]);
-    return ranges.map(([low, high], axis) => scale((low + high) / 2, step(axis), ...ends[axis]));
+  #restart() {
+    byId("up").hidden = !byId("across").value;
+    this.#frame = this.#meridian = null;
+    this.camera.forget();
   }
 
-  drawGrid(across, up) {
-    const { pen, frame } = this;
-    const write = (text, x, y, textAlign) => Object.assign(pen, { textAlign }).fillText(text, x, y);
-    Object.assign(pen, { font: FONT, fillStyle: "#8e9aad", strokeStyle: "#ffffff0e", textBaseline: "middle" });
-    let written = 0;
-    for (const [tick, text] of across.ticks) {
-      const [x, half] = [across.pixel(tick), pen.measureText(text).width / 2 + 4];
-      pen.strokeRect(x, up.to, 0, up.from - up.to);
-      if (frame.dimensions > 2 || x - half < written || x + half > across.to + MARGIN.right) continue;
-      write(text, x, up.from + 14, "center");
-      written = x + half;
+  #lookAgain() {
+    this.camera.focus();
+    this.feed.refresh();
+  }
+
+  async #load() {
+    const { cluster, point } = address();
+    const features = byId("across").value ? { across: byId("across").value, up: byId("up").value } : {};
+    if (this.#about.metric === "haversine") this.#land ??= withBounds(await request("view/land"));
+    const asked = { ...this.camera.region, ...features, cluster, point };
+    return { whole: !("left" in asked), ...(await request("view/plot", asked)) };
+  }
+
+  #show(frame) {
+    if (this.#frame && frame.kind !== this.#frame.kind) return this.#restart();
+    this.#frame = frame;
+    if (frame.whole && (frame.points.length || frame.islands)) this.camera.follow(frame.kind, ...this.#wholePicture(frame));
+    this.onFrame(frame);
+    this.draw();
+  }
+
+  /** The ranges that hold it, and the lengths along them that are equally far. */
+  #wholePicture({ kind, points, islands, meridian }) {
+    if (kind === "islands") {
+      return [[1, 2].map((axis) => d3.extent(islands.flatMap((one) => [one[axis] - one[3], one[axis] + one[3]]))), [1, 1]];
     }
-    for (const [tick, text] of frame.dimensions > 1 ? up.ticks : []) {
-      if (frame.metric === "haversine" && Math.abs(tick) > 90) continue;
-      pen.strokeRect(across.from, up.pixel(tick), across.to - across.from, 0);
-      if (frame.dimensions === 2) write(text, Math.max(across.from - 8, pen.measureText(text).width), up.pixel(tick), "right");
+    // The world is cut at another meridian only if that makes the map much narrower.
+    const width = (centre) => d3.extent(points, (point) => this.#place(point, centre)[0]).reduce((low, high) => high - low);
+    if (kind === "map" && (this.#meridian === null || width(meridian) < width(this.#meridian) - 45)) this.#meridian = meridian;
+    const places = points.map((point) => this.#place(point, this.#meridian));
+    if (kind === "map") {
+      const [across, up] = [0, 1].map((axis) => d3.extent(places, (place) => place[axis]));
+      const squeeze = up[1] - up[0] > 75 ? 1 : Math.max(0.2, Math.round(10 * Math.cos((d3.mean(up) * Math.PI) / 180)) / 10);
+      return [[across, up], [1 / squeeze, 1]]; // a region keeps its shape
     }
+    const clustered = places.filter((_, row) => points[row][1] >= 0);
+    const ranges = [0, 1].map((axis) => nearRange(places, clustered.length ? clustered : places, axis));
+    if (kind === "line") return [[ranges[0], [0, 1]], null];
+    return [ranges, this.#about.dimensions === 2 ? (this.#about.scale ?? [1, 1]) : null];
   }
 
-  drawMark({ cluster, pixel: [x, y] }) {
-    const { pen } = this;
-    pen.globalAlpha = this.highlighted === null || this.highlighted === cluster ? 0.8 : 0.12;
-    pen.fillStyle = pen.strokeStyle = colour(cluster);
-    if (cluster === OUTLIER) {
-      pen.stroke(new Path2D(`M${x - 2.5} ${y - 2.5}l5 5m0 -5l-5 5`));
-    } else {
-      pen.beginPath();
-      pen.arc(x, y, this.drawn.length > 1000 ? 2 : 3, 0, 2 * Math.PI);
-      pen.fill();
-    }
+  #place([id, , x, y], meridian) {
+    if (this.#frame.kind === "map") return [x - 360 * Math.round((x - meridian) / 360), y];
+    return [x, this.#frame.kind === "line" ? scatter(id) : y];
   }
 
-  /** Largest first, leaving out those that would cover another. */
-  drawNames() {
-    const named = [];
-    for (const { cluster } of this.frame.clusters) {
-      const members = this.drawn.filter((mark) => mark.cluster === cluster);
-      if (!members.length || (this.highlighted ?? cluster) !== cluster) continue;
-      const mark = middle(members);
-      if (named.some((other) => distance(other, ...mark.pixel) < 30)) continue;
-      named.push(mark);
-      // Above the middle, or it would hide a tight cluster.
-      this.drawName(cluster, [mark.pixel[0], Math.max(12, mark.pixel[1] - 14)]);
-    }
+  #paint() {
+    const visible = this.#frame && this.camera.focus();
+    const { x, y } = visible ? this.camera : {};
+    const pen = penFor(byId("plot"), x, y);
+    this.#paintGround(x, y);
+    [this.#dots, this.#islands] = visible ? [this.#dotsInView(x, y), this.#islandsInView(x, y)] : [[], []];
+    fill(byId("caption"), visible && this.#caption());
+    paintAxes(x, y, visible ? this.#axisNames() : []);
+    if (!visible) return fill(byId("titles"));
+    const { cluster, point } = address();
+    const wanted = this.#hovered ?? cluster; // the others are dimmed only while it is in view
+    const highlighted = [...this.#islands, ...this.#dots].some((mark) => mark.cluster === wanted) ? wanted : null;
+    paintIslands(pen, this.#islands, highlighted);
+    paintDots(pen, this.#dots, highlighted);
+    for (const dot of this.#dots) if (dot.id === point) paintRing(pen, dot.pixel);
+    placeTitles(this.#titles(highlighted), this.#dots, x, y);
   }
 
-  drawName(cluster, [x, y]) {
-    const pen = Object.assign(this.pen, { globalAlpha: 1, font: `bold ${FONT}`, textAlign: "center" });
-    const width = pen.measureText(cluster).width + 13;
-    Object.assign(pen, { fillStyle: "#0c1017e0", strokeStyle: colour(cluster) }).beginPath();
-    pen.roundRect(x - width / 2, y - 10, width, 20, 10);
-    pen.fill();
-    pen.stroke();
-    Object.assign(pen, { fillStyle: "#fff" }).fillText(cluster, x, y + 1);
+  #paintGround(x, y) {
+    const land = x && this.#frame.kind === "map" ? this.#land : null;
+    const view = land && [x.domain(), y.domain(), x.range(), y.range(), getComputedStyle(document.body).color].join();
+    if (view === this.#landView) return;
+    this.#landView = view;
+    const pen = penFor(byId("ground"), x, y);
+    byId("scale").hidden = byId("credit").hidden = !land;
+    if (!land) return;
+    paintLand(pen, x, y, land.shores);
+    showScale(x, y);
+    fill(byId("credit"), land.credit);
   }
+
+  /** In the whole picture, outliers beyond it are drawn at its edge. */
+  #dotsInView(x, y) {
+    const [across, up] = [x, y].map((scale) => scale.copy().clamp(!this.camera.moved));
+    const meridian = d3.mean(x.domain());
+    return this.#frame.points.flatMap((point) => {
+      const place = this.#place(point, meridian);
+      const pixel = [across(place[0]), up(place[1])];
+      return within(pixel, x, y) ? [{ id: point[0], cluster: point[1], pixel }] : [];
+    });
+  }
+
+  #islandsInView(x, y) {
+    return (this.#frame.islands ?? [])
+      .map(([cluster, across, up, radius]) => ({ cluster, pixel: [x(across), y(up)], reach: x(across + radius) - x(across) }))
+      .filter(({ pixel, reach }) => within(pixel, x, y, reach));
+  }
+
+  #titles(highlighted) {
+    const [islands, dots] = [d3.index(this.#islands, (one) => one.cluster), d3.group(this.#dots, (dot) => dot.cluster)];
+    return d3.sort(this.#frame.titles, (title) => title.cluster !== highlighted).flatMap((title) => {
+      const [island, members] = [islands.get(title.cluster), dots.get(title.cluster)];
+      if (!island && !members) return [];
+      return [{ ...title, highlighted: title.cluster === highlighted, island: Boolean(island), disc: island ?? core(members) }];
+    });
+  }
+
+  #axisNames() {
+    const { kind, features } = this.#frame;
+    const names = features?.map((axis) => legible(this.#about.features[axis] ?? `feature ${axis + 1}`));
+    return { plane: names, line: names?.slice(0, 1) }[kind] ?? [];
+  }
+
+  #caption() {
+    const islands = this.#frame.kind === "islands" && " · each cluster is an island, near those that resemble it";
+    return [`${counted(this.#dots.length, "point")} shown · × outlier`, islands];
+  }
+
+  /** The dot near a pixel, or else the island under it. */
+  #pick(pixel) {
+    const dot = closest(this.#dots, pixel);
+    if (dot && distance(dot, pixel) < PICKING_PIXELS) return { ...dot, title: this.#frame.titles.find((one) => one.cluster === dot.cluster) };
+    return this.#islands.find((island) => distance(island, pixel) < island.reach);
+  }
+}
+
+const distance = (mark, [x, y]) => Math.hypot(mark.pixel[0] - x, mark.pixel[1] - y);
+
+const closest = (marks, pixel) => d3.least(marks, (mark) => distance(mark, pixel));
+
+/** A small disc round the dot closest to the median of some, which lies among them whatever their shape. */
+function core(dots) {
+  const { pixel } = closest(dots, [0, 1].map((axis) => d3.median(dots, (dot) => dot.pixel[axis])));
+  return { pixel, reach: 5 + Math.min(CORE_PIXELS, d3.quantile(dots, 0.9, (dot) => distance(dot, pixel))) };
+}
+
+const within = (pixel, x, y, reach = 1) =>
+  [x, y].every((scale, axis) => pixel[axis] > d3.min(scale.range()) - reach && pixel[axis] < d3.max(scale.range()) + reach);
+
+/** The range of the clustered places and of those near them. Farther ones would squash the clusters into a dot. */
+function nearRange(places, clustered, axis) {
+  const [low, high] = d3.extent(clustered, (place) => place[axis]);
+  const reach = (high - low) / 2;
+  return d3.extent(places.map((place) => place[axis]).filter((value) => value >= low - reach && value <= high + reach));
+}
+
+/** A fixed height from 0 to 1 for each id, so that points on a line do not hide each other. */
+function scatter(id) {
+  const hash = [...id].reduce((state, letter) => Math.imul(state ^ (state >>> 15) ^ letter.codePointAt(0), 0x9e3779b1), 1);
+  return (hash >>> 0) / 2 ** 32;
+}
+
+function withBounds({ credit, rings }) {
+  return { credit, shores: rings.map((ring) => ({ ring, across: d3.extent(ring, ([x]) => x), up: d3.extent(ring, ([, y]) => y) })) };
 }

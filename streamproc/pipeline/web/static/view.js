@@ -1,67 +1,62 @@
-import { labelName } from "./format.js";
-import { RateMeter, byId, showCaption, showClusters, showEvents, showTotals } from "./panels.js";
+// Joins the page's three parts, each of which refreshes itself: the overview, the plot and the side panel.
+import { Feed, request, session } from "./api.js";
+import { byId } from "./dom.js";
+import { Freshness } from "./freshness.js";
+import { RateMeter, showOverview } from "./overview.js";
+import { Panel } from "./panel.js";
 import { Plot } from "./plot.js";
 
-const REFRESH_MS = 1000;
+const TICK_MS = 200;
 
-const plot = new Plot(byId("plot"));
-const rate = new RateMeter();
-let token = sessionStorage.getItem("token");
+const overview = new Feed(() => request("view/overview"), show);
+const plot = new Plot((frame) => (freshness.missingShards = frame.shards - frame.answered));
+const panel = new Panel();
+const freshness = new Freshness([overview, plot.feed, panel.feed]);
+let [app, model, rate] = [null, 0, null];
 
-function showStatus(text) {
-  Object.assign(byId("status"), { textContent: text, className: text === "live" ? "live" : "" });
+function show(answer) {
+  const [before, modelBefore] = [app, model];
+  const { about } = answer;
+  [app, model] = [[about.app, about.metric, about.dimensions].join(), answer.totals?.model ?? 0];
+  panel.about = about;
+  sessionStorage.setItem("token", session.token); // only one that works outlasts a reload
+  // Another app answers on this port, or this one was reset. Workers may differ by the latest model.
+  if (app !== before || model < modelBefore - 1 || (modelBefore && !model)) startAfresh(about);
+  freshness.note(answer);
+  showOverview(answer);
+  rate.show(answer);
 }
 
-function show(frame) {
-  const missing = frame.shards - frame.answered;
-  showStatus(missing ? `${missing} of ${frame.shards} shards did not answer` : "live");
-  showTotals(frame);
-  showCaption(frame);
-  showClusters(frame, (cluster) => plot.highlight(cluster));
-  showEvents(frame);
-  rate.show(frame);
-  plot.show(frame);
+function startAfresh(about) {
+  rate = new RateMeter();
+  freshness.forget();
+  plot.feed.askedAt = panel.feed.askedAt = null;
+  panel.open();
+  plot.open(about);
 }
 
-async function refresh() {
-  const headers = token ? { Authorization: `Bearer ${token}` } : {};
-  const response = await fetch("view", { headers, signal: AbortSignal.timeout(30_000) });
-  const answer = await response.json();
-  byId("login").hidden = response.status !== 401;
-  if (response.ok) show(answer);
-  else if (response.status === 401) showStatus(token ? "wrong token" : "needs a token");
-  else showStatus(answer.error);
-}
-
-async function keepRefreshing() {
-  try {
-    // A hidden tab asks for nothing, so it costs the workers nothing.
-    if (!document.hidden) await refresh();
-  } catch (error) {
-    showStatus("the worker does not answer");
-    console.error(error);
-  }
-  setTimeout(keepRefreshing, REFRESH_MS);
+function refreshAll() {
+  for (const feed of app ? freshness.feeds : [overview]) feed.refresh();
+  freshness.show();
 }
 
 byId("login").onsubmit = (event) => {
   event.preventDefault();
-  token = byId("token").value;
-  sessionStorage.setItem("token", token);
+  session.token = byId("token").value.trim();
+  for (const feed of freshness.feeds) feed.failure = null;
+  refreshAll();
 };
-
-byId("plot").onmousemove = ({ offsetX, offsetY }) => {
-  const [point, tip] = [plot.pointAt(offsetX, offsetY), byId("tip")];
-  tip.hidden = !point;
-  if (!point) return;
-  tip.textContent = `${point.id} · ${labelName(point.cluster)}`;
-  Object.assign(tip.style, { left: `${point.pixel[0]}px`, top: `${point.pixel[1]}px` });
+byId("side").addEventListener("click", ({ target }) => target.id === "locate" && plot.locate());
+byId("panel").onpointerover = byId("panel").onpointerleave = ({ target }) => {
+  const row = target.closest("[data-cluster]");
+  plot.highlight(row && Number(row.dataset.cluster));
 };
-byId("plot").onwheel = (event) => {
-  event.preventDefault();
-  plot.zoom(2 ** (event.deltaY / 300), event.offsetX, event.offsetY);
-};
-byId("plot").onmouseleave = () => (byId("tip").hidden = true);
-byId("clusters").onmouseleave = () => plot.highlight(null);
-
-keepRefreshing();
+addEventListener("hashchange", () => {
+  if (!app) return;
+  panel.open();
+  plot.highlight(null);
+  plot.feed.refresh();
+});
+document.addEventListener("visibilitychange", refreshAll);
+setInterval(() => freshness.show(), TICK_MS);
+refreshAll();

@@ -1,0 +1,63 @@
+"""Read-only samples of a shard's labelled points, for pictures."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.shard.id_index import find_slots, texts_of
+from streamproc.engine.shard.leaves import Cells
+from streamproc.engine.shard.points import LIVE, NONE, USED, Points
+from streamproc.engine.shard.vectors import take
+from streamproc.engine.texts import Texts
+from streamproc.kernels.arrays import Floats, Int32s, Ints
+
+_GOLDEN_SECTION = 0.6180339887
+_FIRST_BATCH, _LARGEST_BATCH = 2048, 32_768
+
+
+class Sampler:
+    """Names points by their slots. It holds only until the shard changes."""
+
+    def __init__(self, points: Points, cells: Cells) -> None:
+        self._points, self._cells = points, cells
+
+    def shuffled(self, effort: int | None = None) -> Iterator[Ints]:
+        """Batches of points, in an order that changes only when the shard doubles. It looks at about `effort` slots."""
+        used = int(self._points.counters[USED])
+        size = 1 << used.bit_length()
+        stride = int(size * _GOLDEN_SECTION) | 1  # odd, so it reaches every slot once
+        start, stop = 0, size if effort is None or effort >= used else effort * size // used
+        while start < stop:
+            end = min(stop, start + min(max(start, _FIRST_BATCH), _LARGEST_BATCH))
+            slots = np.arange(start, end) * stride & (size - 1)
+            yield self._labelled(slots[slots < used])
+            start = end
+
+    def find(self, ids: Texts) -> Ints:
+        slots = find_slots(self._points, ids)
+        return self._labelled(slots[slots != NONE])
+
+    def members(self, cluster: int) -> Ints:
+        return self._labelled(np.flatnonzero(self._points.records["label"][: self._points.counters[USED]] == cluster))
+
+    def ids(self, slots: Ints) -> Texts:
+        return texts_of(self._points, slots, with_kept=False)[0]
+
+    def vectors(self, slots: Ints) -> Floats:
+        """In the inner space."""
+        return take(self._points.vectors, slots)
+
+    def labels(self, slots: Ints) -> Int32s:
+        """As last published."""
+        return np.asarray(self._points.records["label"][slots])
+
+    def nearest(self, slots: Ints) -> Int32s:
+        """For outliers, the nearest cluster."""
+        return np.asarray(self._cells.records["nearest"][self._points.records["cell"][slots]])
+
+    def times(self, slots: Ints) -> Floats:
+        return np.asarray(self._points.records["time"][slots])
+
+    def _labelled(self, slots: Ints) -> Ints:
+        return np.asarray(slots[(self._points.records["state"][slots] == LIVE) & (self.labels(slots) != NO_LABEL)])

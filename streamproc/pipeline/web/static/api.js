@@ -1,0 +1,68 @@
+const TIMEOUT_MS = 10_000;
+const REFRESH_MS = 1000;
+const RETRY_MS = 400;
+
+export const session = { token: sessionStorage.getItem("token") ?? "" };
+
+export class Refusal extends Error {
+  constructor(status, reason) {
+    super(reason);
+    this.status = status;
+  }
+}
+
+/** The answer's JSON. Parameters that are null or undefined are left out. Throws Refusal. */
+export async function request(path, parameters = {}, options = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => (value ?? null) !== null));
+  const headers = { ...options.headers, ...(session.token && { Authorization: `Bearer ${asHeader(session.token)}` }) };
+  let response, answer;
+  try {
+    response = await fetch(query.size ? `${path}?${query}` : path, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    answer = JSON.parse(await response.text(), keepLongIntegers);
+  } catch {
+    throw new Refusal(0, "the worker does not answer");
+  }
+  if (!response.ok) throw new Refusal(response.status, answer?.error ?? `status ${response.status}`);
+  return answer;
+}
+
+/** As `request`, but null for what does not exist. */
+export const find = (...asked) => request(...asked).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+
+// A header holds bytes, and the worker compares them with its token's UTF-8.
+const asHeader = (token) => String.fromCharCode(...new TextEncoder().encode(token.replace(/[\0-\x1f\x7f]/g, "\ufffd")));
+
+// A kept 64-bit id would be rounded to another.
+const keepLongIntegers = (_, value, context) =>
+  Math.abs(typeof value === "number" && value) > 2 ** 53 && /^-?\d+$/.test(context?.source) ? JSON.rawJSON(context.source) : value;
+
+/** Loads and shows one part of the page again and again, and knows how old that part is. */
+export class Feed {
+  askedAt = null; // when what is shown was asked for
+  failure = null;
+  #turn = 0;
+  #timer;
+
+  constructor(load, show) {
+    Object.assign(this, { load, show });
+  }
+
+  /** Start again now. The answer to an earlier request is dropped. */
+  async refresh() {
+    clearTimeout(this.#timer);
+    const [turn, askedAt] = [++this.#turn, Date.now()];
+    if (document.hidden) return; // a hidden tab costs the workers nothing
+    try {
+      const answer = await this.load();
+      if (turn !== this.#turn) return;
+      this.show(answer);
+      Object.assign(this, { askedAt, failure: null });
+    } catch (error) {
+      if (turn !== this.#turn) return;
+      this.failure = error;
+      if (!(error instanceof Refusal)) reportError(error);
+    }
+    const pause = this.failure && this.failure.status !== 401 ? RETRY_MS : Math.min(REFRESH_MS, REFRESH_MS + askedAt - Date.now());
+    this.#timer = setTimeout(() => this.refresh(), pause);
+  }
+}

@@ -1,0 +1,57 @@
+// The panels that list clusters, outliers and events. Each loads its data, and gives a head and a body.
+import { link } from "./address.js";
+import { find, request } from "./api.js";
+import { element, text } from "./dom.js";
+import { count, counted, duration } from "./format.js";
+import { clusterLink, eventList, note, pointList, swatch } from "./pieces.js";
+
+const LISTED = 100;
+
+export const findPoint = (id) => find("view/point", { id });
+
+export async function clusterPanel({ search = "", sort = "size", start }, about) {
+  const [list, point] = await Promise.all([request("view/clusters", { search, sort, start }), search && findPoint(search)]);
+  const sorter = (key, title, hint) =>
+    element("a.figure", { "href": link({ search, sort: key }), "title": hint, "aria-current": key === sort }, title);
+  const page = (first, title) => element("a", { href: link({ search, sort, start: first }) }, title);
+  const end = list.start + list.clusters.length;
+  const head = [
+    point && [element("h3", {}, "The point with this id · ", clusterLink(point.cluster)), pointList([{ id: search, ...point }])],
+    list.found > 0 && element(
+      "div.columns", {},
+      element(
+        "span.what", {},
+        list.found > list.page ? `${count(list.start + 1)}–${count(end)} of ${count(list.found)}` : counted(list.found, "cluster"),
+        list.start > 0 && page(list.start - list.page, "Previous"), end < list.found && page(end, "Next"),
+      ),
+      sorter("size", "Size", "Sort by size"),
+      sorter("recent", "Recent", `Sort by members from the stream's last ${duration(about.recent)}`),
+    ),
+  ];
+  const nothing = search ? !point && note("No point has this id, and no cluster this name or text.") : note("No clusters yet.");
+  return { head, body: list.found ? element("ol.rows", { id: "clusters" }, list.clusters.map(clusterRow)) : nothing };
+}
+
+function clusterRow({ cluster, name, text: kept, size, recent }) {
+  return element("li", {}, element(
+    "a.row", { "href": link({ cluster }), "data-cluster": cluster },
+    swatch(cluster),
+    element(
+      "span.what", {},
+      name && element("strong", {}, text(name)), kept ? element("span.text", {}, text(kept)) : null,
+      element("span.id", {}, `cluster ${cluster}`),
+    ),
+    element("span.figure", {}, count(size)),
+    element("span.figure", {}, recent === null ? "–" : count(recent)),
+  ));
+}
+
+export async function outlierPanel() {
+  const { members } = await request("outliers", { limit: LISTED });
+  const head = note("Outliers, strangest first. A score of about 1 lies on the edge of a cluster.");
+  return members.length ? { head, body: pointList(members) } : { body: note("No point is an outlier.") };
+}
+
+export async function eventPanel() {
+  return { body: eventList(await request("events", { limit: LISTED })) };
+}

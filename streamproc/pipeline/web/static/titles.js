@@ -1,0 +1,53 @@
+// Clusters' titles on the plot: a name, or else a typical member's kept text, or else the id.
+import { link } from "./address.js";
+import { byId, element, fill, text } from "./dom.js";
+import { colour } from "./format.js";
+
+const LETTER = { width: 6.5, height: 14 };
+const LINE_LETTERS = { island: 19, dots: 26 };
+const ISLAND_LINES = 3;
+const PIXELS_A_TEXT = 14_000; // more texts would crowd the picture
+const HIDDEN_DOTS = 10; // of other clusters, that an unnamed one's title may cover
+
+/** In the order given, leaving out those that would cover another. Each has the `disc` of its cluster. */
+export function placeTitles(titles, dots, x, y) {
+  const [[left, right], [bottom, top], placed] = [x.range(), y.range(), []];
+  const room = Math.max(8, ((right - left) * (bottom - top)) / PIXELS_A_TEXT);
+  for (const title of titles) {
+    const { words, half } = shape(title);
+    const inside = ([across, up]) => [clamp(across, left + half[0], right - half[0]), clamp(up, top + half[1], bottom - half[1])];
+    const isFree = (spot) => !placed.some((other) => overlap(spot, other.spot, [0, 1].map((axis) => half[axis] + other.half[axis] + 2)));
+    const hidden = (spot) => (title.island ? 0 : d3.sum(dots, (dot) => dot.cluster !== title.cluster && overlap(spot, dot.pixel, half)));
+    const spot = d3.least(spots(title, half).map(inside).filter(isFree), hidden);
+    const mustShow = title.name || title.highlighted;
+    if (spot && (mustShow || (hidden(spot) <= HIDDEN_DOTS && (!title.text || placed.length < room)))) placed.push({ ...title, words, half, spot });
+  }
+  fill(byId("titles"), placed.map(({ cluster, name, island, words, half, spot }) => element(
+    `a.${island ? "inland" : "beside"}.${name ? "named" : "unnamed"}`,
+    {
+      "href": link({ cluster }), "data-cluster": cluster, "tabindex": -1,
+      "style": `left: ${spot[0]}px; top: ${spot[1]}px; border-color: ${colour(cluster)}`,
+    },
+    text(words),
+  )));
+}
+
+/** The words, and half of the width and the height that they take. */
+function shape({ cluster, name, text: kept, island }) {
+  const letters = [...(name || kept || String(cluster))];
+  const [line, lines] = island ? [LINE_LETTERS.island, ISLAND_LINES] : [LINE_LETTERS.dots, 1];
+  const most = island ? (line - 3) * lines : line; // lines break between words
+  const words = letters.length > most ? `${letters.slice(0, most - 1).join("")}…` : letters.join("");
+  const [across, down] = [Math.min(letters.length, line), Math.min(lines, Math.ceil(letters.length / (line - 3)))];
+  return { words, half: [(LETTER.width * across) / 2 + 7, (LETTER.height * down) / 2 + 2] };
+}
+
+/** On its island, unless it would hide it; or else on one side. */
+function spots({ island, disc: { pixel: [x, y], reach: gap } }, [width, height]) {
+  if (island) return [[x, gap > 12 ? y : y - gap - height]];
+  return [[x, y - gap - height], [x + gap + width, y], [x - gap - width, y], [x, y + gap + height]];
+}
+
+const overlap = (one, other, reach) => Math.abs(one[0] - other[0]) < reach[0] && Math.abs(one[1] - other[1]) < reach[1];
+
+const clamp = (value, low, high) => Math.max(low, Math.min(high, value));

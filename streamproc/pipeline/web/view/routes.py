@@ -1,0 +1,149 @@
+"""The live view's handlers, and this worker's answers to the live views of all workers."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import cache, partial
+from typing import Annotated, TypeVar
+
+import msgspec
+import numpy as np
+from aiohttp import web
+
+from streamproc.engine.space import Space
+from streamproc.pictures.islands import Islands
+from streamproc.pictures.land import CREDIT, coastlines
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.kafka.connection import Connection
+from streamproc.pipeline.kafka.outputs import Outputs, Record
+from streamproc.pipeline.metrics import Metrics
+from streamproc.pipeline.web.errors import Refusal, json_response
+from streamproc.pipeline.web.exchange import Exchange
+from streamproc.pipeline.web.output_cache import OutputCache
+from streamproc.pipeline.web.protocol import Worker
+from streamproc.pipeline.web.view import sampling
+from streamproc.pipeline.web.view.catalogue import ListRequest, list_clusters
+from streamproc.pipeline.web.view.overview import Overview
+from streamproc.pipeline.web.view.plot import Plot, PlotRequest
+from streamproc.pipeline.web.view.questions import (
+    MERGE,
+    Growth,
+    Locate,
+    Located,
+    MemberTimes,
+    Ping,
+    Pong,
+    Sample,
+    ViewAnswer,
+    ViewQuestion,
+)
+
+PATIENCE = 2.0
+_SHARED_SECONDS = 0.4  # viewers share an answer that was begun so lately, so that many cost little more than one
+
+Request = TypeVar("Request", bound=msgspec.Struct)
+
+
+class _GrowthRequest(msgspec.Struct):
+    cluster: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+
+
+class LiveView:
+    """Make, use and close it on the server's loop."""
+
+    def __init__(
+        self,
+        worker: Worker,
+        metrics: Metrics,
+        connection: Connection,
+        config: WorkerConfig,
+        outputs: OutputCache[Outputs],
+        exchange: Exchange,
+        label: Callable[[str], Awaitable[Record]],
+    ) -> None:
+        self._worker, self._metrics, self._outputs, self._exchange = worker, metrics, outputs, exchange
+        self._shards, self._label = config.settings.shards, label
+        self._overview = Overview(worker, connection, config, outputs, self._ask)
+        self._plot = Plot(Space(config.settings, config.layout.dimensions), self._shards, self._ask)
+        self._shared: dict[str, tuple[float, asyncio.Task[Record]]] = {}
+
+    async def handle(self, request: web.Request) -> web.Response:
+        parts: dict[str, Callable[[], Coroutine[None, None, Record]]] = {
+            "overview": self._overview.read,
+            "plot": lambda: self._frame(_parse(request, PlotRequest)),
+            "clusters": lambda: self._list(_parse(request, ListRequest)),
+            "growth": lambda: self._growth(_parse(request, _GrowthRequest).cluster),
+            "point": lambda: self._point(request.query.get("id", "")),
+            "land": lambda: asyncio.to_thread(_land),
+        }
+        if (part := parts.get(request.match_info["part"])) is None:
+            raise web.HTTPNotFound
+        if not self._worker.health().broker_up:
+            raise Refusal(503, "Kafka does not answer")
+        now = time.monotonic()
+        self._shared = {key: entry for key, entry in self._shared.items() if now - entry[0] < _SHARED_SECONDS}
+        if request.path_qs not in self._shared:
+            self._shared[request.path_qs] = now, asyncio.create_task(part())
+        return json_response(await asyncio.shield(self._shared[request.path_qs][1]))
+
+    def answers(self, question: ViewQuestion) -> list[ViewAnswer]:
+        """For the shards that this worker owns. Blocks, so call it from another thread."""
+        match question:
+            case Ping(merge):
+                # Through the main loop, so that a stalled one goes unanswered.
+                owned, applied = self._worker.read_shards(lambda shard: shard.index), self._metrics.applied_by_shard
+                tasks = [*owned, MERGE] if merge and self._worker.predictor() else owned
+                return [Pong(task, applied[task], self._worker.health()) for task in tasks]
+            case Sample(layout):
+                if isinstance(layout, Islands):
+                    self._plot.islands = layout
+                return list(self._worker.read_shards(partial(sampling.sample, question)).values())
+            case Locate(point):
+                return list(self._worker.read_shards(partial(sampling.locate, point)).values())
+            case Growth(cluster):
+                return list(self._worker.read_shards(partial(sampling.member_times, cluster)).values())
+
+    def close(self) -> None:
+        self._overview.close()
+
+    async def _ask(self, question: ViewQuestion) -> list[ViewAnswer]:
+        expected = self._shards + (isinstance(question, Ping) and question.merge)
+        answers = await self._exchange.ask(question, expected, PATIENCE)
+        # While a shard moves, two workers may answer for it.
+        return list({answer.shard: answer for answer in answers if isinstance(answer, ViewAnswer)}.values())
+
+    async def _frame(self, request: PlotRequest) -> Record:
+        return await self._plot.frame(await self._outputs.call(Outputs.clusters), request)
+
+    async def _list(self, request: ListRequest) -> Record:
+        return await asyncio.to_thread(list_clusters, await self._outputs.call(Outputs.clusters), request)
+
+    async def _point(self, name: str) -> Record:
+        """With its coordinates. The id is in the query, because a browser would drop the id `..` from a path."""
+        label, answers = await asyncio.gather(self._label(name), self._ask(Locate(name)))
+        vectors = [row for answer in answers if isinstance(answer, Located) for row in answer.vectors.tolist()]
+        return label | {"vector": next(iter(vectors), None)}
+
+    async def _growth(self, cluster: int) -> Record:
+        """Event times, and how many of the cluster's members date from each or before."""
+        answers = await self._ask(Growth(cluster))
+        if len(answers) < self._shards:
+            raise Refusal(503, f"{self._shards - len(answers)} of {self._shards} shards did not answer")
+        parts = [answer for answer in answers if isinstance(answer, MemberTimes) and answer.members]
+        times = np.concatenate([[], *(part.quantiles for part in parts)])
+        weights = [part.members / len(part.quantiles) for part in parts for _ in part.quantiles]
+        order = times.argsort()
+        return {"times": times[order].tolist(), "members": np.array(weights)[order].cumsum().round().tolist()}
+
+
+def _parse(request: web.Request, kind: type[Request]) -> Request:
+    try:
+        return msgspec.convert(dict(request.query), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refusal(400, str(error)) from error
+
+
+@cache
+def _land() -> Record:
+    rings = [ring.round(3).tolist() for ring in coastlines()]
+    return {"credit": CREDIT, "rings": msgspec.Raw(msgspec.json.encode(rings))}

@@ -1,0 +1,92 @@
+"""How a shard answers the live view. This runs on the worker's main loop, so its work is bounded."""
+
+import numpy as np
+
+from streamproc.engine.messages import OUTLIER
+from streamproc.engine.shard.shard import Shard
+from streamproc.engine.texts import Texts
+from streamproc.kernels.arrays import Floats, Ints
+from streamproc.pictures.islands import Islands
+from streamproc.pictures.land import wrapped
+from streamproc.pipeline.web.view.questions import Located, MemberTimes, Plane, Sample, Sampled
+
+_NUMBERS_A_POINT = 8  # a search may read this many coordinates for each point of its effort
+_ID_BYTES = 300_000  # in one answer, which must fit a record
+_QUANTILES = 100
+
+
+def sample(question: Sample, shard: Shard) -> Sampled:
+    sampler, layout = shard.sampler, question.layout
+    view = _PlaneView(shard, layout, question) if isinstance(layout, Plane) else _IslandView(shard, layout, question)
+    point = sampler.find(Texts.from_strings([question.point] if question.point else []))
+    parts = [point, _members(shard, question), _within(view, shard, question)]
+    slots = np.array(list(dict.fromkeys(np.concatenate(parts).tolist())), np.int64)
+    slots = slots[sampler.ids(slots).bounds[1:] <= _ID_BYTES]
+    places = view.place(slots)
+    placed = ~np.isnan(places[:, 0])
+    slots = slots[placed]
+    return Sampled(shard.index, sampler.ids(slots).to_strings(), sampler.labels(slots), places[placed])
+
+
+def locate(point: str, shard: Shard) -> Located:
+    slots = shard.sampler.find(Texts.from_strings([point]))
+    return Located(shard.index, shard.space.to_user(shard.sampler.vectors(slots)))
+
+
+def member_times(cluster: int, shard: Shard) -> MemberTimes:
+    times = np.sort(shard.sampler.times(shard.sampler.members(cluster)))
+    ranks = np.linspace(0, len(times) - 1, min(len(times), _QUANTILES)).round().astype(np.int64)
+    return MemberTimes(shard.index, len(times), times[ranks])
+
+
+class _PlaneView:
+    def __init__(self, shard: Shard, plane: Plane, question: Sample) -> None:
+        self._sampler, self._space, self._columns = shard.sampler, shard.space, [plane.across, plane.up]
+        width = question.region.right - question.region.left
+        self._meridian = question.region.left + width / 2 if np.isfinite(width) else 0.0
+
+    def candidates(self, slots: Ints) -> Ints:
+        return slots
+
+    def place(self, slots: Ints) -> Floats:
+        places = self._space.to_user(self._sampler.vectors(slots))[:, self._columns]
+        if self._space.metric == "haversine":
+            places[:, 0] = wrapped(places[:, 0], self._meridian)
+        return places
+
+
+class _IslandView:
+    def __init__(self, shard: Shard, islands: Islands, question: Sample) -> None:
+        self._sampler, self._islands = shard.sampler, islands
+        self._in_view = islands.clusters[islands.overlapping(question.region)]
+        # The same points whatever the region, so that zooming moves no dot.
+        first = next(self._sampler.shuffled())
+        self._spreads = islands.spreads(self._sampler.vectors(first), self._sampler.labels(first))
+
+    def candidates(self, slots: Ints) -> Ints:
+        """Those that may be in view, as far as their labels tell."""
+        labels = self._sampler.labels(slots)
+        return slots[np.isin(np.where(labels == OUTLIER, self._sampler.nearest(slots), labels), self._in_view)]
+
+    def place(self, slots: Ints) -> Floats:
+        sampler = self._sampler
+        return self._islands.place(sampler.vectors(slots), sampler.labels(slots), sampler.nearest(slots), self._spreads)
+
+
+def _within(view: _PlaneView | _IslandView, shard: Shard, question: Sample) -> Ints:
+    found = np.zeros(0, np.int64)
+    affordable = max(question.count, question.effort * _NUMBERS_A_POINT // shard.space.inner_dimensions)
+    for batch in shard.sampler.shuffled(question.effort):
+        slots = view.candidates(batch)[:affordable]
+        found, affordable = np.append(found, slots[question.region.holds(view.place(slots))]), affordable - len(slots)
+        if len(found) >= question.count or not affordable:
+            break
+    return found[: question.count]
+
+
+def _members(shard: Shard, question: Sample) -> Ints:
+    if question.cluster is None:
+        return np.zeros(0, np.int64)
+    slots = shard.sampler.members(question.cluster)
+    # A stride that doubles keeps most of a sample in the next one.
+    return slots[:: 1 << (4 * len(slots) // question.count).bit_length()]

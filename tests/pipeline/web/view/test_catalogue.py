@@ -1,0 +1,24 @@
+from streamproc.pipeline.web.view.catalogue import ListRequest, list_clusters
+
+CLUSTERS = [{"cluster": number, "size": 9000 - number, "recent": number % 1000, "name": None} for number in range(5000)]
+CLUSTERS[7] |= {"fields": {"a": {"price": 4321, "tag": "x", "text": "Lost my card in the Straße, 4321 times"}}}
+CLUSTERS[4000] |= {"name": "Lost cards"}
+del CLUSTERS[9]["recent"], CLUSTERS[9]["name"]  # as an older worker wrote it
+
+
+def listed(**request):
+    return [row["cluster"] for row in list_clusters(CLUSTERS, ListRequest(**request))["clusters"]]
+
+
+def test_pages_follow_the_order_and_one_past_the_end_is_the_last():
+    assert listed() == list(range(100))
+    assert listed(start=4900) == listed(start=10**9) == list(range(4900, 5000))
+    assert listed(sort="recent")[:6] == [999, 1999, 2999, 3999, 4999, 998]
+
+
+def test_ids_and_names_are_found_before_kept_text_in_any_case():
+    assert listed(search=" LOST ") == [4000, 7]
+    assert listed(search="4321") == [4321, 7]
+    assert listed(search="nothing") == []
+    [row] = list_clusters(CLUSTERS, ListRequest("strasse"))["clusters"]
+    assert row["text"] == "Lost my card in the Straße, 4321 times"

@@ -1,0 +1,152 @@
+"""The page on made-up answers and a clock that the tests move. test_exploring.py shows it real workers."""
+
+import json
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from playwright.sync_api import expect
+
+from streamproc.engine.settings import Settings
+from streamproc.pipeline.config import WorkerConfig
+from streamproc.pipeline.records.layout import Layout
+from streamproc.pipeline.web.view.catalogue import ListRequest, list_clusters
+from streamproc.pipeline.web.view.overview import describe, trouble
+from tests.pipeline.web.support import HEALTHY
+from tests.pipeline.web.view.stage import middle_of, open_page
+
+pytestmark = pytest.mark.system("chromium")
+
+MARKUP = "<b>bold</b>\u202eabc" + "W" * 180
+SHOWN = MARKUP.replace("\u202e", "\\u202e")
+FIELDS = {"order": 2**63 - 1, "<i>": MARKUP}
+CLUSTER = {"cluster": 2, "name": MARKUP, "size": 1234, "recent": 5, "centroid": [5, 5], "radius": 1.5}
+CLUSTER |= {"exemplars": [MARKUP, "constructor"], "fields": {MARKUP: FIELDS}}
+
+
+class Answers(dict):
+    """By path. A path that is in `silent` gets no answer."""
+
+    def __init__(self):
+        self.silent = set()
+        totals = {"model": 7, "points": 2, "clusters": 1, "outliers": 1, "time": 940, "advice": [MARKUP]}
+        self.overview = {
+            "about": describe(WorkerConfig("a" * 200, Layout(2, ("temp", "hum")), Settings()), "kafka:9092"),
+            "totals": totals | {"intake": {"upserts": 1502, "expired": 1200, "overtaken": 300}},
+            "input": {"done": 10, "end": 10},
+            "time": 1000,
+            "applied": {},
+            "trouble": None,
+            "rejects": None,
+        }
+        self.plot = {"kind": "plane", "features": [0, 1], "answered": 1, "shards": 1, "titles": []}
+        self.plot["points"] = [[MARKUP, 2, 5, 5], ["far", -1, 1e30, 1e30]]
+        members = {"members": [{"id": MARKUP, "score": 0.5, "fields": FIELDS}], "next": None}
+        self["/view/overview"], self["/view/plot"] = self.overview, self.plot
+        self["/view/clusters"] = list_clusters([CLUSTER], ListRequest())
+        self["/view/growth"] = {"times": [0, 60], "members": [1, 1234]}
+        self["/view/point"] = {
+            "cluster": 2,
+            "membership": 1,
+            "score": 0.5,
+            "time": 0,
+            "vector": [5, 5],
+            "fields": FIELDS,
+        }
+        self["/clusters/2"], self["/clusters/2/members"], self["/outliers"] = CLUSTER, members, members
+        self["/events"] = [{"type": "merged", "cluster": 2, "parents": [0, 2], "time": 0, "size": 9}]
+
+    def answer(self, route):
+        path = urlsplit(route.request.url).path
+        if path not in self:
+            route.fallback()
+        elif path not in self.silent:
+            route.fulfill(body=json.dumps(self[path]))
+
+
+@pytest.fixture
+def shown(browser, serve):
+    """Call it for a live page, and the answers that it gets."""
+
+    @contextmanager
+    def show():
+        answers = Answers()
+
+        def prepare(page):
+            page.route("**/*", answers.answer)
+            page.clock.install()
+
+        with open_page(browser, serve().url + "/", prepare) as page:
+            expect(page.locator("#status")).to_have_text("live")
+            yield page, answers
+
+    return show
+
+
+def test_users_text_stays_text_and_fits_a_phone(shown):
+    with shown() as (page, _):
+        expect(page.locator("#notices > *")).to_have_text(
+            [SHOWN, "Dropped 1,500 updates: 1,200 older than --window, 300 overtaken by a later record of the same id."]
+        )
+        expect(page.locator("#totals dd")).to_contain_text(["2", "1", "1 50.0%", "60 s model 7", "0 records"])
+        page.set_viewport_size({"width": 390, "height": 800})
+        for address, words in {
+            "sort=recent": SHOWN,
+            "list=outliers": f"<i> {SHOWN} order 9223372036854775807",
+            "list=events": "cluster 2 absorbed cluster 0, and then had 9 points",
+            "cluster=2": "1.5 in the units of temp, hum",
+            "point=x": "temp 5 hum 5",
+        }.items():
+            page.evaluate("address => location.hash = address", address)
+            expect(page.locator("#panel")).to_contain_text(words)
+            assert page.evaluate("document.documentElement.scrollWidth") == 390
+            assert page.locator("#panel").evaluate("panel => panel.scrollWidth <= panel.clientWidth")
+            assert page.locator("b, i").count() == 0 and "\u202e" not in page.inner_text("body")
+
+
+def test_a_tip_goes_with_its_point_and_a_far_outlier_moves_nothing(shown):
+    with shown() as (page, answers):
+        x, y = middle_of(page.locator("#frame"))
+        page.mouse.move(x + 25, y - 15)  # the middle of the axes
+        expect(page.locator("#tip")).to_have_text(f"<i> {SHOWN} order 9223372036854775807 {SHOWN} · cluster 2")
+        answers.plot["points"] = [["one", 2, 4.9955, 4.9955], ["other", 2, 5.0045, 5.0045]]
+        expect(page.locator("#tip")).to_be_hidden()
+
+
+@pytest.mark.parametrize("path", ["/view/overview", "/view/plot", "/view/clusters"])
+def test_any_part_that_is_five_seconds_old_is_marked(shown, path):
+    with shown() as (page, answers):
+        answers.silent.add(path)
+        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
+        for _ in range(7):
+            page.clock.run_for(500)
+            page.wait_for_timeout(30)  # for the other parts to be answered
+        assert page.inner_text("#status") == "not live"
+        assert "the worker has not answered" in page.inner_text("#warning")
+
+
+def test_a_backlog_a_pause_and_a_reset_are_not_shown_as_live(shown):
+    with shown() as (page, answers):
+
+        def becomes(selector, words, **overview):
+            answers.overview.update(overview)
+            page.clock.run_for(1000)
+            expect(page.locator(selector)).to_contain_text(words)
+
+        becomes("#lag", "5,000", input={"done": 10, "end": 5010})
+        page.clock.run_for(4500)
+        becomes("#status", "catching up")
+        expect(page.locator("#status")).to_have_text("catching up")
+        answers.overview["input"] = {"done": 5010, "end": 5020}  # only what came a moment ago is waiting
+        expect(page.locator("#status")).to_have_text("live")
+
+        for owners, cause in [
+            ({0: HEALTHY, 1: HEALTHY._replace(paused=True)}, "Not live: input is paused, as state takes"),
+            ({0: HEALTHY, 1: HEALTHY}, "Not live: the merge did not answer"),
+        ]:
+            becomes("#warning", cause, trouble=trouble(HEALTHY, owners, 2, has_model=True))
+
+        becomes("#empty", "streamproc send FILE --broker kafka:9092", trouble=None, totals=None, input=None)
+        expect(page.locator("#totals dd")).to_contain_text(["0", "0", "0", "–", "–"])  # noqa: RUF001
+        expect(page.locator("main")).to_be_hidden()
+        expect(page.locator("#notices")).to_be_empty()
