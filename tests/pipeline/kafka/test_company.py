@@ -185,7 +185,7 @@ def test_the_worker_trims_with_these_acls_and_answers_questions(company):
     publish(company, [("asked", b'{"vector": [0, 0]}')])
     wait_for(lambda: all(offsets.first([(name, 0)])[name, 0] for name in (topics.blocks, topics.summaries)), "trimming")
     wait_for(lambda: company.worker.get("/points/asked")[0] == 200, "the point")
-    assert company.worker.get("/clusters")[0] == 200
+    assert {company.worker.get(path)[0] for path in ("/clusters", "/events", "/outliers")} == {200}
 
 
 def test_the_script_says_what_the_json_does(prepared):

@@ -85,8 +85,11 @@ def test_other_commands_run_with_their_lesser_acls(secure, workers):
         return done.stdout
 
     cluster_points(secure, workers[listener], app)
-    assert json.loads(run_as("reader", READER_ACLS, "status", "--json"))["workers"] == 1
+    status = json.loads(run_as("reader", READER_ACLS, "status", "--json"))
+    assert status["workers"] == 1
     assert len(run_as("reader", READER_ACLS, "labels").splitlines()) == 1 + 200
+    run_as("reader", READER_ACLS, "export", secure.folder / "copy.model")
+    run_as("reader", [(ResourceType.TOPIC, "{}-queries", "WRITE")], "name", status["clusters"][0]["cluster"], "Named")
     (file := secure.folder / "points.csv").write_text("id,x,y\n1,1,2\n2,2,1\n")
     run_as("sender", SENDER_ACLS, "send", file, "--id", "id")
 
