@@ -5,10 +5,10 @@ ENV UV_PROJECT_ENVIRONMENT=/opt/streamproc UV_COMPILE_BYTECODE=1 UV_PYTHON_DOWNL
 WORKDIR /source
 # Dependencies first, so that a change to the code does not install them again.
 COPY pyproject.toml uv.lock ./
-RUN uv sync --frozen --no-default-groups --extra registry --no-install-project
+RUN uv sync --frozen --no-default-groups --extra msk --extra registry --no-install-project
 COPY README.md ./
 COPY streamproc streamproc
-RUN uv sync --frozen --no-default-groups --extra registry --no-editable
+RUN uv sync --frozen --no-default-groups --extra msk --extra registry --no-editable
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group streamproc && install -d -o streamproc -g streamproc /var/cache/streamproc
