@@ -266,7 +266,7 @@ class Model(msgspec.Struct, frozen=True, eq=False):
         return np.array([self.successors.get(cluster, OUTLIER) for cluster in old.tolist()], np.int32)[places]
 
 
-class Exemplar(msgspec.Struct, frozen=True):
+class Exemplar(msgspec.Struct, frozen=True, gc=False):
     id: str
     kept: bytes
 

@@ -70,6 +70,14 @@ def test_times_and_recent_arrivals_are_those_of_the_members(rng, shards):
     assert sorted(record.recent for record in model.clusters.values()) == [0, 1]
 
 
+def test_only_the_records_of_clusters_that_changed_are_made_again(rng):
+    scene = Scene(metric="haversine")
+    scene.add(**{f"c{at}": blob(rng, 10 * at, 50, 0.01) for at in range(6)})
+    before = scene.model.clusters
+    scene.add(more=blob(rng, 20, 5, 0.005))
+    assert [at for at, record in scene.model.clusters.items() if record is not before[at]] == [scene.cluster_of("c2")]
+
+
 def test_a_time_in_the_future_does_not_age_the_rest(rng):
     model = StreamClusterer()
     model.upsert(names("p", 200), blob(rng, 0), np.r_[np.full(199, 1.6e9), 1.7e9], received=1.6e9 + 5)

@@ -1,6 +1,7 @@
 """What users read about a model: each cluster's record, the CQ, and advice on settings."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -37,39 +38,68 @@ class Moments(NamedTuple):
         return cls(sum_by(groups, weights), *group_moments(groups, weights, items.means[rows], items.variances[rows]))
 
 
-def describe(
-    items: Leaves,
-    grouping: Grouping,
-    moments: Moments,
-    seen: Seen,
-    ids: list[int],
-    inherited: Mapping[int, Cluster],
-    space: Space,
-) -> dict[int, Cluster]:
-    chosen = _exemplar_rows(items, grouping)
-    rows = np.array([row for own in chosen for row in own], np.int64)
-    exemplars = map(Exemplar, items.member_ids.take(rows).to_strings(), items.member_kept.take(rows).to_bytes())
-    shapes = space.to_user(moments.means).tolist(), space.radii(moments.means, moments.variances).tolist()
-    records = {}
-    for cluster, size, centroid, radius, own, first, last, recent in zip(
-        ids, moments.sizes.tolist(), *shapes, chosen, *seen, strict=True
-    ):
-        old = inherited.get(cluster)
-        history = old.name if old else None, min(first, first_seen(old)), last, recent
-        records[cluster] = Cluster(cluster, int(size), centroid, radius, [next(exemplars) for _ in own], *history)
-    return dict(sorted(records.items()))
+class Describer:
+    """Makes the clusters' records. One whose items are as before keeps its record, and so is not published again."""
+
+    def __init__(self, space: Space) -> None:
+        self._space = space
+        self._marks: dict[int, list[float]] = {}
+
+    def describe(
+        self,
+        items: Leaves,
+        grouping: Grouping,
+        moments: Moments,
+        seen: Seen,
+        ids: list[int],
+        inherited: Mapping[int, Cluster],
+    ) -> dict[int, Cluster]:
+        before, self._marks = self._marks, dict(zip(ids, _marks(items, grouping, moments, seen), strict=True))
+        sizes, records, changed = moments.sizes.astype(np.int64).tolist(), {}, []
+        for group, cluster in enumerate(ids):
+            old = inherited.get(cluster)
+            is_same = before.get(cluster) == self._marks[cluster]
+            if old and is_same and (old.size, old.recent) == (sizes[group], seen.recent[group]):
+                records[cluster] = old
+            else:
+                changed.append(group)
+        means, variances = moments.means[changed], moments.variances[changed]
+        shapes = self._space.to_user(means).tolist(), self._space.radii(means, variances).tolist()
+        for group, *shape, exemplars in zip(changed, *shapes, _exemplars(items, grouping, changed), strict=True):
+            old = inherited.get(cluster := ids[group])
+            history = min(seen.first[group], first_seen(old)), seen.last[group], seen.recent[group]
+            records[cluster] = Cluster(
+                cluster, sizes[group], shape[0], shape[1], exemplars, old.name if old else None, *history
+            )
+        return dict(sorted(records.items()))
 
 
-def _exemplar_rows(items: Leaves, grouping: Grouping) -> list[list[int]]:
-    """Each group's densest item, and then CURE's well-scattered representatives of its denser half."""
-    order = np.lexsort((-grouping.density, grouping.groups))[np.count_nonzero(grouping.groups < 0) :]
-    groups = grouping.groups[order]
-    starts, counts = np.unique(groups, return_index=True, return_counts=True)[1:]
+def _marks(items: Leaves, grouping: Grouping, moments: Moments, seen: Seen) -> list[list[float]]:
+    """A few numbers for each group, of which one changes whenever its shape, times or typical members do."""
+    rows = grouping.groups >= 0
+    hashes = items.member_ids.hashes() ^ items.member_kept.hashes()
+    texts = sum_by(grouping.groups[rows], hashes[rows].astype(np.float64))
+    columns = texts, moments.means.sum(axis=1), moments.variances.sum(axis=1), seen.first, seen.last
+    return list(np.column_stack(columns).tolist())
+
+
+def _exemplars(items: Leaves, grouping: Grouping, wanted: list[int]) -> list[list[Exemplar]]:
+    """For each of these ascending groups: its densest item's member, then those of CURE's well-scattered
+    representatives of its denser half.
+    """
+    if not wanted:
+        return []
+    order = np.flatnonzero(np.isin(grouping.groups, wanted))
+    order = order[np.lexsort((-grouping.density[order], grouping.groups[order]))]
+    _, starts, groups, counts = np.unique(grouping.groups[order], True, True, True)
     dense = np.arange(len(order)) - starts[groups] < np.maximum(EXEMPLARS, counts // 2)[groups]
     rows = order[dense]
-    scattered = scattered_rows(items.means[rows], items.weights[rows], groups[dense], EXEMPLARS)
-    chosen = np.column_stack([order[starts], np.append(rows, -1)[scattered]]).tolist()
-    return [[row for row in dict.fromkeys(own) if row >= 0][:EXEMPLARS] for own in chosen]
+    scattered = np.append(rows, -1)[scattered_rows(items.means[rows], items.weights[rows], groups[dense], EXEMPLARS)]
+    chosen = np.column_stack([order[starts], np.where(scattered == order[starts, None], -1, scattered)])
+    taken = (chosen >= 0) & ((chosen >= 0).cumsum(axis=1) <= EXEMPLARS)
+    members = items.member_ids.take(chosen[taken]).to_strings(), items.member_kept.take(chosen[taken]).to_bytes()
+    exemplars = list(map(Exemplar, *members))
+    return [exemplars[start:stop] for start, stop in pairwise([0, *taken.sum(axis=1).cumsum().tolist()])]
 
 
 def cluster_quality(moments: Moments) -> float:

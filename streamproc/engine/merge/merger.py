@@ -12,7 +12,7 @@ from streamproc.engine import codec
 from streamproc.engine.clock import stream_times
 from streamproc.engine.merge.activity import StreamActivity
 from streamproc.engine.merge.cluster_ids import Change, Matching, Past, match
-from streamproc.engine.merge.descriptions import Moments, advise, cluster_quality, describe
+from streamproc.engine.merge.descriptions import Describer, Moments, advise, cluster_quality
 from streamproc.engine.merge.grouping import Grouping, group_items
 from streamproc.engine.merge.items import Items
 from streamproc.engine.merge.lineage import foundings, inheritances
@@ -50,7 +50,7 @@ class Merger:
         self.feature_names: Sequence[str] | None = None  # for advice
         self.space = Space(settings, dimensions)
         self.predictor: Predictor | None = None  # from the first `merge` on
-        self._memory = Memory()
+        self._memory, self._describer = Memory(), Describer(self.space)
         self._answers: dict[int, Answers] = {}
 
     @property
@@ -161,7 +161,7 @@ class Merger:
 
         moments, points = Moments.of(leaves, grouping.groups), int(items.weights.sum())
         seen, inherited = activity.by_group(grouping.groups, len(matching.ids)), inheritances(before, matching.changes)
-        memory.clusters = describe(leaves, grouping, moments, seen, matching.ids, inherited, self.space)
+        memory.clusters = self._describer.describe(leaves, grouping, moments, seen, matching.ids, inherited)
         formed, memory.arrivals = foundings(memory.formed, matching.changes, activity.arrivals), activity.arrivals
         memory.formed = {cluster: formed.get(cluster, 0) for cluster in memory.clusters}
         intake = sum((summary.intake for summary in summaries), Intake())

@@ -8,7 +8,7 @@ from tests.pipeline.traffic import Sent, Traffic
 START = 1_700_000_000
 DAY = 86_400
 STRAYS = {"fast-0": DAY, "fast-1": 2 * DAY, "slow": -DAY}
-ROLL_CALL = 32  # ids, far more than any small group
+ROLL_CALL = 54  # ids: over half of all, and so a quorum however many others have just reported
 
 
 class DatedTraffic:

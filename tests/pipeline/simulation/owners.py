@@ -111,7 +111,7 @@ class MergeOwner(Owner):
     def __init__(self, world):
         super().__init__(world, "merge", world.config.topics.merge_state, 0)
         self.task, self._next = MergeTask(world.config, self.entries), self.kafka.end(self.topics.summaries, 0)
-        self.steps = [self.take_summaries, self.merge, self.take_summaries, self.merge, self.rename]
+        self.steps = [self.take_summaries, self.merge]
 
     def take_summaries(self):
         for record in self.some(self.topics.summaries, 0, self._next, 40):
@@ -119,13 +119,14 @@ class MergeOwner(Owner):
             self._next = record.offset() + 1
 
     def merge(self):
+        self.rename()
         if requests := self.task.requests(self.world.now):
             writes.commit(self.writer, requests)
         if summaries := self.task.due(self.world.now):
             writes.commit(self.writer, self.task.writes(self.task.merge(summaries, self.world.now), self.world.now, 0))
 
     def rename(self):
-        if self.world.faults.rate and self.task.merger.clusters and self.world.random.random() < 0.5:
+        if self.world.faults.rate and self.task.merger.clusters and self.world.random.random() < 0.2:
             cluster, name = (
                 self.world.random.choice(list(self.task.merger.clusters)),
                 f"name {self.world.random.random()}",
