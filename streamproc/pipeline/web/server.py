@@ -13,7 +13,7 @@ from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.web.access import add_safety_headers, check_access, check_origin, is_loopback
 from streamproc.pipeline.web.data import MAX_BODY_BYTES, PointData
 from streamproc.pipeline.web.errors import Refusal, explain_failures
-from streamproc.pipeline.web.monitoring import Monitoring
+from streamproc.pipeline.web.monitoring import Monitoring, why_not_ready
 from streamproc.pipeline.web.protocol import WebOptions, Worker
 
 MAX_REQUESTS = 64  # at once on one route, so that slow ones cannot use up memory
@@ -92,7 +92,7 @@ class WebServer:
             if request.method == "PUT":
                 check_origin(request)
             if self._data is None:
-                raise Refusal(503, "the worker is starting")
+                raise Refusal(503, f"the worker is {why_not_ready(self._worker.health()) or 'starting'}")
             if places.locked():
                 raise Refusal(503, "too many requests are waiting")
             async with places:
