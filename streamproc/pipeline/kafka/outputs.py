@@ -1,4 +1,4 @@
-"""The clusters, recent events and latest totals, as any consumer of the output topics would see them."""
+"""The clusters and the latest totals, as any consumer of the output topics would see them."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,8 +12,6 @@ from streamproc.pipeline.kafka.topics import Topics
 
 Record = dict[str, Any]
 
-MAX_EVENTS = 50
-
 
 class Outputs:
     """Not thread-safe, and blocks. Each call reads only what was committed since the last."""
@@ -22,7 +20,6 @@ class Outputs:
         self.reader, self._topics = reader, topics
         self._positions: dict[tuple[str, int], int] = {}
         self._clusters: dict[int, Record] = {}
-        self._events: list[Record] = []
         self._totals: Record | None = None
 
     def clusters(self) -> list[Record]:
@@ -35,22 +32,13 @@ class Outputs:
                 self._clusters[int(key)] = msgspec.json.decode(value)
         return [self._clusters[cluster] for cluster in sorted(self._clusters)]
 
-    def events(self) -> list[Record]:
-        """The latest events, newest first, without their centroids."""
-        events = [*self._events, *self._tail(self._topics.events, MAX_EVENTS)]
-        self._events = sorted(events, key=lambda event: event["model"])[-MAX_EVENTS:]
-        return [{name: value for name, value in event.items() if name != "centroid"} for event in self._events[::-1]]
-
     def totals(self) -> Record | None:
         """The last merge's record on the metrics topic; None before the first."""
-        self._totals = next(reversed(self._tail(self._topics.metrics, 1)), self._totals)
-        return self._totals
-
-    def _tail(self, topic: str, count: int) -> list[Record]:
-        """At most `count` of each partition's newest unread records."""
         # Transaction markers and aborted records take up offsets too.
-        partitions = self._unread(topic, offsets=2 * count + 32)
-        return [msgspec.json.decode(row.value() or b"") for rows in partitions for row in deque(rows, count)]
+        for rows in self._unread(self._topics.metrics, offsets=34):
+            for row in deque(rows, 1):
+                self._totals = msgspec.json.decode(row.value() or b"")
+        return self._totals
 
     def _unread(self, topic: str, offsets: int | None = None) -> Iterator[Iterator[Message]]:
         """Each partition's new records, within `offsets` of its end."""
