@@ -5,4 +5,5 @@ export function address() {
   return { ...rest, cluster: /^\d{1,9}$/.test(cluster) ? Number(cluster) : undefined };
 }
 
-export const link = (parts) => `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value || value === 0))}`;
+export const link = (parts) =>
+  `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value || value === 0))}`;

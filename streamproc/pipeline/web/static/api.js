@@ -17,7 +17,11 @@ export async function request(path, parameters = {}, options = {}) {
   const headers = { ...options.headers, ...(session.token && { Authorization: `Bearer ${asHeader(session.token)}` }) };
   let response, answer;
   try {
-    response = await fetch(query.size ? `${path}?${query}` : path, { ...options, headers, signal: AbortSignal.timeout(TIMEOUT_MS) });
+    response = await fetch(query.size ? `${path}?${query}` : path, {
+      ...options,
+      headers,
+      signal: AbortSignal.timeout(TIMEOUT_MS),
+    });
     answer = JSON.parse(await response.text(), keepLongIntegers);
   } catch {
     throw new Refusal(0, "the worker does not answer");
@@ -27,14 +31,17 @@ export async function request(path, parameters = {}, options = {}) {
 }
 
 /** As `request`, but null for what does not exist. */
-export const find = (...asked) => request(...asked).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
+export const find = (...asked) =>
+  request(...asked).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
 // A header holds bytes, and the worker compares them with its token's UTF-8.
 const asHeader = (token) => String.fromCharCode(...new TextEncoder().encode(token.replace(/[\0-\x1f\x7f]/g, "\ufffd")));
 
 // A kept 64-bit id would be rounded to another.
 const keepLongIntegers = (_, value, context) =>
-  Math.abs(typeof value === "number" && value) > 2 ** 53 && /^-?\d+$/.test(context?.source) ? JSON.rawJSON(context.source) : value;
+  Math.abs(typeof value === "number" && value) > 2 ** 53 && /^-?\d+$/.test(context?.source)
+    ? JSON.rawJSON(context.source)
+    : value;
 
 /** Loads and shows one part of the page again and again, and knows how old that part is. */
 export class Feed {
@@ -62,7 +69,8 @@ export class Feed {
       this.failure = error;
       if (!(error instanceof Refusal)) reportError(error);
     }
-    const pause = this.failure && this.failure.status !== 401 ? RETRY_MS : Math.min(REFRESH_MS, REFRESH_MS + askedAt - Date.now());
+    const pause =
+      this.failure && this.failure.status !== 401 ? RETRY_MS : Math.min(REFRESH_MS, REFRESH_MS + askedAt - Date.now());
     this.#timer = setTimeout(() => this.refresh(), pause);
   }
 }

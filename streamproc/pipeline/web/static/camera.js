@@ -43,9 +43,13 @@ export class Camera {
     const { clientWidth: width, clientHeight: height } = this.node;
     if (!this.#home || !width) return false;
     const margin = this.kind in WIDEST ? MARGINS.none : MARGINS.axes;
-    const pixels = [[margin.left, width - margin.right], [height - margin.bottom, margin.top]];
+    const pixels = [
+      [margin.left, width - margin.right],
+      [height - margin.bottom, margin.top],
+    ];
     let steps = this.#home.map((range, axis) => length(range) / length(pixels[axis]));
-    if (this.units) steps = this.units.map((unit) => unit * Math.max(steps[0] / this.units[0], steps[1] / this.units[1]));
+    if (this.units)
+      steps = this.units.map((unit) => unit * Math.max(steps[0] / this.units[0], steps[1] / this.units[1]));
     this.#base = this.#home.map((range, axis) => {
       const [middle, half] = [d3.mean(range), (steps[axis] * length(pixels[axis])) / 2];
       return d3.scaleLinear([middle - half, middle + half], pixels[axis]);

@@ -4,7 +4,7 @@ import { find, request } from "./api.js";
 import { element, text } from "./dom.js";
 import { OUTLIER, colour, count, counted, date, duration, measure, radius } from "./format.js";
 import { findPoint } from "./lists.js";
-import { clusterLink, eventList, keptFields, note, pointList, strangeness, swatch } from "./pieces.js";
+import { clusterLink, coordinates, eventList, keptFields, note, pointList, strangeness, swatch } from "./pieces.js";
 
 const MEMBERS = 50;
 const EVENTS = 20;
@@ -19,12 +19,18 @@ export async function clusterDetails({ cluster, after }, about) {
   ]);
   const history = section("history", "History", eventList(events));
   if (!record || !members) {
-    return { head: element("h2", {}, `Cluster ${cluster}`), body: [note("There is no such cluster now."), events.length > 0 && history] };
+    return {
+      head: element("h2", {}, `Cluster ${cluster}`),
+      body: [note("There is no such cluster now."), events.length > 0 && history],
+    };
   }
   const kept = new Map(Object.entries(record.fields ?? {}));
-  const title = record.name ? [text(record.name), " ", element("small", {}, `cluster ${cluster}`)] : `Cluster ${cluster}`;
+  const title = record.name
+    ? [text(record.name), " ", element("small", {}, `cluster ${cluster}`)]
+    : `Cluster ${cluster}`;
   const pager = element(
-    "span", {},
+    "span",
+    {},
     after && element("a", { href: link({ cluster }) }, "First"),
     members.next && element("a", { href: link({ cluster, after: members.next }) }, "Next"),
   );
@@ -53,41 +59,49 @@ export async function pointDetails({ point: id }, about) {
   const named = cluster !== null && clusterLink(cluster, (await find(`clusters/${cluster}`))?.name);
   return {
     head: heading(text(id)),
-    body: [keptFields(point.fields), facts({
-      "Label": point.cluster === OUTLIER ? "outlier" : named,
-      "Nearest": point.cluster === OUTLIER && named,
-      "Score": strangeness(point.score),
-      "Membership": point.cluster !== OUTLIER && measure(point.membership),
-      "Event time": date(point.time),
-      [about.metric === "cosine" ? "Direction" : "Position"]: coordinates(point.vector, about),
-    })],
+    body: [
+      keptFields(point.fields),
+      facts({
+        Label: point.cluster === OUTLIER ? "outlier" : named,
+        Nearest: point.cluster === OUTLIER && named,
+        Score: strangeness(point.score),
+        Membership: point.cluster !== OUTLIER && measure(point.membership),
+        "Event time": date(point.time),
+        [about.metric === "cosine" ? "Direction" : "Position"]: coordinates(point.vector, about),
+      }),
+    ],
   };
 }
 
-const heading = (...title) => element("div.bar", {}, element("h2", {}, title), element("button", { id: "locate" }, "Zoom to it"));
+const heading = (...title) =>
+  element("div.bar", {}, element("h2", {}, title), element("button", { id: "locate" }, "Zoom to it"));
 
 const section = (id, title, body) => element("section", { id }, element("h3", {}, title), body);
 
 function facts(values) {
   const known = Object.entries(values).filter(([, value]) => value !== false);
-  return element("dl.facts", {}, known.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
-}
-
-function coordinates(vector, { features }) {
-  return features.length > 0 && vector !== null && element("span.fields", {}, features.map((name, axis) =>
-    element("span", {}, element("small", {}, text(name)), ` ${measure(vector[axis], 6)} `)));
+  return element(
+    "dl.facts",
+    {},
+    known.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
+  );
 }
 
 function growthChart({ times, members }, cluster) {
   const [first, last] = [times[0], times.at(-1)];
   if (first === last) return note(`All are from ${date(first)}.`);
-  const [x, y] = [d3.scaleLinear([first, last], [0, CHART.width]), d3.scaleLinear([0, members.at(-1)], [CHART.height, 0])];
+  const [x, y] = [
+    d3.scaleLinear([first, last], [0, CHART.width]),
+    d3.scaleLinear([0, members.at(-1)], [CHART.height, 0]),
+  ];
   const outline = d3.area(x, CHART.height, (_, at) => y(members[at])).curve(d3.curveStepAfter)(times);
   return element(
-    "figure", {},
+    "figure",
+    {},
     element("small", {}, counted(members.at(-1), "point")),
     element(
-      "svg:svg", { viewBox: `0 0 ${CHART.width} ${CHART.height}`, preserveAspectRatio: "none" },
+      "svg:svg",
+      { viewBox: `0 0 ${CHART.width} ${CHART.height}`, preserveAspectRatio: "none" },
       element("svg:path", { d: outline, fill: colour(cluster) }),
     ),
     element("figcaption", {}, element("time", {}, date(first)), element("time", {}, date(last))),

@@ -36,7 +36,8 @@ function update(old, wanted) {
 }
 
 function setAttribute(node, name, value) {
-  if (name === "style") node.style.cssText = value; // the content security policy forbids the attribute
+  if (name === "style")
+    node.style.cssText = value; // the content security policy forbids the attribute
   else node.setAttribute(name, value);
 }
 

@@ -12,7 +12,11 @@ export function measure(value, digits = 3) {
 }
 
 export function duration(seconds) {
-  const [length, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
+  const [length, unit] = [
+    [86400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ].find(([length]) => seconds >= 2 * length) ?? [1, "s"];
   return `${Math.floor(Math.max(0, seconds) / length)} ${unit}`;
 }
 
@@ -27,8 +31,9 @@ export function radius(value, { metric, features }) {
 }
 
 // Steps of the golden angle keep clusters with nearby ids far apart in hue. The lightness suits both themes.
-export const colour = (cluster) =>
-  cluster < 0 ? "#8590a2" : d3.hcl((265 + cluster * 137.508) % 360, 62, 55 + 7 * (cluster % 3)).formatHex();
+const PALETTE = d3.range(144).map((step) => d3.hcl((265 + step * 137.508) % 360, 62, 55 + 7 * (step % 3)).formatHex());
+
+export const colour = (cluster) => (cluster < 0 ? "#8590a2" : PALETTE[cluster % PALETTE.length]);
 
 /** Users' text, with the controls that would reorder it spelt out. */
 export const legible = (text) =>

@@ -24,16 +24,24 @@ export class Freshness {
   note(overview) {
     const { done, end } = overview.input ?? { done: 0, end: 0 };
     this.#overview = overview;
-    this.#ends = [...this.#ends.filter((seen) => age(seen.at) < 2 * FRESH_MS && seen.end <= end), { end, at: Date.now() }];
+    this.#ends = [
+      ...this.#ends.filter((seen) => age(seen.at) < 2 * FRESH_MS && seen.end <= end),
+      { end, at: Date.now() },
+    ];
     this.#caughtUpAt = this.#ends.findLast((seen) => seen.end <= done)?.at ?? null;
   }
 
   show() {
     const locked = this.feeds.some((feed) => feed.failure?.status === 401);
-    const [state, status, warning] = locked ? ["locked", session.token ? "wrong token" : "needs a token"] : this.#verdict();
+    const [state, status, warning] = locked
+      ? ["locked", session.token ? "wrong token" : "needs a token"]
+      : this.#verdict();
     document.body.dataset.state = state;
     if (state !== "connecting") byId("login").hidden = !locked;
-    for (const [id, words] of [["status", status], ["warning", warning ?? ""]]) {
+    for (const [id, words] of [
+      ["status", status],
+      ["warning", warning ?? ""],
+    ]) {
       if (byId(id).textContent !== words) byId(id).textContent = words;
     }
     byId("warning").hidden = !warning;
@@ -44,7 +52,8 @@ export class Freshness {
     const unfit = this.feeds.filter((feed) => feed.askedAt === null || age(feed.askedAt) > FRESH_MS);
     const failure = unfit.find((feed) => feed.failure)?.failure.message;
     const old = unfit.filter((feed) => feed.askedAt !== null).map((feed) => age(feed.askedAt));
-    const trouble = this.#overview?.trouble ?? (this.missingShards ? `${counted(this.missingShards, "shard")} did not answer` : null);
+    const trouble =
+      this.#overview?.trouble ?? (this.missingShards ? `${counted(this.missingShards, "shard")} did not answer` : null);
     if (old.length) {
       const cause = failure ?? "the worker has not answered";
       return ["old", "not live", `Not live: ${cause}. What you see is ${duration(Math.max(...old) / 1000)} old.`];

@@ -3,47 +3,69 @@ import { link } from "./address.js";
 import { find, request } from "./api.js";
 import { element, text } from "./dom.js";
 import { count, counted, duration } from "./format.js";
-import { clusterLink, eventList, note, pointList, swatch } from "./pieces.js";
+import { clusterLink, coordinates, eventList, note, pointList, swatch } from "./pieces.js";
 
 const LISTED = 100;
 
 export const findPoint = (id) => find("view/point", { id });
 
 export async function clusterPanel({ search = "", sort = "size", start }, about) {
-  const [list, point] = await Promise.all([request("view/clusters", { search, sort, start }), search && findPoint(search)]);
+  const [list, point] = await Promise.all([
+    request("view/clusters", { search, sort, start }),
+    search && findPoint(search),
+  ]);
   const sorter = (key, title, hint) =>
-    element("a.figure", { "href": link({ search, sort: key }), "title": hint, "aria-current": key === sort }, title);
+    element("a.figure", { href: link({ search, sort: key }), title: hint, "aria-current": key === sort }, title);
   const page = (first, title) => element("a", { href: link({ search, sort, start: first }) }, title);
   const end = list.start + list.clusters.length;
   const head = [
-    point && [element("h3", {}, "The point with this id · ", clusterLink(point.cluster)), pointList([{ id: search, ...point }])],
-    list.found > 0 && element(
-      "div.columns", {},
+    point && [
+      element("h3", {}, "The point with this id · ", clusterLink(point.cluster)),
+      pointList([{ id: search, ...point }]),
+    ],
+    list.found > 0 &&
       element(
-        "span.what", {},
-        list.found > list.page ? `${count(list.start + 1)}–${count(end)} of ${count(list.found)}` : counted(list.found, "cluster"),
-        list.start > 0 && page(list.start - list.page, "Previous"), end < list.found && page(end, "Next"),
+        "div.columns",
+        {},
+        element(
+          "span.what",
+          {},
+          list.found > list.page
+            ? `${count(list.start + 1)}–${count(end)} of ${count(list.found)}`
+            : counted(list.found, "cluster"),
+          list.start > 0 && page(list.start - list.page, "Previous"),
+          end < list.found && page(end, "Next"),
+        ),
+        sorter("size", "Size", "Sort by size"),
+        sorter("recent", "Recent", `Sort by members from the stream's last ${duration(about.recent)}`),
       ),
-      sorter("size", "Size", "Sort by size"),
-      sorter("recent", "Recent", `Sort by members from the stream's last ${duration(about.recent)}`),
-    ),
   ];
-  const nothing = search ? !point && note("No point has this id, and no cluster this name or text.") : note("No clusters yet.");
-  return { head, body: list.found ? element("ol.rows", { id: "clusters" }, list.clusters.map(clusterRow)) : nothing };
+  const rows = list.clusters.map((cluster) => clusterRow(cluster, about));
+  const nothing = search
+    ? !point && note("No point has this id, and no cluster this name or text.")
+    : note("No clusters yet.");
+  return { head, body: list.found ? element("ol.rows", { id: "clusters" }, rows) : nothing };
 }
 
-function clusterRow({ cluster, name, text: kept, size, recent }) {
-  return element("li", {}, element(
-    "a.row", { "href": link({ cluster }), "data-cluster": cluster },
-    swatch(cluster),
+function clusterRow({ cluster, name, text: kept, centroid, size, recent }, about) {
+  return element(
+    "li",
+    {},
     element(
-      "span.what", {},
-      name && element("strong", {}, text(name)), kept ? element("span.text", {}, text(kept)) : null,
-      element("span.id", {}, `cluster ${cluster}`),
+      "a.row",
+      { href: link({ cluster }), "data-cluster": cluster },
+      swatch(cluster),
+      element(
+        "span.what",
+        {},
+        name && element("strong", {}, text(name)),
+        kept ? element("span.text", {}, text(kept)) : coordinates(centroid, about, 4),
+        element("span.id", {}, `cluster ${cluster}`),
+      ),
+      element("span.figure", {}, count(size)),
+      element("span.figure", {}, recent === null ? "–" : count(recent)),
     ),
-    element("span.figure", {}, count(size)),
-    element("span.figure", {}, recent === null ? "–" : count(recent)),
-  ));
+  );
 }
 
 export async function outlierPanel() {

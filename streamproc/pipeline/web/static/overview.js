@@ -15,14 +15,14 @@ export function showOverview({ about, totals, input, rejects, time }) {
   const empty = !totals?.points;
   document.title = `${about.app} · streamproc`;
   const texts = {
-    "about": `${about.app} · ${counted(about.dimensions, "dimension")} · ${about.metric}`,
+    about: `${about.app} · ${counted(about.dimensions, "dimension")} · ${about.metric}`,
     "point-count": count(totals?.points ?? 0),
     "cluster-count": count(totals?.clusters ?? 0),
     "outlier-count": count(totals?.outliers ?? 0),
     "outlier-share": empty ? "" : d3.format(".1%")(totals.outliers / totals.points),
     "model-age": totals ? duration(time - totals.time) : "–",
-    "model": totals ? `model ${count(totals.model)}` : "",
-    "lag": input ? count(input.end - input.done) : "–",
+    model: totals ? `model ${count(totals.model)}` : "",
+    lag: input ? count(input.end - input.done) : "–",
   };
   for (const [id, words] of Object.entries(texts)) fill(byId(id), words);
   fill(
@@ -38,7 +38,10 @@ export function showOverview({ about, totals, input, rejects, time }) {
 
 function dropped(intake) {
   const causes = Object.keys(DROP_CAUSES).filter((cause) => intake[cause]);
-  const total = counted(d3.sum(causes, (cause) => intake[cause]), "update");
+  const total = counted(
+    d3.sum(causes, (cause) => intake[cause]),
+    "update",
+  );
   const parts = causes.map((cause) => `${count(intake[cause])} ${DROP_CAUSES[cause]}`);
   return causes.length > 0 && element("p.notice", { id: "dropped" }, `Dropped ${total}: ${parts.join(", ")}.`);
 }
@@ -47,22 +50,42 @@ function rejected({ topic, read, reasons, time }, now) {
   return element(
     "div.notice",
     { id: "rejects" },
-    `Records were rejected, the last ${duration(now - time)} ago. They are in `, element("code", {}, topic),
-    `. Of the latest ${count(read)}:`,
-    element("ul", {}, reasons.map(([reason, times]) => element("li", {}, `${count(times)} × `, text(reason)))),
+    `Records were rejected, the last ${duration(now - time)} ago. They are in `,
+    element("code", {}, topic),
+    read > 1 ? `. The latest ${count(read)} had these reasons:` : ". The reason:",
+    element(
+      "ul",
+      {},
+      reasons.map(([reason, times]) => element("li", {}, `${count(times)} × `, text(reason))),
+    ),
   );
 }
 
 function howToSend({ topic, fields, plain, keyed, dimensions, send }, totals) {
-  const vector = dimensions > 4 ? `0.1, 0.2, … ${dimensions} numbers` : d3.range(dimensions).map((at) => at + 0.5).join(", ");
+  const vector =
+    dimensions > 4
+      ? `0.1, 0.2, … ${dimensions} numbers`
+      : d3
+          .range(dimensions)
+          .map((at) => at + 0.5)
+          .join(", ");
   return [
-    element("h2", {}, totals?.intake?.upserts ? "No points are live: all were deleted or have expired" : "No points yet"),
+    element(
+      "h2",
+      {},
+      totals?.intake?.upserts ? "No points are live: all were deleted or have expired" : "No points yet",
+    ),
     element("p", {}, "Send the rows of a CSV, JSON Lines, Parquet or .npy file:"),
     element("pre", {}, send),
     element(
-      "p", {}, "Or write JSON objects to the topic ", element("code", {}, topic), keyed && ", each keyed by its point's id",
+      "p",
+      {},
+      "Or write JSON objects to the topic ",
+      element("code", {}, topic),
+      keyed && ", each keyed by its point's id",
       plain && [", such as ", element("code", {}, `{"vector": [${vector}]}`)],
-      fields.length > 0 && [", with the fields ", element("code", {}, text(fields.join(", ")))], ".",
+      fields.length > 0 && [", with the fields ", element("code", {}, text(fields.join(", ")))],
+      ".",
     ),
   ];
 }

@@ -8,7 +8,10 @@ const themed = (name) => getComputedStyle(document.body).getPropertyValue(`--${n
 
 /** The cleared canvas's pen, which draws only within the scales' ranges. */
 export function penFor(canvas, x, y) {
-  Object.assign(canvas, { width: canvas.clientWidth * devicePixelRatio, height: canvas.clientHeight * devicePixelRatio });
+  Object.assign(canvas, {
+    width: canvas.clientWidth * devicePixelRatio,
+    height: canvas.clientHeight * devicePixelRatio,
+  });
   const pen = canvas.getContext("2d");
   pen.scale(devicePixelRatio, devicePixelRatio);
   if (!x) return pen;
@@ -29,7 +32,12 @@ export function paintLand(pen, x, y, shores) {
   pen.clip();
   pen.beginPath();
   for (const turn of [-1, 0, 1].map((turns) => 360 * (turns + Math.round(middle / 360)))) {
-    const trace = d3.line(([longitude]) => x(longitude + turn), ([, latitude]) => y(latitude)).context(pen);
+    const trace = d3
+      .line(
+        ([longitude]) => x(longitude + turn),
+        ([, latitude]) => y(latitude),
+      )
+      .context(pen);
     for (const { ring, across, up } of shores) {
       if (across[0] + turn < east && across[1] + turn > west && up[0] < north && up[1] > south) trace(ring);
     }
@@ -49,7 +57,10 @@ export function showScale(x, y) {
 
 export function paintIslands(pen, islands, highlighted) {
   for (const { cluster, pixel, reach } of islands) {
-    Object.assign(pen, { fillStyle: colour(cluster), globalAlpha: (highlighted ?? cluster) === cluster ? (reach < 6 ? 0.4 : 0.16) : 0.07 });
+    Object.assign(pen, {
+      fillStyle: colour(cluster),
+      globalAlpha: (highlighted ?? cluster) === cluster ? (reach < 6 ? 0.4 : 0.16) : 0.07,
+    });
     pen.beginPath();
     pen.arc(...pixel, reach, 0, 2 * Math.PI);
     pen.fill();
@@ -59,10 +70,19 @@ export function paintIslands(pen, islands, highlighted) {
 export function paintDots(pen, dots, highlighted) {
   const size = dots.length > 1000 ? 2 : 3;
   // Outliers go underneath, or those around a tight cluster would hide it.
-  const layers = d3.sort(d3.group(dots, (dot) => dot.cluster), ([cluster]) => (cluster === highlighted ? Infinity : cluster));
+  const layers = d3.sort(
+    d3.group(dots, (dot) => dot.cluster),
+    ([cluster]) => (cluster === highlighted ? Infinity : cluster),
+  );
   for (const [cluster, members] of layers) {
-    Object.assign(pen, { fillStyle: colour(cluster), strokeStyle: colour(cluster), globalAlpha: (highlighted ?? cluster) === cluster ? 0.9 : 0.35 });
-    for (const { pixel: [x, y] } of members) {
+    Object.assign(pen, {
+      fillStyle: colour(cluster),
+      strokeStyle: colour(cluster),
+      globalAlpha: (highlighted ?? cluster) === cluster ? 0.9 : 0.35,
+    });
+    for (const {
+      pixel: [x, y],
+    } of members) {
       pen.beginPath();
       if (cluster === OUTLIER) pen.stroke(new Path2D(`M${x - 2.5} ${y - 2.5}l5 5m0 -5l-5 5`));
       else pen.arc(x, y, size, 0, 2 * Math.PI);
@@ -82,14 +102,25 @@ export function paintAxes(x, y, names) {
   byId("axes").style.display = names.length ? "" : "none";
   if (!names.length) return;
   const [[left, right], [bottom, top]] = [x.range(), y.range()];
-  const across = d3.axisBottom(x).ticks((right - left) / 110).tickSize(top - bottom).tickPadding(6);
-  const up = d3.axisLeft(y).ticks(names[1] ? (bottom - top) / 70 : 0).tickSize(left - right);
+  const across = d3
+    .axisBottom(x)
+    .ticks((right - left) / 110)
+    .tickSize(top - bottom)
+    .tickPadding(6);
+  const up = d3
+    .axisLeft(y)
+    .ticks(names[1] ? (bottom - top) / 70 : 0)
+    .tickSize(left - right);
   for (const axis of [across, up]) {
     const [low, high] = axis.scale().domain();
     if (Math.max(-low, high) >= 1e6 || high - low < 1e-4) axis.tickFormat(axis.scale().tickFormat(5, "~g"));
   }
   d3.select("#x-axis").attr("transform", `translate(0 ${bottom})`).call(across);
   d3.select("#y-axis").attr("transform", `translate(${left} 0)`).call(up);
-  d3.select("#x-name").attr("transform", `translate(${(left + right) / 2} ${bottom + 32})`).text(names[0]);
-  d3.select("#y-name").attr("transform", `translate(10 ${(top + bottom) / 2}) rotate(-90)`).text(names[1] ?? "");
+  d3.select("#x-name")
+    .attr("transform", `translate(${(left + right) / 2} ${bottom + 32})`)
+    .text(names[0]);
+  d3.select("#y-name")
+    .attr("transform", `translate(10 ${(top + bottom) / 2}) rotate(-90)`)
+    .text(names[1] ?? "");
 }

@@ -10,7 +10,10 @@ const TYPING_MS = 200;
 
 export class Panel {
   about = null;
-  feed = new Feed(() => this.#load(), (content) => this.#show(content));
+  feed = new Feed(
+    () => this.#load(),
+    (content) => this.#show(content),
+  );
   #shown = null; // the address of what is shown
   #storedName = null;
   #typing;
@@ -19,7 +22,10 @@ export class Panel {
     byId("search").oninput = () => {
       clearTimeout(this.#typing);
       const { search, sort } = address(); // one search is one step of the history, however it is typed
-      this.#typing = setTimeout(() => location[search ? "replace" : "assign"](link({ search: byId("search").value, sort })), TYPING_MS);
+      this.#typing = setTimeout(
+        () => location[search ? "replace" : "assign"](link({ search: byId("search").value, sort })),
+        TYPING_MS,
+      );
     };
     byId("rename").onsubmit = (event) => {
       event.preventDefault();
@@ -40,8 +46,15 @@ export class Panel {
 
   async #load() {
     const at = address();
-    const lists = new Map([["outliers", outlierPanel], ["events", eventPanel]]);
-    const panel = at.point ? pointDetails : at.cluster !== undefined ? clusterDetails : (lists.get(at.list) ?? clusterPanel);
+    const lists = new Map([
+      ["outliers", outlierPanel],
+      ["events", eventPanel],
+    ]);
+    const panel = at.point
+      ? pointDetails
+      : at.cluster !== undefined
+        ? clusterDetails
+        : (lists.get(at.list) ?? clusterPanel);
     try {
       return { at, ...(await panel(at, this.about)) };
     } catch (error) {

@@ -12,36 +12,72 @@ export function clusterLink(cluster, name) {
   return element("a", { href: link({ cluster }) }, name ? [text(name), ` (cluster ${cluster})`] : `cluster ${cluster}`);
 }
 
+const fieldList = (entries) =>
+  entries.length > 0 &&
+  element(
+    "span.fields",
+    {},
+    entries.map(([name, value]) => element("span", {}, element("small", {}, text(name)), "\u00a0", text(value), " ")),
+  );
+
 /** A point's kept fields, each with its name: texts first, and the longest of them foremost. */
 export function keptFields(fields) {
   const entries = d3.sort(Object.entries(fields ?? {}), ([, value]) => (typeof value === "string" ? -value.length : 1));
-  return entries.length > 0 && element("span.fields", {}, entries.map(([name, value]) => element(
-    "span", {}, element("small", {}, text(name)), " ", text(typeof value === "string" ? value : JSON.stringify(value)), " ",
-  )));
+  return fieldList(entries.map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]));
 }
 
+/** Nothing for points with too many features to name. */
+export const coordinates = (vector, { features }, digits = 6) =>
+  fieldList(vector ? features.map((name, axis) => [name, measure(vector[axis], digits)]) : []);
+
 export function pointList(points) {
-  return element("ol.rows", {}, points.map(({ id, score, fields }) => element("li", {}, element(
-    "a.row", { href: link({ point: id }) },
-    element("span.what", {}, keptFields(fields), element("span.id", {}, text(id))),
-    score !== undefined && element("span.figure", {}, element("small", {}, "score "), strangeness(score)),
-  ))));
+  return element(
+    "ol.rows",
+    {},
+    points.map(({ id, score, fields }) =>
+      element(
+        "li",
+        {},
+        element(
+          "a.row",
+          { href: link({ point: id }) },
+          element("span.what", {}, keptFields(fields), element("span.id", {}, text(id))),
+          score !== undefined && element("span.figure", {}, element("small", {}, "score "), strangeness(score)),
+        ),
+      ),
+    ),
+  );
 }
 
 export const strangeness = (score) => (score === null ? "–" : score < 10 ? score.toFixed(2) : measure(score));
 
 export function eventList(events) {
   if (!events.length) return note("No events yet.");
-  return element("ol.rows.events", {}, events.map((event) => element(
-    "li", {},
-    element(`span.type.${event.type}`, {}, event.type),
-    element("span.what", {}, swatch(event.cluster), sentence(event), keptFields(Object.values(event.fields ?? {})[0])),
-    element("time", {}, date(event.time)),
-  )));
+  return element(
+    "ol.rows.events",
+    {},
+    events.map((event) =>
+      element(
+        "li",
+        {},
+        element(`span.type.${event.type}`, {}, event.type),
+        element(
+          "span.what",
+          {},
+          swatch(event.cluster),
+          sentence(event),
+          keptFields(Object.values(event.fields ?? {})[0]),
+        ),
+        element("time", {}, date(event.time)),
+      ),
+    ),
+  );
 }
 
 function sentence({ type, cluster, name, parents, size, initial }) {
-  const others = parents.filter((parent) => parent !== cluster).map((parent, at) => [at > 0 && ", ", clusterLink(parent)]);
+  const others = parents
+    .filter((parent) => parent !== cluster)
+    .map((parent, at) => [at > 0 && ", ", clusterLink(parent)]);
   const predicate = {
     born: [initial ? " was found at the start" : " began", `, with ${counted(size, "point")}`],
     merged: [" absorbed ", others, `, and then had ${counted(size, "point")}`],

@@ -12,7 +12,10 @@ const PICKING_PIXELS = 8;
 const CORE_PIXELS = 20;
 
 export class Plot {
-  feed = new Feed(() => this.#load(), (frame) => this.#show(frame));
+  feed = new Feed(
+    () => this.#load(),
+    (frame) => this.#show(frame),
+  );
   #about = null;
   #frame = null;
   #land = null;
@@ -42,7 +45,8 @@ export class Plot {
   /** Start afresh, for this app. */
   open(about) {
     const features = about.dimensions > 2 ? about.features : [];
-    const options = (way) => features.map((name, axis) => element("option", { value: axis }, `${legible(name)} ${way}`));
+    const options = (way) =>
+      features.map((name, axis) => element("option", { value: axis }, `${legible(name)} ${way}`));
     byId("across").replaceChildren(element("option", { value: "" }, "Islands"), ...options("across"));
     byId("up").replaceChildren(...options("up"));
     byId("up").value = 1;
@@ -52,7 +56,6 @@ export class Plot {
   }
 
   highlight(cluster) {
-    if (cluster === this.#hovered) return;
     this.#hovered = cluster;
     this.draw();
   }
@@ -63,7 +66,10 @@ export class Plot {
     const shores = (this.#frame?.islands ?? []).filter(([id]) => id === cluster);
     const own = (this.#frame?.points ?? []).filter(([id, label]) => id === point || label === cluster);
     const places = shores.length
-      ? shores.flatMap(([, x, y, reach]) => [[x - reach, y - reach], [x + reach, y + reach]])
+      ? shores.flatMap(([, x, y, reach]) => [
+          [x - reach, y - reach],
+          [x + reach, y + reach],
+        ])
       : own.map((member) => this.#place(member, own[0][2]));
     if (places.length) this.camera.frame(places);
   }
@@ -99,26 +105,37 @@ export class Plot {
   }
 
   #show(frame) {
-    if (this.#frame && frame.kind !== this.#frame.kind) return this.#restart();
-    this.#frame = frame;
-    if (frame.whole && (frame.points.length || frame.islands)) this.camera.follow(frame.kind, ...this.#wholePicture(frame));
     this.onFrame(frame);
+    if (this.#frame && frame.kind !== this.#frame.kind) return this.#restart();
+    if (JSON.stringify(frame) === JSON.stringify(this.#frame)) return this.tip.update(); // an idle app costs no drawing
+    this.#frame = frame;
+    if (frame.whole && (frame.points.length || frame.islands))
+      this.camera.follow(frame.kind, ...this.#wholePicture(frame));
     this.draw();
   }
 
   /** The ranges that hold it, and the lengths along them that are equally far. */
   #wholePicture({ kind, points, islands, meridian }) {
     if (kind === "islands") {
-      return [[1, 2].map((axis) => d3.extent(islands.flatMap((one) => [one[axis] - one[3], one[axis] + one[3]]))), [1, 1]];
+      return [
+        [1, 2].map((axis) => d3.extent(islands.flatMap((one) => [one[axis] - one[3], one[axis] + one[3]]))),
+        [1, 1],
+      ];
     }
     // The world is cut at another meridian only if that makes the map much narrower.
-    const width = (centre) => d3.extent(points, (point) => this.#place(point, centre)[0]).reduce((low, high) => high - low);
-    if (kind === "map" && (this.#meridian === null || width(meridian) < width(this.#meridian) - 45)) this.#meridian = meridian;
+    const width = (centre) =>
+      d3.extent(points, (point) => this.#place(point, centre)[0]).reduce((low, high) => high - low);
+    if (kind === "map" && (this.#meridian === null || width(meridian) < width(this.#meridian) - 45))
+      this.#meridian = meridian;
     const places = points.map((point) => this.#place(point, this.#meridian));
     if (kind === "map") {
       const [across, up] = [0, 1].map((axis) => d3.extent(places, (place) => place[axis]));
-      const squeeze = up[1] - up[0] > 75 ? 1 : Math.max(0.2, Math.round(10 * Math.cos((d3.mean(up) * Math.PI) / 180)) / 10);
-      return [[across, up], [1 / squeeze, 1]]; // a region keeps its shape
+      const squeeze =
+        up[1] - up[0] > 75 ? 1 : Math.max(0.2, Math.round(10 * Math.cos((d3.mean(up) * Math.PI) / 180)) / 10);
+      return [
+        [across, up],
+        [1 / squeeze, 1],
+      ]; // a region keeps its shape
     }
     const clustered = places.filter((_, row) => points[row][1] >= 0);
     const ranges = [0, 1].map((axis) => nearRange(places, clustered.length ? clustered : places, axis));
@@ -175,17 +192,30 @@ export class Plot {
 
   #islandsInView(x, y) {
     return (this.#frame.islands ?? [])
-      .map(([cluster, across, up, radius]) => ({ cluster, pixel: [x(across), y(up)], reach: x(across + radius) - x(across) }))
+      .map(([cluster, across, up, radius]) => ({
+        cluster,
+        pixel: [x(across), y(up)],
+        reach: x(across + radius) - x(across),
+      }))
       .filter(({ pixel, reach }) => within(pixel, x, y, reach));
   }
 
   #titles(highlighted) {
     const [islands, dots] = [d3.index(this.#islands, (one) => one.cluster), d3.group(this.#dots, (dot) => dot.cluster)];
-    return d3.sort(this.#frame.titles, (title) => title.cluster !== highlighted).flatMap((title) => {
-      const [island, members] = [islands.get(title.cluster), dots.get(title.cluster)];
-      if (!island && !members) return [];
-      return [{ ...title, highlighted: title.cluster === highlighted, island: Boolean(island), disc: island ?? core(members) }];
-    });
+    return d3
+      .sort(this.#frame.titles, (title) => title.cluster !== highlighted)
+      .flatMap((title) => {
+        const [island, members] = [islands.get(title.cluster), dots.get(title.cluster)];
+        if (!island && !members) return [];
+        return [
+          {
+            ...title,
+            highlighted: title.cluster === highlighted,
+            island: Boolean(island),
+            disc: island ?? core(members),
+          },
+        ];
+      });
   }
 
   #axisNames() {
@@ -202,7 +232,8 @@ export class Plot {
   /** The dot near a pixel, or else the island under it. */
   #pick(pixel) {
     const dot = closest(this.#dots, pixel);
-    if (dot && distance(dot, pixel) < PICKING_PIXELS) return { ...dot, title: this.#frame.titles.find((one) => one.cluster === dot.cluster) };
+    if (dot && distance(dot, pixel) < PICKING_PIXELS)
+      return { ...dot, title: this.#frame.titles.find((one) => one.cluster === dot.cluster) };
     return this.#islands.find((island) => distance(island, pixel) < island.reach);
   }
 }
@@ -213,12 +244,25 @@ const closest = (marks, pixel) => d3.least(marks, (mark) => distance(mark, pixel
 
 /** A small disc round the dot closest to the median of some, which lies among them whatever their shape. */
 function core(dots) {
-  const { pixel } = closest(dots, [0, 1].map((axis) => d3.median(dots, (dot) => dot.pixel[axis])));
-  return { pixel, reach: 5 + Math.min(CORE_PIXELS, d3.quantile(dots, 0.9, (dot) => distance(dot, pixel))) };
+  const { pixel } = closest(
+    dots,
+    [0, 1].map((axis) => d3.median(dots, (dot) => dot.pixel[axis])),
+  );
+  return {
+    pixel,
+    reach:
+      5 +
+      Math.min(
+        CORE_PIXELS,
+        d3.quantile(dots, 0.9, (dot) => distance(dot, pixel)),
+      ),
+  };
 }
 
 const within = (pixel, x, y, reach = 1) =>
-  [x, y].every((scale, axis) => pixel[axis] > d3.min(scale.range()) - reach && pixel[axis] < d3.max(scale.range()) + reach);
+  [x, y].every(
+    (scale, axis) => pixel[axis] > d3.min(scale.range()) - reach && pixel[axis] < d3.max(scale.range()) + reach,
+  );
 
 /** The range of the clustered places and of those near them. Farther ones would squash the clusters into a dot. */
 function nearRange(places, clustered, axis) {
@@ -229,10 +273,16 @@ function nearRange(places, clustered, axis) {
 
 /** A fixed height from 0 to 1 for each id, so that points on a line do not hide each other. */
 function scatter(id) {
-  const hash = [...id].reduce((state, letter) => Math.imul(state ^ (state >>> 15) ^ letter.codePointAt(0), 0x9e3779b1), 1);
+  const hash = [...id].reduce(
+    (state, letter) => Math.imul(state ^ (state >>> 15) ^ letter.codePointAt(0), 0x9e3779b1),
+    1,
+  );
   return (hash >>> 0) / 2 ** 32;
 }
 
 function withBounds({ credit, rings }) {
-  return { credit, shores: rings.map((ring) => ({ ring, across: d3.extent(ring, ([x]) => x), up: d3.extent(ring, ([, y]) => y) })) };
+  return {
+    credit,
+    shores: rings.map((ring) => ({ ring, across: d3.extent(ring, ([x]) => x), up: d3.extent(ring, ([, y]) => y) })),
+  };
 }

@@ -12,7 +12,9 @@ export class Tip {
 
   constructor(frame, pick) {
     Object.assign(this, { frame, pick });
-    frame.addEventListener("pointermove", (event) => this.#move(event.pointerType === "touch" ? null : d3.pointer(event)));
+    frame.addEventListener("pointermove", (event) =>
+      this.#move(event.pointerType === "touch" ? null : d3.pointer(event)),
+    );
     frame.addEventListener("pointerleave", () => this.#move(null));
   }
 
@@ -35,7 +37,12 @@ export class Tip {
     const [tip, picked] = [byId("tip"), this.#pointer && this.pick(this.#pointer)];
     tip.hidden = !picked;
     if (!picked) return null;
-    const { id, cluster, title, pixel: [x, y] } = picked;
+    const {
+      id,
+      cluster,
+      title,
+      pixel: [x, y],
+    } = picked;
     const label = element("span.id", {}, id !== undefined && [text(id), " · "], clusterLink(cluster, title?.name));
     fill(tip, id === this.#kept.id && keptFields(this.#kept.fields), label);
     tip.style.left = `${Math.max(0, Math.min(x - tip.offsetWidth / 2, this.frame.clientWidth - tip.offsetWidth))}px`;

@@ -6,6 +6,7 @@ import { colour } from "./format.js";
 const LETTER = { width: 6.5, height: 14 };
 const LINE_LETTERS = { island: 19, dots: 26 };
 const ISLAND_LINES = 3;
+const LEAST_REACH = 5; // a smaller island could not be told from its neighbours
 const PIXELS_A_TEXT = 14_000; // more texts would crowd the picture
 const HIDDEN_DOTS = 10; // of other clusters, that an unnamed one's title may cover
 
@@ -13,23 +14,46 @@ const HIDDEN_DOTS = 10; // of other clusters, that an unnamed one's title may co
 export function placeTitles(titles, dots, x, y) {
   const [[left, right], [bottom, top], placed] = [x.range(), y.range(), []];
   const room = Math.max(8, ((right - left) * (bottom - top)) / PIXELS_A_TEXT);
+  const byRow = d3.sort(dots, (dot) => dot.pixel[1]);
+  const firstBelow = (up) => d3.bisector((dot) => dot.pixel[1]).left(byRow, up);
   for (const title of titles) {
-    const { words, half } = shape(title);
-    const inside = ([across, up]) => [clamp(across, left + half[0], right - half[0]), clamp(up, top + half[1], bottom - half[1])];
-    const isFree = (spot) => !placed.some((other) => overlap(spot, other.spot, [0, 1].map((axis) => half[axis] + other.half[axis] + 2)));
-    const hidden = (spot) => (title.island ? 0 : d3.sum(dots, (dot) => dot.cluster !== title.cluster && overlap(spot, dot.pixel, half)));
-    const spot = d3.least(spots(title, half).map(inside).filter(isFree), hidden);
     const mustShow = title.name || title.highlighted;
-    if (spot && (mustShow || (hidden(spot) <= HIDDEN_DOTS && (!title.text || placed.length < room)))) placed.push({ ...title, words, half, spot });
+    if (!mustShow && (title.disc.reach < LEAST_REACH || (title.text && placed.length >= room))) continue;
+    const { words, half } = shape(title);
+    const inside = ([across, up]) => [
+      clamp(across, left + half[0], right - half[0]),
+      clamp(up, top + half[1], bottom - half[1]),
+    ];
+    const isFree = (spot) =>
+      !placed.some((other) =>
+        overlap(
+          spot,
+          other.spot,
+          half.map((own, axis) => own + other.half[axis] + 2),
+        ),
+      );
+    const hidden = (spot) => {
+      const band = title.island ? [] : byRow.slice(firstBelow(spot[1] - half[1]), firstBelow(spot[1] + half[1]));
+      return d3.sum(band, (dot) => dot.cluster !== title.cluster && overlap(spot, dot.pixel, half));
+    };
+    const spot = d3.least(spots(title, half).map(inside).filter(isFree), hidden);
+    if (spot && (mustShow || hidden(spot) <= HIDDEN_DOTS)) placed.push({ ...title, words, half, spot });
   }
-  fill(byId("titles"), placed.map(({ cluster, name, island, words, half, spot }) => element(
-    `a.${island ? "inland" : "beside"}.${name ? "named" : "unnamed"}`,
-    {
-      "href": link({ cluster }), "data-cluster": cluster, "tabindex": -1,
-      "style": `left: ${spot[0]}px; top: ${spot[1]}px; border-color: ${colour(cluster)}`,
-    },
-    text(words),
-  )));
+  fill(
+    byId("titles"),
+    placed.map(({ cluster, name, island, words, half, spot }) =>
+      element(
+        `a.${island ? "inland" : "beside"}.${name ? "named" : "unnamed"}`,
+        {
+          href: link({ cluster }),
+          "data-cluster": cluster,
+          tabindex: -1,
+          style: `left: ${spot[0]}px; top: ${spot[1]}px; border-color: ${colour(cluster)}`,
+        },
+        text(words),
+      ),
+    ),
+  );
 }
 
 /** The words, and half of the width and the height that they take. */
@@ -43,9 +67,23 @@ function shape({ cluster, name, text: kept, island }) {
 }
 
 /** On its island, unless it would hide it; or else on one side. */
-function spots({ island, disc: { pixel: [x, y], reach: gap } }, [width, height]) {
+function spots(
+  {
+    island,
+    disc: {
+      pixel: [x, y],
+      reach: gap,
+    },
+  },
+  [width, height],
+) {
   if (island) return [[x, gap > 12 ? y : y - gap - height]];
-  return [[x, y - gap - height], [x + gap + width, y], [x - gap - width, y], [x, y + gap + height]];
+  return [
+    [x, y - gap - height],
+    [x + gap + width, y],
+    [x - gap - width, y],
+    [x, y + gap + height],
+  ];
 }
 
 const overlap = (one, other, reach) => Math.abs(one[0] - other[0]) < reach[0] && Math.abs(one[1] - other[1]) < reach[1];

@@ -9,6 +9,7 @@ from streamproc.pipeline.kafka.outputs import Record
 
 PAGE = 100
 _TEXT_LENGTH = 200
+_LISTED_FEATURES = 4
 
 
 class ListRequest(msgspec.Struct, frozen=True):
@@ -34,7 +35,9 @@ def row(cluster: Record) -> Record:
     """`text` is the longest kept text of the most typical member."""
     typical: Record = next(iter(cluster.get("fields", {}).values()), {})
     text = max((value for value in typical.values() if isinstance(value, str)), key=len, default="")
-    return {name: cluster.get(name) for name in ("cluster", "name", "size", "recent")} | {"text": text[:_TEXT_LENGTH]}
+    listed = {name: cluster.get(name) for name in ("cluster", "name", "size", "recent")}
+    centroid = cluster["centroid"] if len(cluster["centroid"]) <= _LISTED_FEATURES else None
+    return listed | {"text": text[:_TEXT_LENGTH], "centroid": centroid}
 
 
 def _texts(cluster: Record) -> Iterator[str]:
