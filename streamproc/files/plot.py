@@ -33,7 +33,7 @@ def draw(
 ) -> Figure:
     """`vectors` and `labels` may be a sample; `sizes` counts all the points of each label."""
     with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):  # a $ in a name is just a $
-        figure = Figure(figsize=(11, 7), dpi=130, layout="constrained")
+        figure = Figure(figsize=(11, 7), dpi=130, layout="compressed")
         axes = figure.subplots()
         places = _lay_out(axes, vectors, labels, sizes, names, settings)
         shown = _in_view(places, labels != OUTLIER) | (settings.metric == "haversine")
@@ -82,6 +82,7 @@ def _draw_map(axes: Axes, latitudes: Floats, longitudes: Floats) -> Floats:
     rings = [ring for ring in turned if ring[:, 0].min() < x + width and ring[:, 0].max() > x - width]
     axes.add_collection(PolyCollection(rings, facecolor="#f0eee6", edgecolor="0.7", linewidth=0.4, zorder=0))
     axes.set(xlim=(x - width, x + width), ylim=(max(-90, y - height), min(90, y + height)), aspect=1 / squeeze)
+    axes.locator_params(axis="x", steps=[1, 2, 3, 6, 10])  # which stay round past the date line
     axes.xaxis.set_major_formatter(lambda longitude, _: f"{land.wrapped(np.array(longitude), 0):.8g}")
     axes.text(0.995, 0.008, land.CREDIT, transform=axes.transAxes, ha="right", size=7, color="0.4")
     return places

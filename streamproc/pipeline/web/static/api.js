@@ -62,7 +62,7 @@ export class Feed {
     try {
       const answer = await this.load();
       if (turn !== this.#turn) return;
-      this.show(answer);
+      this.show(answer, askedAt);
       Object.assign(this, { askedAt, failure: null });
     } catch (error) {
       if (turn !== this.#turn) return;

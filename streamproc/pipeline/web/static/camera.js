@@ -27,7 +27,7 @@ export class Camera {
   }
 
   /** `units` are the lengths across and up that must look equal, if any. */
-  follow(kind, ranges, units) {
+  follow(kind, { ranges, units }) {
     if (this.moved && this.#home) return;
     this.#home = ranges.map((range, axis) => steady(this.#home?.[axis], range));
     Object.assign(this, { kind, units });

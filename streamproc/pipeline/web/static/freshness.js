@@ -21,13 +21,10 @@ export class Freshness {
     [this.#ends, this.#caughtUpAt, this.#overview, this.missingShards] = [[], null, null, 0];
   }
 
-  note(overview) {
+  note(overview, askedAt) {
     const { done, end } = overview.input ?? { done: 0, end: 0 };
     this.#overview = overview;
-    this.#ends = [
-      ...this.#ends.filter((seen) => age(seen.at) < 2 * FRESH_MS && seen.end <= end),
-      { end, at: Date.now() },
-    ];
+    this.#ends = [...this.#ends.filter((seen) => age(seen.at) < 2 * FRESH_MS && seen.end <= end), { end, at: askedAt }];
     this.#caughtUpAt = this.#ends.findLast((seen) => seen.end <= done)?.at ?? null;
   }
 

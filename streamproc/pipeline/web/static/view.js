@@ -14,7 +14,7 @@ const panel = new Panel();
 const freshness = new Freshness([overview, plot.feed, panel.feed]);
 let [app, model, rate] = [null, 0, null];
 
-function show(answer) {
+function show(answer, askedAt) {
   const [before, modelBefore] = [app, model];
   const { about } = answer;
   [app, model] = [[about.app, about.metric, about.dimensions].join(), answer.totals?.model ?? 0];
@@ -22,7 +22,7 @@ function show(answer) {
   sessionStorage.setItem("token", session.token); // only one that works outlasts a reload
   // Another app answers on this port, or this one was reset. Workers may differ by the latest model.
   if (app !== before || model < modelBefore - 1 || (modelBefore && !model)) startAfresh(about);
-  freshness.note(answer);
+  freshness.note(answer, askedAt);
   showOverview(answer);
   rate.show(answer);
 }

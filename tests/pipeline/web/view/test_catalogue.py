@@ -1,6 +1,9 @@
 from streamproc.pipeline.web.view.catalogue import ListRequest, list_clusters
 
-CLUSTERS = [{"cluster": number, "size": 9000 - number, "recent": number % 1000, "name": None, "centroid": [0]} for number in range(5000)]
+CLUSTERS = [
+    {"cluster": number, "size": 9000 - number, "recent": number % 1000, "name": None, "centroid": [0]}
+    for number in range(5000)
+]
 CLUSTERS[7] |= {"fields": {"a": {"price": 4321, "tag": "x", "text": "Lost my card in the Straße, 4321 times"}}}
 CLUSTERS[4000] |= {"name": "Lost cards"}
 del CLUSTERS[9]["recent"], CLUSTERS[9]["name"]  # as an older worker wrote it

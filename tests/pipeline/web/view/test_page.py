@@ -117,8 +117,8 @@ def test_a_tip_goes_with_its_point_and_a_far_outlier_moves_nothing(shown):
 def test_any_part_that_is_five_seconds_old_is_marked(shown, path):
     with shown() as (page, answers):
         answers.silent.add(path)
-        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 1)
-        for _ in range(7):
+        page.clock.pause_at(page.evaluate("Date.now()") / 1000 + 3)
+        for _ in range(3):
             page.clock.run_for(500)
             page.wait_for_timeout(30)  # for the other parts to be answered
         assert page.inner_text("#status") == "not live"

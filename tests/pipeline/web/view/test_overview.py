@@ -1,0 +1,27 @@
+import pytest
+
+from streamproc.pipeline.web.view.overview import trouble
+from streamproc.pipeline.web.view.questions import MERGE
+from tests.pipeline.web.support import HEALTHY, StandIn
+from tests.support import call
+
+RESTORING = HEALTHY._replace(waiting_for="stored state")
+
+
+@pytest.mark.parametrize(
+    ("own", "owners", "cause"),
+    [
+        (RESTORING, {0: HEALTHY, 1: HEALTHY, MERGE: HEALTHY}, None),
+        (RESTORING, {0: HEALTHY, MERGE: HEALTHY}, "waiting for stored state"),
+        (HEALTHY, {0: HEALTHY, 1: RESTORING, MERGE: HEALTHY}, "waiting for stored state"),
+        (HEALTHY, {0: HEALTHY, MERGE: HEALTHY}, "1 of 2 shards did not answer"),
+        (HEALTHY, {0: HEALTHY, 1: HEALTHY}, "the merge did not answer"),
+    ],
+)
+def test_trouble_is_the_apps_and_not_that_of_the_worker_that_serves(own, owners, cause):
+    assert trouble(own, owners, 2, has_model=True) == cause
+
+
+def test_a_worker_that_has_lost_kafka_says_so_and_shows_nothing(serve_data):
+    reply = call(serve_data(StandIn(HEALTHY._replace(broker_up=False))), "/view/overview")
+    assert (reply.status, reply.json()) == (503, {"error": "Kafka does not answer"})
