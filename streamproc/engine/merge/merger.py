@@ -19,11 +19,12 @@ from streamproc.engine.merge.lineage import foundings, inheritances
 from streamproc.engine.merge.models import Answers
 from streamproc.engine.merge.predictor import Predictor
 from streamproc.engine.merge.surges import without_surges
+from streamproc.engine.merge.valley.outliers import judge
 from streamproc.engine.messages import OUTLIER, Cluster, Event, Intake, Leaves, Model, Round, Statistics, Summary
 from streamproc.engine.names import checked_name
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.kernels.arrays import Floats, Int32s, Ints, rows_of, sum_by
+from streamproc.kernels.arrays import Floats, Int32s, Ints, renumber, rows_of, sum_by
 
 ENOUGH_TO_SETTLE = 1000  # points; a model of fewer has not settled while most are outliers
 
@@ -42,6 +43,7 @@ class Memory(msgspec.Struct, eq=False):
     warming_up: bool = False  # as it is anyway until there is a cluster
     arrivals: int = 0  # upserts that the last model saw
     formed: dict[int, int] = {}  # `arrivals` when each cluster was formed
+    imported: bool = False  # no point and no setting has changed since the clusters came from a saved model
 
 
 class Merger:
@@ -68,6 +70,10 @@ class Merger:
     @property
     def warming_up(self) -> bool:
         return self._memory.warming_up or self._memory.next_id == 0
+
+    @property
+    def _settings_text(self) -> str:
+        return repr(dataclasses.astuple(self.settings))
 
     def state(self, since: Round | None = None) -> bytes:
         """All of it, or only what the last round changed."""
@@ -101,7 +107,10 @@ class Merger:
     def take_over(self, other: "Merger", now: float) -> Round:
         """Go on from another's clusters, whose points now lie in other shards. The round announces them all."""
         statistics = replace(other.statistics, label_changes=0, intake=Intake())
-        self._memory = replace(other._memory, revisions={}, models={}, statistics=statistics)
+        serving = {name: getattr(self.settings, name) for name in ("shards", "max_leaves", "recent")}
+        is_alike = other.version > 0 and dataclasses.replace(other.settings, **serving) == self.settings
+        anew = {"revisions": {}, "models": {}, "settings": self._settings_text, "imported": is_alike}
+        self._memory = replace(other._memory, statistics=statistics, **anew)
         births = [self._event(Change("born", record.id, []), now, record) for record in self.clusters.values()]
         return Round({}, [replace(event, initial=True) for event in births], dict(self.clusters), statistics)
 
@@ -123,7 +132,8 @@ class Merger:
         mostly_outliers = 2 * memory.statistics.outliers > memory.statistics.points < ENOUGH_TO_SETTLE
         may_settle = caught_up and bool(before) and not mostly_outliers
         revisions = {summary.shard: summary.revision for summary in summaries}
-        settings = repr(dataclasses.astuple(self.settings))
+        settings = self._settings_text
+        memory.imported &= settings == memory.settings and _are_untouched(summaries, memory.statistics.points)
         # A restored merger has no predictor, which only a new model brings.
         if summaries and ((revisions, settings) != (memory.revisions, memory.settings) or self.predictor is None):
             memory.revisions, memory.settings = revisions, settings
@@ -146,6 +156,10 @@ class Merger:
         held = without_surges(current, leaves.weights, activity.ages)
         items = Items(leaves.weights, leaves.means, leaves.variances, dimensions, held, len(summaries), continuity)
         grouping = group_items(items, self.settings, self.space)
+        if memory.imported:  # other shards have other leaves, which alone should move no label
+            groups = renumber(current.astype(np.int64))
+            near = judge(items.means, groups, grouping.halos, np.zeros(len(items)))[0]
+            grouping = grouping._replace(groups=groups, nearest=near, membership=grouping.membership * (groups >= 0))
 
         past = {old: Past(record.size, activity.arrivals - memory.formed.get(old, 0)) for old, record in before.items()}
         matching = match(grouping.groups, current, items.weights, activity.ages, past, memory.next_id)
@@ -247,6 +261,11 @@ class Merger:
         seen = StreamActivity.of(summaries).by_group(groups, len(self.clusters))
         pairs = zip(self.clusters.values(), seen.recent, strict=True)
         memory.clusters = {record.id: replace(record, recent=recent) for record, recent in pairs}
+
+
+def _are_untouched(summaries: Sequence[Summary], points: int) -> bool:
+    has_all = sum(summary.items.weights.sum() for summary in summaries) == points
+    return bool(has_all) and all(summary.intake == Intake() for summary in summaries)
 
 
 def _revises(matching: Matching, groups: Ints, weights: Floats, known: Floats) -> bool:

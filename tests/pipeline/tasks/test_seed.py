@@ -23,8 +23,8 @@ def exported(wired):
     return Saved.of_running([task.shard for task in wired.shards], wired.merge.merger, None, b"")
 
 
-def seeded(saved, shards, same_input=True):
-    config, (sources, merger) = config_with(shards=shards), saved.restore()
+def seeded(saved, shards, same_input=True, **settings):
+    config, (sources, merger) = config_with(shards=shards, **settings), saved.restore()
     empty = Wired(config)
     for index in range(shards):
         replay = Replay(index, partial(Restorer, config.settings, 2, index))
@@ -50,11 +50,20 @@ def test_every_point_keeps_its_label_and_every_cluster_its_id_and_name(old, new,
     source.deliver(source.merge.rename(1, "one"))
     wired = seeded(exported(source), new)
     assert labels_of(wired.turn(merge=False)) == labels
-    assert len(labels_of(wired.settle())) <= 0.001 * len(labels)
+    assert not labels_of(wired.settle()) and wired.merge.merger.predictor
     wired.feed(blobs(range(12_000, 20_000)))
     wired.settle()
     assert {record.id: record.name for record in wired.merge.merger.clusters.values()} == {0: None, 1: "one", 2: None}
     assert sum(task.shard.points for task in Wired(wired.config, wired.tables).shards) == 20_000
+
+
+def test_another_setting_applies_to_an_import_at_once():
+    source = Wired(config_with())
+    source.feed(blobs(range(300)))
+    source.settle()
+    wired = seeded(exported(source), 2, n_clusters=2)
+    wired.settle()
+    assert len(wired.merge.merger.clusters) == 2
 
 
 def test_a_copy_taken_between_a_model_and_its_labels_is_whole():
