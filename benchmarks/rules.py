@@ -138,7 +138,7 @@ def tree_rows(rng):
         points = 500 ** (1 / dimensions) * 5 * rng.normal(size=(2500, dimensions))[rng.integers(2500, size=50_000)]
         points += rng.normal(size=points.shape)
         cells = StreamClusterer().fit(points)._shards[0]._cells
-        index, means = index_leaves(cells, True, learner.CLOSE, 2.0), cells.moments.mean[cells_of(cells, LEAF)]
+        index, means = index_leaves(cells, True, False, 2.0), cells.moments.mean[cells_of(cells, LEAF)]
         descend(index, cells, points[:1])
         flat = timed(nearest_neighbours, points, means, 1)[1]
         yield [dimensions, len(means), f"{flat / timed(descend, index, cells, points)[1]:.1f}"]

@@ -8,6 +8,7 @@ from streamproc.kernels.arrays import Floats, Ints, Reals
 from streamproc.kernels.jit import as_int, inlined, kernel, step
 
 PRODUCTS_FROM = 24  # dimensions from which a matrix product beats taking differences
+FEW_PRODUCTS_FROM, FEW_POINTS = 8, 4096  # the same among so few points, where skipping far ones saves little
 NEAREST_BUCKETS = 4
 PIVOTS_FROM = 1024  # points from which it pays to skip the far ones in bulk
 BLOCK_CELLS = 1 << 18  # distances held at once
@@ -29,10 +30,11 @@ def nearest_neighbours(queries: Floats, points: Floats, count: int) -> tuple[Int
     """Each query's `count` nearest points, nearest first, and the squared distances. A point finds itself."""
     count = min(count, len(points))
     rows, distances = np.zeros((len(queries), count), np.int64), np.empty((len(queries), count))
-    if points.shape[1] < PRODUCTS_FROM and min(len(queries), len(points)) >= PIVOTS_FROM:
+    by_products = points.shape[1] >= (FEW_PRODUCTS_FROM if RUN < len(points) <= FEW_POINTS else PRODUCTS_FROM)
+    if not by_products and min(len(queries), len(points)) >= PIVOTS_FROM:
         _search_buckets(np.ascontiguousarray(queries), *_pivot_buckets(points), rows, distances)
         return rows, distances
-    if points.shape[1] < PRODUCTS_FROM:
+    if not by_products:
         for start, block in distance_blocks(queries, points):
             _keep_nearest(block, rows[start:], distances[start:])
     elif len(queries) and count:

@@ -20,7 +20,11 @@ from streamproc.kernels.simd import INFINITE, LANES, PLACE_BITS, measure_block
 # A wide leaf's mean lies near the centre of everything, so it would draw in what belongs to its neighbours. Adding
 # this share of its variance to each distance makes up for that.
 VARIANCE_SHARE = 0.5
-NEAREST_PARENTS = 4  # are searched in order of distance, which rules out most of the rest
+CLOSE, THOROUGH_CLOSE = 1.3, 0.8  # see `LeafIndex`
+FAR = 6.0  # times the median leaf's variance
+NEAREST_PARENTS = 4  # after these, a search that need not be thorough settles for a leaf that absorbs the point
+ORDERED_PARENTS = 24  # are searched in order of distance
+ORDER_BITS, TAKEN = 0xFFFF, 0x7FFFFFFF
 
 
 class LeafIndex(NamedTuple):
@@ -32,20 +36,25 @@ class LeafIndex(NamedTuple):
     radii: Singles  # (nodes, LANES): from each child that is a node to the farthest of its own children
     parents: int  # how many nodes have leaves as children
     grandparents: int
+    thorough: bool
     close: float  # times its members' usual squared distance: a leaf that near is taken with no further search
+    far: float  # squared; from this far off a leaf may be a mix of strays, which would seem close to everything
     dimension: float  # of the leaves that are too light to know their own
     per_unit: float  # scales distances into float32's range
     point: Floats  # scratch: (1, dimensions), for callers
     offset: Singles  # scratch: the point, less an origin
     distances: Singles  # scratch: squared, to every leaf parent, and then to the children of one node
+    places: Ints  # scratch: in `distances`, of the leaf parents worth a look
+    keys: Int32s  # scratch: they sort like those parents' distances, and end in their place in `places`
 
 
-def index_leaves(cells: Cells, afresh: bool, close: float, dimension: float) -> LeafIndex:
+def index_leaves(cells: Cells, afresh: bool, thorough: bool, dimension: float) -> LeafIndex:
     """Leaves keep their parents unless `afresh`, and a parent with too many is split."""
     members, moments = cells_of(cells, LEAF), cells.moments
     groups = np.zeros(len(members), np.int64) if afresh else cells.records["parent"][members].astype(np.int64)
     means, weights = moments.mean, moments.weight
     handicaps = np.sqrt(VARIANCE_SHARE * np.maximum(moments.spread, 0) / np.maximum(weights, 1))
+    far = FAR * float(np.median(handicaps[members])) ** 2 / VARIANCE_SHARE if len(members) else 0.0
     levels: list[tuple[Floats, Floats, Floats, Ints, Ints, Floats]] = []
     while len(members):
         order, bounds = split_groups(means, members, groups, LANES)
@@ -67,12 +76,16 @@ def index_leaves(cells: Cells, afresh: bool, close: float, dimension: float) -> 
         np.zeros((nodes, LANES), np.float32),
         counts[0],
         counts[1],
-        close,
+        thorough,
+        THOROUGH_CLOSE if thorough else CLOSE,
+        far,
         dimension,
         1 / float(unit) if unit > 1e-300 else 1.0,
         np.zeros((1, dimensions)),
         np.zeros(dimensions + 1, np.float32),
         np.zeros((counts[1] + 1) * LANES, np.float32),
+        np.zeros((counts[1] + 1) * LANES, np.int64),
+        np.zeros((counts[1] + 1) * LANES, np.int32),
     )
     first, first_child, child_radii = 0, 0, np.zeros(len(moments.weight))
     for means, weights, handicaps, order, bounds, radii in levels:
@@ -148,8 +161,13 @@ def _nearest_child(index: LeafIndex, cells: Cells, parent: int, vectors: Floats,
 
 
 @inlined
+def _is_close(index: LeafIndex, cells: Cells, leaf: int, distance: float) -> bool:
+    return distance <= min(index.close * usual_distance(cells, leaf), index.far)
+
+
+@inlined
 def find_leaf(index: LeafIndex, cells: Cells, vectors: Floats, row: int) -> tuple[int, float]:
-    """A leaf that the point is close to, or else the nearest of all, or NONE; and the squared distance to it."""
+    """A leaf that suits the point, or else the nearest of all, or NONE; and the squared distance to it."""
     node = len(index.blocks) - 1
     while node >= index.parents:
         key = _measure(index, node, vectors, row, index.grandparents * LANES)
@@ -157,7 +175,7 @@ def find_leaf(index: LeafIndex, cells: Cells, vectors: Floats, row: int) -> tupl
     leaf, distance = NONE, math.inf
     if node != NONE:
         leaf, distance = _nearest_child(index, cells, node, vectors, row)
-        if leaf != NONE and distance <= index.close * usual_distance(cells, leaf):
+        if leaf != NONE and _is_close(index, cells, leaf, distance):
             return leaf, distance
     return _search_all(index, cells, vectors, row, node, leaf, distance)
 
@@ -183,25 +201,37 @@ def handicapped(cells: Cells, leaf: int, distance: float) -> float:
 def _search_all(
     index: LeafIndex, cells: Cells, vectors: Floats, row: int, searched: int, leaf: int, distance: float
 ) -> tuple[int, float]:
-    """Goes on from the result of a descent, through every leaf parent that could hold a nearer leaf."""
-    places, distances = index.grandparents * LANES, index.distances
+    """Goes on from the result of a descent, through the leaf parents that could hold a nearer leaf, nearest first."""
+    distances, keys, count = index.distances, index.keys, 0
+    best, bits = handicapped(cells, leaf, distance), index.distances.view(np.int32)
+    radius = np.float32(math.sqrt(best) * index.per_unit)
     for node in range(index.grandparents):
         _measure(index, index.parents + node, vectors, row, node * LANES)
-    best = handicapped(cells, leaf, distance)
-    for turn in range(-NEAREST_PARENTS, places):
-        place = max(turn, 0)
+        for lane in range(LANES):
+            place, bound = node * LANES + lane, radius + index.radii[index.parents + node, lane]
+            index.places[count], keys[count] = place, bits[place] & (TAKEN ^ ORDER_BITS) | count & ORDER_BITS
+            count += not distances[place] > bound * bound
+    ordered = min(count, ORDERED_PARENTS)
+    for turn in range(-ordered, count):
+        settles = turn + ordered >= NEAREST_PARENTS and not index.thorough and distance <= index.far
+        if settles and absorbs(index, cells, leaf, distance):
+            break
+        candidate = turn
         if turn < 0:
-            for other in range(places):
-                place = other if distances[other] < distances[place] else place
-        if places == 0 or distances[place] == np.inf:
+            least = np.int32(TAKEN)
+            for other in range(count):
+                least = min(least, keys[other])
+            candidate = as_int(least) & ORDER_BITS
+        if keys[candidate] == TAKEN:
             continue
+        place, keys[candidate] = index.places[candidate], TAKEN
         node, lane = index.parents + place // LANES, place % LANES
-        parent, bound = as_int(index.children[node, lane]), math.sqrt(best) * index.per_unit + index.radii[node, lane]
+        parent, bound = as_int(index.children[node, lane]), radius + index.radii[node, lane]
         if parent != searched and parent != NONE and not distances[place] > bound * bound:
             found, found_distance = _nearest_child(index, cells, parent, vectors, row)
             if handicapped(cells, found, found_distance) < best:
                 leaf, distance, best = found, found_distance, handicapped(cells, found, found_distance)
-                if distance <= index.close * usual_distance(cells, leaf):
+                radius = np.float32(math.sqrt(best) * index.per_unit)
+                if _is_close(index, cells, leaf, distance):
                     break
-        distances[place] = np.inf
     return leaf, distance

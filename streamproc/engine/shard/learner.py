@@ -6,18 +6,18 @@ import numpy as np
 
 from streamproc.engine.shard import placement, resolution
 from streamproc.engine.shard.leaf_index import LeafIndex, index_leaves
-from streamproc.engine.shard.leaves import LEAF, WAITING, Cells, with_unused
+from streamproc.engine.shard.leaves import LEAF, WAITING, Cells, return_lone_points, with_unused
 from streamproc.engine.shard.points import NONE, Points
 from streamproc.kernels.arrays import Ints
 
 BUFFER_SIZE = 2048  # at first; it grows while it is full of the first points of clusters
 STAYING_SHARE = 0.6  # of a full buffer, the sparsest
 EVEN_LEAVES = 1024  # about so many cover data that has no finer structure
+ROUND_DIMENSION = 20.0  # a cut through a leaf narrows it by 2 / (pi * dimension), so past this fewer leaves do
 FIRST_DIMENSION = 20.0  # assumed until a leaf shows its own; more dimensions mean a shorter reach
 REVIEW_ROUNDS = 12
 UNRESOLVED_SHARE = 0.03  # of recent reviews; chance alone finds clumps in a third of that
 REVIEWS_REMEMBERED = 1000
-CLOSE, CLOSE_WHILE_UNRESOLVED = 1.3, 0.8  # see `LeafIndex`
 
 
 class Learner:
@@ -44,7 +44,9 @@ class Learner:
 
     @property
     def _even_leaves(self) -> int:
-        return min(EVEN_LEAVES, self.limit // 4)
+        if self._unresolved or self._dimension <= ROUND_DIMENSION:
+            return min(EVEN_LEAVES, self.limit // 4)
+        return min(int(EVEN_LEAVES * ROUND_DIMENSION / self._dimension) + 1, self.limit // 4)
 
     @property
     def _unresolved(self) -> bool:
@@ -78,6 +80,7 @@ class Learner:
                 self._keep_to_limit(points)
             if self._unreviewed >= interval:
                 self.review(points)
+                return_lone_points(self.cells)
                 self._index, self._unreviewed = None, 0
                 if 2 * self._untidied >= placed or counters[LEAF] > 1.25 * max(self._tidy_leaves, self._even_leaves):
                     self._tidy(points)
@@ -134,6 +137,6 @@ class Learner:
 
     def _leaf_index(self) -> LeafIndex:
         if self._index is None:
-            close = CLOSE_WHILE_UNRESOLVED if self._unresolved else CLOSE
-            self._index, self._regroup = index_leaves(self.cells, self._regroup, close, self._dimension), False
+            self._index = index_leaves(self.cells, self._regroup, self._unresolved, self._dimension)
+            self._regroup = False
         return self._index

@@ -78,6 +78,14 @@ def free_cells(cells: Cells, empty: Ints) -> None:
     cells.unused[: cells.counters[UNUSED]] = cells_of(cells, UNUSED)[::-1]
 
 
+def return_lone_points(cells: Cells) -> None:
+    """Put the leaves of one point back in the buffer. Having no width, they would turn away all that they attract."""
+    lone = np.flatnonzero((cells.records["kind"] == LEAF) & (cells.moments.weight == 1))
+    cells.records["kind"][lone] = WAITING
+    cells.counters[LEAF] -= len(lone)
+    cells.counters[WAITING] += len(lone)
+
+
 @inlined
 def usual_distance(cells: Cells, leaf: int) -> float:
     """The mean squared distance from a leaf's mean to a further point like its members."""

@@ -1,6 +1,6 @@
 """A shard's live points: one slot each in flat arrays, with queues of the slots that need attention."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from streamproc.kernels.arrays import Bytes, Int32s, Ints, Reals, Records
 from streamproc.kernels.jit import inlined
 
 NONE = -1
-CHEAP_ADDRESS_SPACE = 1 << 27  # bytes; smaller arrays grow in long strides, which saves copying
+SMALL_STORE, CHEAP_ADDRESS_SPACE = 1 << 22, 1 << 30  # bytes: past the first, a shard reserves the second at once
 
 POINT = np.dtype(
     [
@@ -48,6 +48,12 @@ class Points(NamedTuple):
     table: Ints  # of ids; see `id_index`
     counters: Ints
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A caller who copies a model should not get the room that is only reserved."""
+        used = self.counters[USED]
+        vectors = Vectors(self.vectors.singles[:used], self.vectors.doubles[:used])
+        return Points, (self.records[:used], vectors, self.queues[:, :used].copy(), *self[3:])
+
 
 def new_points(dimensions: int) -> Points:
     counters = np.zeros(SINK + 1, np.int64)
@@ -61,8 +67,9 @@ def with_slots(points: Points, count: int) -> Points:
     """The same points with room for `count` slots. The points given must not be used again."""
     if count <= len(points.records):
         return points
-    growth = 8 if stored(points.vectors).nbytes + points.records.nbytes < CHEAP_ADDRESS_SPACE else 2
-    size, used = max(count, growth * len(points.records)), points.counters[USED]
+    size, used = max(count, 2 * len(points.records)), points.counters[USED]
+    if size * slot_bytes(points) > SMALL_STORE:  # untouched pages cost nothing, and copying costs as much as learning
+        size = max(size, CHEAP_ADDRESS_SPACE // slot_bytes(points))
     records, vectors = moved(points.records, size, used), as_vectors(moved(stored(points.vectors), size, used))
     queues = reserve((3, size), np.int32)
     for queue in (UNPUBLISHED, UNSAVED, TOMBSTONES):

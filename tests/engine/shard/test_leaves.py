@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist, pdist
 from streamproc import StreamClusterer
 from streamproc.engine.shard import resolution
 from streamproc.engine.shard.leaf_index import VARIANCE_SHARE, find_leaf, index_leaves
-from streamproc.engine.shard.leaves import LEAF, cells_of, usual_distance
+from streamproc.engine.shard.leaves import LEAF, cells_of, reach, usual_distance
 from streamproc.kernels.bisection import project, split_groups
 from tests.engine.streams import agreement, cluster, mixture, names
 
@@ -23,14 +23,15 @@ def test_the_tree_finds_the_nearest_leaf_or_a_close_one(rng, dimensions):
     leaves, moments = cells_of(cells, LEAF), cells.moments
     distances = cdist(queries, moments.mean[leaves], "sqeuclidean")
     handicapped = distances + VARIANCE_SHARE * moments.spread[leaves] / moments.weight[leaves]
-    for close in 0.0, 1.3:
-        index = index_leaves(cells, True, close, 2.0)
+    thorough = index_leaves(cells, True, True, 2.0)
+    for index in thorough._replace(close=0.0), thorough, index_leaves(cells, True, False, 2.0):
         for row in range(len(queries)):
             leaf, distance = find_leaf(index, cells, queries, row)
             column = np.searchsorted(leaves, leaf)
             assert distance == pytest.approx(distances[row, column])
             is_nearest = handicapped[row, column] <= 1.001 * handicapped[row].min()
-            assert is_nearest or distance <= close * usual_distance(cells, leaf)
+            is_close = distance <= index.close * usual_distance(cells, leaf)
+            assert is_nearest or is_close or (not index.thorough and distance <= reach(cells, leaf, 2.0))
 
 
 def test_a_cut_is_two_rounds_of_two_means(rng):

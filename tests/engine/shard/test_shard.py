@@ -1,5 +1,7 @@
 """A shard against a dictionary that follows the same rules, through checkpoints and restores."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -159,3 +161,12 @@ def test_points_stay_in_float32_until_one_needs_more(rng, given):
     assert not len(shard._points.vectors.doubles)
     shard.apply(upserts(ids.take(np.arange(500, 501)), fine))
     assert (take(shard._points.vectors, find_slots(shard._points, ids)) == np.vstack([rows, fine])).all()
+
+
+def test_a_copy_leaves_out_reserved_room_and_goes_on_learning():
+    shard, points = Shard(Settings(), 64, 0), np.random.default_rng(0).normal(size=(20_000, 64))
+    shard.apply(upserts(Texts.from_strings(names("p", 20_000)), points))
+    twin = copy.deepcopy(shard)
+    assert len(twin._points.records) == 20_000 < len(shard._points.records)
+    twin.apply(upserts(Texts.from_strings(names("q", 100)), points[:100]))
+    assert (twin.points, shard.points) == (20_100, 20_000)

@@ -7,6 +7,7 @@ import pytest
 
 from streamproc import StreamClusterer
 from streamproc.engine.messages import NO_LABEL, Intake
+from streamproc.engine.shard.points import USED, slot_bytes
 from tests.engine.streams import Scene, agreement, blob, cluster, mixture, names
 
 YEAR_2999 = 32_472_144_000
@@ -83,7 +84,9 @@ def test_a_long_drift_stays_as_small_and_accurate_as_a_fresh_model():
         kept = live(model, ids)
         scores.append(agreement(model.details(ids).cluster[kept], truth[kept]))
         stores = [shard._points for shard in model._shards]
-        sizes.append(sum(array.nbytes for each in stores for array in (each.records, *each.vectors, *each[2:])))
+        sizes.append(
+            sum(each.counters[USED] * slot_bytes(each) + each.text.nbytes + each.table.nbytes for each in stores)
+        )
     assert max(sizes[-4:]) <= 1.1 * max(sizes[4:8])
     assert min(scores[-4:]) >= min(scores[4:8]) - 0.01
     assert scores[-1] >= agreement(cluster(points, shards=4)[1], truth) - 0.01
