@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -50,8 +51,12 @@ class Sites:
 
     @cached_property
     def dimension(self) -> float:
-        """The data's own, as the sites' means show it."""
-        return self._growth_power(self.neighbours, self.distances)
+        """The data's own, as the sites' means show it. A gap between clusters hides it, so three scales are tried."""
+        ranks = [
+            min(len(self), (constants.NEIGHBOURS >> halvings) + 1, constants.NEIGHBOURS) - 1
+            for halvings in (3, 2, 1, 0)
+        ]
+        return max(self._growth_power(self.neighbours, self.distances, near, far) for near, far in pairwise(ranks))
 
     @cached_property
     def point_dimension(self) -> float:
@@ -59,13 +64,12 @@ class Sites:
         near = self.neighbours[:, : constants.SMALLEST_BIRTH + 1]
         lengths = self.distances[:, : near.shape[1]] + self.variances[near] + self.variances[:, None]
         order = np.argsort(lengths * (np.arange(near.shape[1]) > 0), axis=1, kind="stable")
-        found = self._growth_power(np.take_along_axis(near, order, 1), np.take_along_axis(lengths, order, 1))
-        return max(self.dimension, found)
+        near, lengths = np.take_along_axis(near, order, 1), np.take_along_axis(lengths, order, 1)
+        return max(self.dimension, self._growth_power(near, lengths, near.shape[1] // 4, near.shape[1] - 1))
 
-    def _growth_power(self, neighbours: Ints, distances: Floats) -> float:
-        """The power of the distance with which the number of points grows, at the median site."""
-        near, far = neighbours.shape[1] // 4, neighbours.shape[1] - 1
-        if near < 1:
+    def _growth_power(self, neighbours: Ints, distances: Floats, near: int, far: int) -> float:
+        """The power of the distance with which the number of points grows between two ranks, at the median site."""
+        if not 0 < near < far:
             return 2.0
         weights = np.where(self.variances > 0, self.counts, 1.0)[neighbours]
         within = weights.cumsum(axis=1) - weights / 2
