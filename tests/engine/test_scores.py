@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import spearmanr
 
 from streamproc import StreamClusterer
 from streamproc.engine.scores import score
@@ -27,6 +28,15 @@ def test_far_points_rank_by_distance_before_and_after_a_merge(rng, shards, count
         assert (np.diff(scores[by_distance]) > 0).all() and scores.min() > 1
         assert np.allclose(np.log(scores), np.log(predicted), atol=0.7)
     assert model.members(-1)[:6] == [ids[row] for row in by_distance[::-1]]
+
+
+@pytest.mark.parametrize("count", [500, 20_000])
+def test_members_score_higher_towards_the_edge(rng, shards, count):
+    scene, points = Scene(shards=shards), blob(rng, 0, count)
+    scene.add(a=points)
+    found, radii = scene.model.details(scene.ids["a"]), np.linalg.norm(points, axis=1)
+    assert spearmanr(found.score, radii).statistic > 0.6 and len(np.unique(found.score)) > count / 2
+    assert 0 <= found.score.min() < np.quantile(found.score, 0.98) < 1
 
 
 def test_the_score_is_1_where_a_prediction_becomes_an_outlier(rng):

@@ -10,7 +10,6 @@ from streamproc.engine.merge.valley.grouping import group_sites, link_items
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Floats, Ints, leading, renumber
-from streamproc.kernels.neighbours import nearest_neighbours
 
 
 class Grouping(NamedTuple):
@@ -21,11 +20,12 @@ class Grouping(NamedTuple):
     membership: Floats
     halos: Floats  # squared distance within which a new point shares the item's label
     density: Floats
+    scores: Floats  # of a point at the item's mean: 1 at the boundary
 
 
 def group_items(items: Items, settings: Settings, space: Space) -> Grouping:
     if not len(items):
-        return Grouping(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0))
+        return Grouping(np.zeros(0, np.int64), np.zeros(0, np.int64), *np.zeros((4, 0)))
     graph, site_groups = link_items(items, space)
     of_item = graph.sites.of_item
     if settings.merge == Settings.merge:
@@ -39,13 +39,7 @@ def group_items(items: Items, settings: Settings, space: Space) -> Grouping:
         fence = outliers.fences(graph, np.unique(site_groups, return_inverse=True)[1], settings.outlier_sensitivity)
         halos = outliers.halos(graph, fence)
     membership = np.where(site_groups < 0, 0.0, graph.support(site_groups))
-    by_site = membership, halos, outliers.log_densities(graph)
-    return Grouping(groups, _nearest_groups(items, groups), *(column[of_item] for column in by_site))
-
-
-def _nearest_groups(items: Items, groups: Ints) -> Ints:
-    nearest, inside = groups.copy(), np.flatnonzero(groups >= 0)
-    if 0 < len(inside) < len(groups):
-        rows = nearest_neighbours(items.means[groups < 0], items.means[inside], 1)[0][:, 0]
-        nearest[groups < 0] = groups[inside[rows]]
-    return nearest
+    by_site = membership, halos, outliers.log_densities(graph), outliers.scores(graph, halos)
+    membership, halos, density, scores = (column[of_item] for column in by_site)
+    nearest, scores = outliers.judge(items.means, groups, halos, scores)
+    return Grouping(groups, nearest, membership, halos, density, scores)

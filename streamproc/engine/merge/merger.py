@@ -170,7 +170,7 @@ class Merger:
         ids = np.array([*matching.ids, OUTLIER], np.int32)
         clusters, nearest = ids[grouping.groups], ids[grouping.nearest]
         self._answer(summaries, clusters, nearest, grouping, matching.successors, activity.newest)
-        answers = grouping.halos, clusters, nearest, grouping.membership, (0 * grouping.halos)
+        answers = grouping.halos, clusters, nearest, grouping.membership, grouping.scores
         self.predictor = Predictor(memory.version, items.means, *answers)
 
         moments, points = Moments.of(leaves, grouping.groups), int(items.weights.sum())
@@ -220,7 +220,7 @@ class Merger:
                 nearest[rows],
                 grouping.membership[rows],
                 grouping.halos[rows],
-                (0 * grouping.halos)[rows],
+                grouping.scores[rows],
             )
             answers = Answers(uids, *columns, np.full(len(uids), self.version))
             answers = self._answers[summary.shard] = answers.steadied(self._answers.get(summary.shard))

@@ -19,6 +19,7 @@ CELL = np.dtype(
         ("halo", "f8"),  # squared distance within which a new point shares this cell's label; 0 until a model says
         ("peak", "f8"),  # the largest spread since the moments were last computed afresh
         ("dimension", "f4"),  # that the members vary in, as of the last review; 0 if they were too few to tell
+        ("score", "f8"),  # of a point at the mean; see `scores`
         ("label", "i4"),
         ("nearest", "i4"),
         ("kind", "i4"),
@@ -125,6 +126,7 @@ def open_cell(cells: Cells, kind: int) -> int:
     cells.counters[NEXT_UID] += 1
     cell["head"], cell["changes"], cell["removals"], cell["peak"], cell["dimension"] = NONE, 0, 0, 0.0, 0.0
     cell["label"], cell["nearest"], cell["membership"], cell["halo"] = OUTLIER, OUTLIER, 0.0, 0.0
+    cell["score"] = 0.0
     return index
 
 
@@ -141,6 +143,7 @@ def close_cell(cells: Cells, index: int, kind: int) -> None:
 def copy_label(cells: Cells, index: int, source: int) -> None:
     cell, other = cells.records[index], cells.records[source]
     cell["label"], cell["nearest"], cell["membership"] = other["label"], other["nearest"], other["membership"]
+    cell["score"] = other["score"]
 
 
 @inlined

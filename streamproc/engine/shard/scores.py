@@ -4,7 +4,7 @@ import numpy as np
 
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.scores import score
-from streamproc.engine.shard.leaves import UNUSED, Cells
+from streamproc.engine.shard.leaves import UNUSED, WAITING, Cells
 from streamproc.engine.shard.points import LIVE, NONE, Points
 from streamproc.engine.shard.vectors import distance_to
 from streamproc.kernels.arrays import Floats, Int32s, Ints
@@ -26,6 +26,8 @@ def scores_of(points: Points, cells: Cells, slots: Ints) -> Floats:
 def _find_judge(cells: Cells, judging: Int32s, index: int) -> int:
     """The cell itself or the nearest of its nearest cluster; or NONE, where the model's score of it must do."""
     cell, means = cells.records[index], cells.moments.mean
+    if cell["kind"] == WAITING and cell["halo"] > 0 and cell["score"] > 0:  # the merge has judged this very point
+        return NONE
     if judging[index] != OUTLIER:
         return index
     judge, least, cluster = NONE, np.inf, cell["nearest"]
@@ -46,9 +48,9 @@ def _score_all(points: Points, cells: Cells, slots: Ints, judging: Int32s, judge
             index = as_int(points.records[slots[row]]["cell"])
             if judges[index] == _NOT_SOUGHT:
                 judges[index] = _find_judge(cells, judging, index)
-            found = 0.0
+            found = cells.records[index]["score"]
             if judges[index] != NONE:
                 judge = cells.records[judges[index]]
                 distance = distance_to(points.vectors, slots[row], cells.moments.mean, judges[index])
-                found = score(distance, judge["halo"], 0.0)
+                found = score(distance, judge["halo"], judge["score"])
             scores[row] = max(found, 1.0) if cells.records[index]["label"] == OUTLIER else found
