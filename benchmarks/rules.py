@@ -101,7 +101,9 @@ VARIANTS = {
     "Narrowness": rule(narrowness=0.0),
     "Chance": rule(chance=0.0),
     "Threads": rule(thread=0.0),
-    "Leaky and blurred groups": rule(leak=np.inf, blur=0.0),
+    "Leaky groups": rule(leak=np.inf),
+    "The share of groups apart": rule(prior=0.0),
+    "Joining in the order seen": rule(as_seen=False),
     "Swarms": rule(fence=np.inf),
     "Shedding background": replaced(outliers, "shed_background", lambda graph, groups: groups),
 }

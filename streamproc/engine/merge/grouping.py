@@ -39,7 +39,7 @@ def group_items(items: Items, settings: Settings, space: Space) -> Grouping:
         fence = outliers.fences(graph, np.unique(site_groups, return_inverse=True)[1], settings.outlier_sensitivity)
         halos = outliers.halos(graph, fence)
     membership = np.where(site_groups < 0, 0.0, graph.support(site_groups))
-    by_site = membership, halos, outliers.log_densities(graph), outliers.scores(graph, halos)
+    by_site = membership, halos, graph.log_densities, outliers.scores(graph, halos)
     membership, halos, density, scores = (column[of_item] for column in by_site)
     nearest, scores = outliers.judge(items.means, groups, halos, scores)
     return Grouping(groups, nearest, membership, halos, density, scores)

@@ -1,5 +1,7 @@
 """The default grouping, on shapes and on awkward values."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -173,3 +175,21 @@ def test_advice_names_the_setting(rng):
     crowd = np.r_[blob(rng, 0, 5000), mixture(rng, [(40 * x, 60) for x in range(12)], 360)[0]]
     assert any("one cluster holds 93%" in advice and "--detail" in advice for advice in cluster(crowd)[0].advice)
     assert "--min-cluster-size" in cluster(points, min_cluster_size=5000)[0].advice[0]
+
+
+@pytest.mark.parametrize(("clusters", "size", "dimensions", "spread"), [(500, 40, 16, 5.0), (400, 10, 64, 1.7)])
+def test_many_clusters_of_few_sites_stay_apart(clusters, size, dimensions, spread, shards):
+    rng = np.random.default_rng(0)
+    truth = rng.permutation(np.arange(clusters * size) % clusters)
+    points = spread * rng.normal(size=(clusters, dimensions))[truth] + rng.normal(size=(len(truth), dimensions))
+    assert agreement(cluster(points, shards=shards)[1], truth) > 0.9
+
+
+def test_levels_of_detail_nest(rng):
+    themes = 1.2 * rng.normal(size=(4, 1, 12)) + 0.9 * rng.normal(size=(4, 5, 12))
+    points = mixture(rng, themes.reshape(-1, 12), 2000)[0]
+    levels = [cluster(points, detail=detail)[1] for detail in (0.2, 1, 2, 4)]
+    for coarse, fine in pairwise(levels):
+        within = pd.crosstab(fine, coarse).max(axis=1).sum() / len(points)
+        assert within > 0.93  # borders are voted on after each cut
+    assert levels[0].max() <= levels[1].max() < levels[-1].max()

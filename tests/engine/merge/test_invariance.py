@@ -98,3 +98,11 @@ def test_ordinary_points_around_a_swarm_are_no_outliers(rng, shards):
     labels, truth = cluster(points[order], shards=shards)[1], truth[order]
     assert (labels[truth == 0] >= 0).mean() > 0.99
     assert (truth[labels == np.bincount(labels[truth == 1] + 1).argmax() - 1] == 1).mean() > 0.95
+
+
+@pytest.mark.parametrize("dimensions", [1, 2])
+def test_the_tails_of_a_burst_do_not_go_to_a_quiet_cluster_far_off(dimensions, rng, shards):
+    points, truth = stack(*(rng.normal(at, size=(size, dimensions)) for at, size in ((0, 90_000), (25, 1000))))
+    order = rng.permutation(len(points))
+    labels, truth = cluster(points[order], shards=shards)[1], truth[order]
+    assert not set(labels[truth == 0]) & set(labels[truth == 1]) - {-1}

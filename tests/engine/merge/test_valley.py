@@ -65,7 +65,7 @@ def test_a_vote_follows_the_links(graph, rng):
 def depths(graph, groups):
     regions, borders = chart(graph, groups)
     found = [valley_depth(regions, borders, each, graph.dimension, Rules.usual()) for each in range(len(borders.links))]
-    return found, borders.ends
+    return np.array(found), borders.ends
 
 
 def test_joining_step_by_step_equals_charting_afresh(graph):
@@ -73,7 +73,7 @@ def test_joining_step_by_step_equals_charting_afresh(graph):
     assert groups.max() > 8
     while groups.max() > 2:
         found, ends = depths(graph, groups)
-        first, second = ends[np.argmin(found)]
+        first, second = ends[np.argmin(found[:, 0])]
         groups = renumber(np.where(groups == second, first, groups))
         assert (renumber(join_groups(graph, communities, Rules.usual(), np.inf, groups.max() + 1)) == groups).all()
 
@@ -82,7 +82,7 @@ def test_a_valley_deepens_as_two_blobs_part(rng):
     offsets, sides, found = rng.normal(size=(2000, 2)), np.arange(2000) % 2, []
     for distance in 0, 3, 4, 5:
         graph = graph_of(offsets + np.c_[distance * (sides - 0.5), np.zeros(2000)])
-        found += depths(graph, (graph.sites.means[:, 0] > 0).astype(int))[0]
+        found.append(depths(graph, (graph.sites.means[:, 0] > 0).astype(int))[0][0] @ [1, -1])
     assert found == sorted(found) and found[0] < 0 < 1 < found[-1]
 
 

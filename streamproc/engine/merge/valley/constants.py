@@ -6,24 +6,24 @@ NEAR_COPY_VOLUME = 1e-3  # of the ball that holds a cluster's worth of points: t
 
 # Links
 KERNEL_POINTS = 10.0  # that a site's links hold in two dimensions
-KERNEL_GROWTH = 0.2  # the power of the dimension with which that number grows
-KERNEL_LEAVES = 2.5  # of each shard, or the density would follow the leaves and not the points
+KERNEL_GROWTH = 0.3  # the power of the dimension with which that number grows
+KERNEL_LEAVES = 2.5  # of each shard in a plane, or the density would follow the leaves and not the points
 GAP = 6.0  # a link reaches at most this many times as far beyond the nearest as a cluster's worth of points does
 OVERLAP = 14.0  # a leaf's variances along one axis, within which other leaves share their points' surroundings
 TOUCHING = 80.0  # its variances on a line, beyond which a leaf links to no other; fewer with more dimensions
 
 # The depth of a valley
-NARROWNESS = 0.43  # for each factor of e by which few links cross the border
-EVEN_BORDER = 2.46  # the log of how narrow a border may be in an even plane
+NARROWNESS = 0.5  # for each factor of e by which few links cross the border
+EVEN_BORDER = 2.55  # the log of how narrow a border may be in an even plane
+BULK_BORDER = 0.7  # and how much less in many dimensions
 PEAK_POWER = 2.5  # densities are averaged by this power: near the top, yet not set by one lucky site
-CHANCE = 0.54  # standard errors taken off
-STEADINESS = 0.1  # the power of the points under a kernel with which that error falls
+CHANCE = 0.5  # standard errors taken off
 LEAK = 1 / 3  # of its links: with many dimensions, a group that loses more is no community
-WIDEST_SPAN = 6.0  # with many dimensions, a neighbour up to this many times as large offers more border
 HOLDING = 0.15  # added between two current clusters, and taken off within one
 DEEP = 2.0  # groups with a deeper valley between them do not touch, whatever the settings
 
 # Outliers and small groups
 FENCE = 4.5  # log density below the lower quartile at which outliers begin
+TAIL = 0.1  # the sparsest share of the points, which shows how quickly they thin out
 SMALLEST_BIRTH = 8  # points, unless `min_cluster_size` says otherwise
 SMALLEST_CLUSTER = 5  # below this an existing cluster dies; also the fewest values of a feature that is no category

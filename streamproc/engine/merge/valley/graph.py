@@ -11,6 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from streamproc.engine.merge.valley import constants
+from streamproc.engine.merge.valley.communities import find_communities
 from streamproc.engine.merge.valley.sites import Sites
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.jit import inlined, kernel
@@ -32,6 +33,16 @@ class Graph:
         halves = self.shares[rows, places] * self.weights[rows] / 2
         directed = csr_array((halves, (rows, self.sites.neighbours[rows, places])), (len(self.sites),) * 2)
         return csr_array(directed + directed.T)
+
+    @cached_property
+    def communities(self) -> Ints:
+        return find_communities(self.links)
+
+    @cached_property
+    def log_densities(self) -> Floats:
+        """At one of each site's points. With many dimensions its mean is nearer to everything, and would mislead."""
+        sites = self.sites
+        return np.asarray(np.log(self.masses) - sites.point_dimension / 2 * np.log(self.radii + sites.variances))
 
     def smoothed(self, values: Floats) -> Floats:
         """Halfway to each site's neighbourhood's mean."""
@@ -64,7 +75,7 @@ def link(sites: Sites) -> Graph:
         np.where(variances > 0, reaches, np.inf),
         points * unit,
         (constants.SMALLEST_CLUSTER + 1) * unit,
-        constants.KERNEL_LEAVES * sites.shards * leaf_weights,
+        constants.KERNEL_LEAVES * sites.shards ** min(1.0, 2 / dimension) * leaf_weights,
         constants.OVERLAP * (around * (variances / dimensions)[close]).sum(axis=1),
         np.where(is_light, (around * reaches[close]).sum(axis=1), reaches),
         variances[:, None] + variances[sites.neighbours] / 2,

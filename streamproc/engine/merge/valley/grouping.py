@@ -7,7 +7,7 @@ import numpy as np
 
 from streamproc.engine.merge.items import Items, group_moments
 from streamproc.engine.merge.valley import constants, exact_count, outliers
-from streamproc.engine.merge.valley.communities import find_communities, vote
+from streamproc.engine.merge.valley.communities import vote
 from streamproc.engine.merge.valley.graph import Graph, link
 from streamproc.engine.merge.valley.hierarchy import Rules, join_groups
 from streamproc.engine.merge.valley.sites import coarsen, lone_spots, pool, rounding_steps
@@ -44,17 +44,18 @@ def _coarse_if_crowded(items: Items, graph: Graph) -> Graph:
     crowded = single & (sites.distances[:, -1] < 2 * leaf_size) & (single[sites.neighbours].mean(axis=1) > 0.5)
     if crowded.sum() < constants.NEIGHBOURS:
         return graph
-    groups = renumber(np.where(crowded, len(sites) + find_communities(graph.links), np.arange(len(sites))))
+    groups = renumber(np.where(crowded, len(sites) + graph.communities, np.arange(len(sites))))
     return link(replace(coarsen(items, sites, groups), shards=sites.shards))
 
 
 def _coarse_if_thin(items: Items, graph: Graph) -> Graph:
     """On a line, every chance gap between a few points would be a valley, so its sites must hold many."""
-    while graph.dimension < 1.25 and len(graph.sites) > 4 * constants.NEIGHBOURS:
-        communities = find_communities(graph.links)
-        if 2 * communities.max() > len(communities) or communities.max() < constants.NEIGHBOURS:
+    coarser = graph
+    while coarser.dimension < 1.25:  # the arms of a spiral are lines only until their sites grow too long
+        graph = coarser
+        if not constants.NEIGHBOURS <= graph.communities.max() <= len(graph.sites) / 2:
             break
-        graph = link(coarsen(items, graph.sites, communities))
+        coarser = link(coarsen(items, graph.sites, graph.communities))
     return graph
 
 
@@ -62,16 +63,18 @@ def group_sites(graph: Graph, groups: Ints, settings: Settings) -> tuple[Ints, F
     """From the groups at the usual detail to those that the settings ask for, with -1 for outliers; and the halos."""
     sites, wanted, least = graph.sites, settings.n_clusters, settings.min_cluster_size
     if wanted:
-        # The user vouches that the clusters exist, so small groups go first and nothing is put down to chance.
+        # The user vouches that the clusters exist, so small groups go first, and less is put down to chance.
         fair = float(sites.counts.sum()) / wanted
-        rules = Rules.usual()._replace(fair_mass=fair, holding=constants.HOLDING * 4)
+        rules = Rules.usual()._replace(fair_mass=fair, holding=constants.HOLDING * 4, prior=0.0, as_seen=False)
         groups = _groups(graph, rules, 2 * constants.DEEP, wanted)
         least = least or (max(1, int(fair / 2)) if fair < 2 * constants.SMALLEST_BIRTH else None)
     elif settings.detail != 1:
-        groups = _groups(graph, Rules.usual(), min(constants.DEEP, -math.log(settings.detail) / 2))
+        groups = _at_detail(graph, groups, settings.detail)
     birth = least or constants.SMALLEST_BIRTH
     if sum_by(groups, sites.counts).min() < birth:
-        groups = renumber(join_groups(graph, groups, Rules.usual()._replace(only_below=float(birth)), constants.DEEP))
+        groups = renumber(
+            join_groups(graph, groups, Rules.usual()._replace(only_below=float(birth), prior=0.0), constants.DEEP)
+        )
     groups = outliers.shed_background(graph, _settle_borders(graph, groups))
     lone = lone_spots(sites, groups, birth)
     groups = renumber(np.where(lone, len(sites) + np.arange(len(sites)), groups))
@@ -86,9 +89,18 @@ def group_sites(graph: Graph, groups: Ints, settings: Settings) -> tuple[Ints, F
     return groups, np.where(lone, sites.distances[:, :2].max(axis=1) / 4, outliers.halos(graph, fence))
 
 
+def _at_detail(graph: Graph, usual: Ints, detail: float) -> Ints:
+    """The levels form one hierarchy: coarser ones go on joining the usual groups, and finer ones stop short of them."""
+    depth, rules = min(constants.DEEP, -math.log(detail) / 2), Rules.usual()._replace(as_seen=False)
+    if depth > 0:
+        return renumber(join_groups(graph, usual, rules._replace(prior=0.0), depth))
+    inside = replace(graph, shares=graph.shares * (usual[graph.sites.neighbours] == usual[:, None]))
+    return _groups(inside, rules, depth)
+
+
 def _groups(graph: Graph, rules: Rules, depth: float, fewest: int = 1) -> Ints:
     """Communities are cut along the current clusters' borders first, so that those can stay where they are."""
-    communities, clusters = find_communities(graph.links), graph.sites.clusters
+    communities, clusters = graph.communities, graph.sites.clusters
     labelled = graph.weights * (clusters >= 0)
     clusters = np.where(clusters >= 0, clusters, leading(communities, clusters, labelled)[0][communities])
     parts = renumber(communities * (clusters.max() + 2) + clusters + 1)

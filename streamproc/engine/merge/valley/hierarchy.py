@@ -9,17 +9,19 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from streamproc.engine.merge.items import group_moments
 from streamproc.engine.merge.valley import constants
 from streamproc.engine.merge.valley.graph import Graph
-from streamproc.kernels.arrays import Floats, Ints, leading, sum_by
+from streamproc.kernels.arrays import Bools, Floats, Ints, leading, sum_by
 from streamproc.kernels.jit import inlined, kernel, step
 from streamproc.kernels.neighbours import squared_distance
 
 # Columns of `Regions.sums`. MASS is weight, and POINTS counts every copy. The others are weighted by mass, apart from
 # SAMPLES, which counts independent kernels, and EXITS, the links that leave.
-MASS, POINTS, SAMPLES, LOG_STEPS, SCATTER, LEAF_SCATTER, LEAF_WIDTHS, EXITS = range(8)
+MASS, POINTS, SAMPLES, LOG_STEPS, SCATTER, EXITS = range(6)
 
 
 class Regions(NamedTuple):
@@ -30,6 +32,7 @@ class Regions(NamedTuple):
     heights: Floats  # log of the summed weight times density to PEAK_POWER
     clusters: Ints  # the current cluster that leads in each group
     leads: Floats  # by how much weight
+    apart: Floats  # see `_shares_apart`; alike for any two that can join
 
 
 class Borders(NamedTuple):
@@ -46,13 +49,14 @@ class Rules(NamedTuple):
     peak_power: float
     chance: float
     kernel_points: float
-    steadiness: float
-    widest_span: float
+    bulk_border: float
     leak: float
     holding: float
     fence: float
     thread: float = 1.0  # these two weigh rules that have no constant
-    blur: float = 1.0
+    prior: float = 1.0
+    # Chance decides whether groups join, and not in which order: else a large one would eat its way across a valley.
+    as_seen: bool = True
     fair_mass: float = 0.0  # smaller groups join sooner
     only_below: float = math.inf  # only a group with fewer points joins another
 
@@ -66,7 +70,21 @@ class Rules(NamedTuple):
 def join_groups(graph: Graph, groups: Ints, rules: Rules, depth: float, fewest: int = 1) -> Ints:
     """Each site's group, once all valleys shallower than `depth` are crossed or only `fewest` groups are left."""
     regions, borders = chart(graph, groups)
+    if rules.prior:
+        regions.apart[:] = rules.prior * _shares_apart(regions, borders, graph.dimension, rules)
     return _join_all(regions, borders, graph.dimension, rules, depth, fewest)[groups]
+
+
+def _shares_apart(regions: Regions, borders: Borders, dimension: float, rules: Rules) -> Floats:
+    """For each group, the share of the mass connected to it that lies in groups which would join no other.
+
+    Where most groups stand apart, a doubtful one probably does too, as in an empirical Bayes test (Efron, 2001).
+    """
+    count, crossable = len(regions.sums), np.empty(len(borders.links), np.bool_)
+    _find_crossable(regions, borders, dimension, rules._replace(holding=0.0), crossable)
+    masses, apart = regions.sums[:, MASS], np.bincount(borders.ends[crossable].ravel(), minlength=count) == 0
+    parts = connected_components(coo_array((borders.links, borders.ends.T), (count, count)), directed=False)[1]
+    return np.asarray((np.bincount(parts, masses * apart) / np.bincount(parts, masses))[parts])
 
 
 def chart(graph: Graph, groups: Ints) -> tuple[Regions, Borders]:
@@ -101,14 +119,11 @@ def _regions(graph: Graph, groups: Ints, densities: Floats, borders: Borders) ->
     lengths = sites.distances + sites.variances[sites.neighbours] + sites.variances[:, None]
     log_steps = (graph.shares * np.log(np.maximum(lengths, 1e-300))).sum(axis=1)
     means, variances = group_moments(groups, weights, sites.means, sites.variances)
-    widths = sites.variances / np.where(sites.dimensions > 0, sites.dimensions, np.inf)
-    weighted = (
-        weights * column for column in (1 / graph.masses, log_steps, variances[groups], sites.variances, widths)
-    )
+    weighted = (weights * column for column in (1 / graph.masses, log_steps, variances[groups]))
     exits = sum_by(borders.ends.ravel(), np.repeat(borders.links, 2), len(means))
     sums = np.stack([*(sum_by(groups, column) for column in (weights, sites.counts, *weighted)), exits], axis=1)
     heights = _log_sums(groups, np.log(weights) + constants.PEAK_POWER * densities, len(means))
-    return Regions(sums, means, heights, *leading(groups, sites.clusters, weights))
+    return Regions(sums, means, heights, *leading(groups, sites.clusters, weights), np.zeros(len(means)))
 
 
 def _log_sums(groups: Ints, logs: Floats, count: int) -> Floats:
@@ -145,56 +160,60 @@ def _thread_allowance(regions: Regions, first: int, second: int, rules: Rules) -
     return min(1.0, math.log(length)) if end_to_end else 0.0
 
 
-@inlined
-def _are_blurred(regions: Regions, first: int, second: int) -> bool:
-    """Whether two groups of wide leaves lie within three of a leaf's own deviations, so that their points mingle."""
-    sums = regions.sums
-    if 2 * (sums[first, LEAF_SCATTER] + sums[second, LEAF_SCATTER]) < sums[first, SCATTER] + sums[second, SCATTER]:
-        return False
-    width = (sums[first, LEAF_WIDTHS] + sums[second, LEAF_WIDTHS]) / (sums[first, MASS] + sums[second, MASS])
-    return bool(squared_distance(regions.means, first, regions.means, second) < 3**2 * width)
-
-
 @step
-def valley_depth(regions: Regions, borders: Borders, border: int, dimension: float, rules: Rules) -> float:
+def valley_depth(
+    regions: Regions, borders: Borders, border: int, dimension: float, rules: Rules
+) -> tuple[float, float]:
+    """The depth as it is seen, and how much of it chance could explain."""
     sums, small, large = regions.sums, borders.ends[border, 0], borders.ends[border, 1]
     if sums[small, MASS] > sums[large, MASS]:
         small, large = large, small
     if min(sums[small, POINTS], sums[large, POINTS]) >= rules.only_below:
-        return math.inf
+        return math.inf, 0.0
     # From 0 in a plane towards 1 with many dimensions, where densities say less and links say more.
-    bulk, mass = max(0.0, 1 - 2 / dimension), sums[small, MASS]
+    bulk, mass, ratio = max(0.0, 1 - 2 / dimension), sums[small, MASS], sums[large, MASS] / sums[small, MASS]
     zone, kernel_mass = min(_border_zone(sums, small), _border_zone(sums, large)), mass / sums[small, SAMPLES]
 
     # In a plane two groups meet along the smaller one's side. With many dimensions, all of each touches the other.
-    span = min(sums[large, MASS] / mass, rules.widest_span) ** (bulk / 2)
-    depth = rules.narrowness * (math.log(zone * span / borders.links[border]) - rules.even_border + bulk / 2)
+    narrowness = math.log(zone * ratio ** (bulk / 2) / borders.links[border])
+    depth = rules.narrowness * (narrowness - rules.even_border + rules.bulk_border * bulk)
     small_drop = (1 - bulk) * _drop(regions, borders, border, small, rules)
     large_drop = (1 - bulk) * _drop(regions, borders, border, large, rules)
     depth += min(small_drop, large_drop)
-
-    # The border is judged from the kernels in its zone, and was the worst of many places to cut. A group of a kernel or
-    # two may be a chance clump, which could have been anywhere in the larger one, unless the user gave a count.
-    anywhere = 0.0 if rules.fair_mass else (1 - bulk) * min(1.0, 2 / sums[small, SAMPLES])
-    places = mass / zone * (sums[large, MASS] / mass) ** anywhere
-    error = math.sqrt((1 + math.log(places)) * kernel_mass / zone)
-    depth -= rules.chance * error * min(1.0, rules.kernel_points / kernel_mass) ** rules.steadiness
     depth -= rules.thread * _thread_allowance(regions, small, large, rules)
     depth -= 2 * bulk * max(0.0, sums[small, EXITS] / mass - rules.leak)
-    depth -= rules.blur * _are_blurred(regions, small, large)
 
     first, second = regions.clusters[small], regions.clusters[large]
     if first >= 0 and second >= 0:
         depth += -rules.holding * 2 / 3 if first == second else rules.holding
+    if sums[small, POINTS] < rules.fair_mass:
+        depth += math.log(sums[small, POINTS] / rules.fair_mass)
+
+    # The border is judged from the kernels in its zone, and was the worst of many places to cut. A group of a kernel or
+    # two may be a chance clump, which could have been anywhere in the larger one, unless the user gave a count.
+    anywhere = 0.0 if rules.fair_mass else 2 * (1 - bulk) * min(1.0, 2 / sums[small, SAMPLES])
+    error = math.sqrt((1 + math.log(mass / zone) + anywhere * math.log(ratio)) * kernel_mass / zone)
+    chance = rules.chance * (1 + bulk / 2) * error - regions.apart[small]
 
     # A swarm in a background has no valley around it. Its tail looks alike until the background has come together, so
     # a far sparser group joins last, and only if it is small.
-    contrast = max(small_drop, large_drop) - 2 / 3 * rules.fence
+    contrast = max(small_drop, large_drop) - rules.fence
     if contrast > 0:
-        depth = max(depth, -1e-9 if large_drop > small_drop and 4 * mass < sums[large, MASS] else contrast)
-    if sums[small, POINTS] < rules.fair_mass:
-        depth += math.log(sums[small, POINTS] / rules.fair_mass)
-    return depth
+        depth = max(depth, chance + (-1e-9 if large_drop > small_drop and ratio > 4 else contrast))
+    return depth, chance
+
+
+@step
+def _rank(regions: Regions, borders: Borders, border: int, dimension: float, rules: Rules, limit: float) -> float:
+    """The lowest is crossed first, and infinity never."""
+    depth, chance = valley_depth(regions, borders, border, dimension, rules)
+    return math.inf if depth - chance >= limit else depth if rules.as_seen else depth - chance
+
+
+@step
+def _find_crossable(regions: Regions, borders: Borders, dimension: float, rules: Rules, crossable: Bools) -> None:
+    for border in range(len(crossable)):
+        crossable[border] = _rank(regions, borders, border, dimension, rules, 0.0) < math.inf
 
 
 @step
@@ -202,7 +221,7 @@ def _unite(regions: Regions, kept: int, gone: int, rules: Rules) -> None:
     sums, means = regions.sums, regions.means
     for noise, other in (kept, gone), (gone, kept):
         contrast = regions.heights[other] - regions.heights[noise] - math.log(sums[other, MASS] / sums[noise, MASS])
-        if contrast > 2 / 3 * rules.fence * rules.peak_power and sums[noise, MASS] < sums[other, MASS]:
+        if contrast > rules.fence * rules.peak_power and sums[noise, MASS] < sums[other, MASS]:
             for column in range(sums.shape[1]):  # it adds its points, and nothing to the other's shape
                 sums[noise, column] *= 1.0 if column in (POINTS, EXITS) else 1e-100
     share = sums[gone, MASS] / (sums[kept, MASS] + sums[gone, MASS])
@@ -235,8 +254,8 @@ def _join_all(regions: Regions, borders: Borders, dimension: float, rules: Rules
         following[side], heads[ends[side]] = heads[ends[side]], side
     depths = np.empty(len(borders.links))  # NaN once a border is gone
     for border in range(len(depths)):
-        depths[border] = valley_depth(regions, borders, border, dimension, rules)
-    heap = [(depths[border], border) for border in range(len(depths)) if depths[border] < limit]
+        depths[border] = _rank(regions, borders, border, dimension, rules, limit)
+    heap = [(depths[border], border) for border in range(len(depths)) if depths[border] < np.inf]
     heapq.heapify(heap)
     while heap and count > fewest:
         depth, border = heapq.heappop(heap)
@@ -262,8 +281,8 @@ def _join_all(regions: Regions, borders: Borders, dimension: float, rules: Rules
         heads[kept] = side = head
         while side >= 0:
             border, border_to[ends[side ^ 1]], side = side // 2, -1, following[side]
-            depths[border] = valley_depth(regions, borders, border, dimension, rules)
-            if depths[border] < limit:
+            depths[border] = _rank(regions, borders, border, dimension, rules, limit)
+            if depths[border] < np.inf:
                 heapq.heappush(heap, (depths[border], border))
     for group in range(len(homes)):
         homes[group] = homes[homes[group]]

@@ -10,21 +10,12 @@ from streamproc.engine.merge.valley.graph import Graph
 from streamproc.kernels.arrays import Bools, Floats, Ints, renumber, sum_by
 from streamproc.kernels.neighbours import nearest_neighbours
 
-TAIL = 0.1  # the sparsest share of the points, which shows how quickly they thin out
-
-
-def log_densities(graph: Graph) -> Floats:
-    """At one of each site's points. With many dimensions its mean is much nearer to everything, and would mislead."""
-    return np.asarray(
-        np.log(graph.masses) - graph.sites.point_dimension / 2 * np.log(graph.radii + graph.sites.variances)
-    )
-
 
 def fences(graph: Graph, groups: Ints, sensitivity: float) -> Floats:
     """For each site, the log density below which a site of its group is an outlier."""
     if sensitivity == 0:
         return np.full(len(groups), -np.inf)
-    densities, weights = log_densities(graph), graph.weights
+    densities, weights = graph.log_densities, graph.weights
     overall = _quantiles(np.zeros(len(groups), np.int64), densities, weights, 0.25)[0]
     levels = _levels(groups, densities, weights)
     levels[_is_background(graph, groups, densities, levels)] = np.inf
@@ -33,11 +24,14 @@ def fences(graph: Graph, groups: Ints, sensitivity: float) -> Floats:
 
 def shed_background(graph: Graph, groups: Ints) -> Ints:
     """The nearest points around a swarm link to it. Give each to the nearest group that is about as sparse as it is."""
-    densities, neighbours = log_densities(graph), graph.sites.neighbours
+    # As in a plane: with many dimensions, ordinary neighbours differ in density by as much as a swarm does.
+    densities = graph.log_densities * min(1.0, 2 / graph.dimension)
+    neighbours = graph.sites.neighbours
     fence = (_levels(groups, densities, graph.weights) - constants.FENCE / 2)[groups]
     rows = np.flatnonzero(densities < fence)
     near = neighbours[rows]
     suits = (fence[near] <= densities[rows, None]) & (fence[near] < fence[rows, None] - constants.FENCE / 2)
+    suits &= graph.sites.distances[rows] <= constants.GAP * graph.radii[near]  # it lies among that group's points
     groups = groups.copy()
     groups[rows] = groups[near[np.arange(len(rows)), suits.argmax(axis=1)]]  # itself, if none suits
     return renumber(groups)
@@ -47,7 +41,7 @@ def beyond(graph: Graph, fence: Floats) -> Bools:
     """A site must pass the fence by a margin to change sides."""
     was_outlier = graph.sites.clusters < 0
     margin = 0.0 if was_outlier.all() else np.where(was_outlier, 1, -1) * _fence_depth(graph) * constants.HOLDING
-    return log_densities(graph) < fence + margin
+    return graph.log_densities < fence + margin
 
 
 def halos(graph: Graph, fence: Floats) -> Floats:
@@ -82,12 +76,11 @@ def _fence_depth(graph: Graph) -> float:
 
     Sparse points can vary in many more dimensions, as odd texts do. A small step outward then thins them out as much.
     """
-    sites, densities, weights = graph.sites, log_densities(graph), graph.weights
+    sites, densities, weights = graph.sites, graph.log_densities, graph.weights
     whole = np.zeros(len(sites), np.int64)
-    inside = (
-        densities >= _quantiles(whole, densities, weights, 0.25)[0] - constants.FENCE
-    )  # noise has its own dimension
-    rows = np.flatnonzero(inside & (densities <= _quantiles(whole, densities, weights * inside, TAIL)[0]))
+    # Noise has its own dimension.
+    inside = densities >= _quantiles(whole, densities, weights, 0.25)[0] - constants.FENCE
+    rows = np.flatnonzero(inside & (densities <= _quantiles(whole, densities, weights * inside, constants.TAIL)[0]))
     near = sites.neighbours[rows, 1:]
     if min(near.shape) < constants.SMALLEST_BIRTH:
         return constants.FENCE
