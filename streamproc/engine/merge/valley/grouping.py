@@ -65,7 +65,7 @@ def group_sites(graph: Graph, groups: Ints, settings: Settings) -> tuple[Ints, F
     if wanted:
         # The user vouches that the clusters exist, so small groups go first, and less is put down to chance.
         fair = float(sites.counts.sum()) / wanted
-        rules = Rules.usual()._replace(fair_mass=fair, holding=constants.HOLDING * 4, prior=0.0, as_seen=False)
+        rules = Rules.usual()._replace(fair_mass=fair, holding=constants.DEEP / 2, prior=0.0, as_seen=False)
         groups = _groups(graph, rules, 2 * constants.DEEP, wanted)
         least = least or (max(1, int(fair / 2)) if fair < 2 * constants.SMALLEST_BIRTH else None)
     elif settings.detail != 1:
@@ -114,9 +114,14 @@ def _settle_borders(graph: Graph, groups: Ints) -> Ints:
     known = np.unique(clusters, return_inverse=True)[1]
     homes = leading(known, groups, weights)[0][known]
     continued = (clusters >= 0) & (leading(groups, clusters, weights)[0][homes] == clusters)
-    # A border that has only wavered is voted on from where it was.
+    # A border that has only wavered is voted on from where it was: few points moved, and the cut is not half as wide.
     masses, moves = sum_by(groups, weights), np.unique(homes * len(groups) + groups, return_inverse=True)[1]
     moved = sum_by(moves, weights * continued)[moves]
     wavered = continued & (moved < constants.HOLDING * np.minimum(masses[homes], masses[groups]))
+    around, stays = groups[graph.sites.neighbours], (moves[graph.sites.neighbours] != moves[:, None]) * graph.shares
+    to_home, to_new = (
+        sum_by(moves, weights * (stays * (around == side[:, None])).sum(axis=1)) for side in (homes, groups)
+    )
+    wavered &= (to_new <= 2 * to_home)[moves]
     favoured = np.where(wavered | (continued & (homes == groups)), homes, -1)
     return renumber(vote(graph.links, np.where(wavered, homes, groups), favoured, 1 / constants.HOLDING))

@@ -186,8 +186,6 @@ def valley_depth(
     first, second = regions.clusters[small], regions.clusters[large]
     if first >= 0 and second >= 0:
         depth += -rules.holding * 2 / 3 if first == second else rules.holding
-    if sums[small, POINTS] < rules.fair_mass:
-        depth += math.log(sums[small, POINTS] / rules.fair_mass)
 
     # The border is judged from the kernels in its zone, and was the worst of many places to cut. A group of a kernel or
     # two may be a chance clump, which could have been anywhere in the larger one, unless the user gave a count.
@@ -200,6 +198,8 @@ def valley_depth(
     contrast = max(small_drop, large_drop) - rules.fence
     if contrast > 0:
         depth = max(depth, chance + (-1e-9 if large_drop > small_drop and ratio > 4 else contrast))
+    if sums[small, POINTS] < rules.fair_mass:
+        depth += math.log(sums[small, POINTS] / rules.fair_mass)
     return depth, chance
 
 
