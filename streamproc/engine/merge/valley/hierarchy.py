@@ -78,7 +78,7 @@ def join_groups(graph: Graph, groups: Ints, rules: Rules, depth: float, fewest: 
 def _shares_apart(regions: Regions, borders: Borders, dimension: float, rules: Rules) -> Floats:
     """For each group, the share of the mass connected to it that lies in groups which would join no other.
 
-    Where most groups stand apart, a doubtful one probably does too, as in an empirical Bayes test (Efron, 2001).
+    Where most groups stand apart, a doubtful one probably does too, as in an empirical Bayes test.
     """
     count, crossable = len(regions.sums), np.empty(len(borders.links), np.bool_)
     _find_crossable(regions, borders, dimension, rules._replace(holding=0.0), crossable)
