@@ -1,6 +1,8 @@
 """A saved model as the first state of an app with any number of shards."""
 
+from contextlib import suppress
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
@@ -11,11 +13,15 @@ from streamproc.engine.messages import deletes
 from streamproc.engine.saved import Saved
 from streamproc.engine.shard import dealing
 from streamproc.engine.shard.shard import Restorer
+from streamproc.pipeline.kafka.transactions import commit
 from streamproc.pipeline.tasks.changelog import Replay
 from streamproc.pipeline.tasks.positions import InputLog, Position
 from streamproc.pipeline.tasks.seed import is_unseeded, resume_positions, seed_shard, starting_positions
-from streamproc.pipeline.tasks.shard import ShardProgress
+from streamproc.pipeline.tasks.shard import ShardProgress, ShardTask
 from streamproc.pipeline.wire.blocks import Mark
+from tests.engine.streams import names
+from tests.pipeline.audit import table_of
+from tests.pipeline.simulation.kafka import Crash, Kafka, TransactionalProducer
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 
@@ -55,6 +61,31 @@ def test_every_point_keeps_its_label_and_every_cluster_its_id_and_name(old, new,
     wired.settle()
     assert {record.id: record.name for record in wired.merge.merger.clusters.values()} == {0: None, 1: "one", 2: None}
     assert sum(task.shard.points for task in Wired(wired.config, wired.tables).shards) == 20_000
+
+
+def test_a_crash_at_any_step_of_an_import_leaves_the_shard_whole_or_empty(monkeypatch):
+    monkeypatch.setattr(dealing, "PART_BYTES", 5000)
+    source, kafka = Wired(config_with()), Kafka()
+    source.feed(blobs(range(300)))
+    source.settle()
+    config, (sources, _) = source.config, exported(source).restore()
+
+    def crash_later(_):
+        if not next(steps_left, False):
+            raise Crash
+
+    crash_later.rarely = lambda: True
+    for attempt in count(1):
+        steps_left, entries = iter([True] * attempt), table_of(kafka.read(config.topics.state, 0))
+        if not is_unseeded(config, 0, entries):
+            break
+        assert not entries
+        with suppress(Crash):
+            writer = TransactionalProducer(kafka, crash_later, "shard-0")
+            writer.init_transactions(1)
+            replay = Replay(0, partial(Restorer, config.settings, 2, 0))
+            commit(writer, seed_shard(config, 0, entries, replay, sources, {}, True))
+    assert attempt > 8 and sorted(ShardTask(config, 0, entries).shard.ids().to_strings()) == sorted(names("", 300))
 
 
 def test_another_setting_applies_to_an_import_at_once():

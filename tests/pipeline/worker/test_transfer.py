@@ -11,6 +11,7 @@ import pytest
 from streamproc import StreamClusterer
 from streamproc.engine import codec
 from streamproc.engine.settings import Settings
+from streamproc.pipeline.admin import standardize
 from streamproc.pipeline.admin.setup import prepare_topics
 from streamproc.pipeline.admin.stored_settings import SEED, Seed, SettingsLog, existing_settings
 from streamproc.pipeline.config import WorkerConfig
@@ -150,3 +151,10 @@ def test_workers_agree_on_a_standard_scale_and_keep_it(service, connection):
         worker.kill()
     send("c", [50, 0], 500)
     assert scale_of(service.start("--standardize")) == scale
+
+
+def test_a_long_backlog_is_sampled_from_end_to_end(service, connection, monkeypatch):
+    monkeypatch.setattr(standardize, "MOST_POINTS", 1200)
+    service.send({str(row): [row, 7] for row in range(20_000)} | {"broken": b"{"}, partition=0)
+    config = standardize.standardized(connection, WorkerConfig(service.app, Layout(2), Settings()), None)
+    assert config.settings.scale == pytest.approx((20_000 / 12**0.5, 1), rel=0.03)
