@@ -10,6 +10,7 @@ from streamproc.engine.shard.shard import Shard
 from streamproc.engine.texts import Texts
 from streamproc.kernels.neighbours import PIVOTS_FROM, PRODUCTS_FROM, nearest_neighbours
 from streamproc.kernels.numba_internals import is_cached
+from streamproc.kernels.probing import probed_neighbours
 
 
 def is_warm() -> bool:
@@ -24,6 +25,7 @@ def warm_up(merge: str = Settings.merge) -> None:
     ids, flat = Texts.from_strings(list(map(str, range(len(vectors))))), vectors[:, :2].copy()
     ids.partitions(8)
     nearest_neighbours(flat, flat, 2)
+    probed_neighbours(vectors, 2)
     for points in vectors, flat:
         settings, dimensions = Settings(n_clusters=3, merge=merge, window=len(points), max_leaves=128), points.shape[1]
         shard, merger = Shard(settings, dimensions, 0), Merger(settings, dimensions)

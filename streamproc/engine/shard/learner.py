@@ -58,7 +58,7 @@ class Learner:
         while len(slots):
             counters, placed = self.cells.counters, self.cells.moments.weight.sum()
             # A young tree changes quickly, so it is reviewed each time that it has grown by a fraction.
-            interval = int(max(256, min(placed // 6, 8 * counters[LEAF])))
+            interval = int(max(256, min(placed // 6, 8 * max(counters[LEAF], EVEN_LEAVES))))
             run = slots[: max(1, interval - self._unreviewed)]
             if self._unresolved:
                 run = run[: self._capacity // 2]

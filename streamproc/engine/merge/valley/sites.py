@@ -12,7 +12,7 @@ from streamproc.engine.merge.items import Items, group_moments
 from streamproc.engine.merge.valley import constants
 from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Bools, Floats, Ints, leading, sum_by, sum_rows_by
-from streamproc.kernels.neighbours import nearest_neighbours
+from streamproc.kernels.probing import neighbour_lists
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,8 @@ class Sites:
         """The power of the distance with which the number of points grows between two ranks, at the median site."""
         if not 0 < near < far:
             return 2.0
-        weights = np.where(self.variances > 0, self.counts, 1.0)[neighbours]
+        sample = slice(None, None, len(self) // 4096 + 1)
+        weights, distances = np.where(self.variances > 0, self.counts, 1.0)[neighbours[sample]], distances[sample]
         within = weights.cumsum(axis=1) - weights / 2
         logs = np.log(np.maximum(distances[:, [near, far]], 1e-300))
         growth = np.median((logs[:, 1] - logs[:, 0]) / 2 / np.log(within[:, far] / within[:, near]))
@@ -105,7 +106,7 @@ def _pooled(items: Items, of_item: Ints, least_variance: float = 0.0) -> Sites:
     variances = sum_by(of_item, shares * variances) + least_variance
     dimensions = np.where(shares == 1, items.dimensions, 0.0)[first]
     clusters = leading(of_item, items.clusters.astype(np.int64), items.weights)[0]
-    neighbours, distances = nearest_neighbours(means, means, constants.NEIGHBOURS)
+    neighbours, distances = neighbour_lists(means, constants.NEIGHBOURS)
     neighbours[:, 0], distances[:, 0] = np.arange(count), 0.0  # rounding may have put a very close one first
     return Sites(
         counts, means, variances, dimensions, clusters, of_item, items.shards, items.continuity, neighbours, distances

@@ -1,0 +1,89 @@
+"""Every point's nearest neighbours, found approximately where an exact search would measure nearly all pairs.
+
+Each point looks in the buckets of its nearest pivots, as in an inverted file, and then among its neighbours' neighbours.
+"""
+
+import numpy as np
+
+from streamproc.kernels.arrays import Floats, Ints
+from streamproc.kernels.jit import as_int, inlined, step
+from streamproc.kernels.neighbours import FEW_PRODUCTS_FROM, insert_sorted, nearest_neighbours, squared_distance
+
+EXACT_UP_TO = 12_000  # points
+PROBES = 10
+INTRODUCERS = 10  # of a point's neighbours, each of which offers it as many of its own
+
+
+def neighbour_lists(points: Floats, count: int) -> tuple[Ints, Floats]:
+    """As `nearest_neighbours(points, points, count)`, but that a few of the farther ones may be missed."""
+    if len(points) <= EXACT_UP_TO or points.shape[1] < FEW_PRODUCTS_FROM:
+        return nearest_neighbours(points, points, count)
+    return probed_neighbours(points, count)
+
+
+def probed_neighbours(points: Floats, count: int) -> tuple[Ints, Floats]:
+    rows, distances = _probe(points, count)
+    short = np.flatnonzero(distances[:, -1] == np.inf)  # their buckets were nearly empty
+    rows[short] = nearest_neighbours(points[short], points, count)[0]
+    _introduce(points, rows.copy(), rows, distances, np.full(len(points), -1))
+    return rows, distances
+
+
+def _probe(points: Floats, count: int) -> tuple[Ints, Floats]:
+    pivots = points[:: int(np.sqrt(len(points)) / 2)]
+    probed = nearest_neighbours(points, pivots, PROBES)[0]
+    rows, distances = np.zeros((len(points), count), np.int64), np.full((len(points), count), np.inf)
+    members = _by_bucket(probed[:, :1], len(pivots))
+    # Its own bucket comes first for every point, so that few of the others' members get into its list.
+    for seekers in members, _by_bucket(probed[:, 1:], len(pivots)):
+        for pivot, inside, queries in zip(pivots, members, seekers, strict=True):
+            columns = points[inside] - pivot  # products cancel badly far from the origin
+            norms = np.einsum("ij,ij->i", columns, columns)
+            for run in np.array_split(queries, len(queries) * len(inside) // (1 << 18) + 1):
+                offsets = points[run] - pivot
+                _keep_nearer(offsets, offsets @ columns.T, norms, run, inside, rows, distances)
+    return rows, distances
+
+
+def _by_bucket(probed: Ints, buckets: int) -> list[Ints]:
+    order = np.argsort(probed.ravel().astype(np.int16), kind="stable")
+    return np.split(order // probed.shape[1], np.cumsum(np.bincount(probed.ravel(), minlength=buckets))[:-1])
+
+
+@step
+def _keep_nearer(
+    offsets: Floats, products: Floats, norms: Floats, queries: Ints, members: Ints, rows: Ints, distances: Floats
+) -> None:
+    last = rows.shape[1] - 1
+    for row in range(len(queries)):
+        query, size = queries[row], 0.0
+        for axis in range(offsets.shape[1]):
+            size += offsets[row, axis] ** 2
+        worst = distances[query, last] - size
+        for place in range(len(members)):
+            distance = norms[place] - 2 * products[row, place]
+            if distance < worst:
+                insert_sorted(rows, distances, query, last, members[place], distance + size)
+                worst = distances[query, last] - size
+
+
+@inlined
+def _offer(points: Floats, rows: Ints, distances: Floats, point: int, other: int, place: int) -> None:
+    distance = squared_distance(points, point, points, other)
+    if distance < distances[point, place]:
+        insert_sorted(rows, distances, point, place, other, distance)
+
+
+@step
+def _introduce(points: Floats, found: Ints, rows: Ints, distances: Floats, seen_by: Ints) -> None:
+    """Measure what was `found` exactly, and try the neighbours' neighbours."""
+    count = rows.shape[1]
+    for point in range(len(points)):
+        for place in range(count):
+            distances[point, place], seen_by[found[point, place]] = np.inf, point
+            _offer(points, rows, distances, point, as_int(found[point, place]), place)
+        for neighbour in found[point, 1 : INTRODUCERS + 1]:
+            for other in found[neighbour, 1 : INTRODUCERS + 1]:
+                if seen_by[other] != point:
+                    seen_by[other] = point
+                    _offer(points, rows, distances, point, as_int(other), count - 1)
