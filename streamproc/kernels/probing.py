@@ -1,6 +1,6 @@
 """Every point's nearest neighbours, found approximately where an exact search would measure nearly all pairs.
 
-Each point looks in the buckets of its nearest pivots, as in an inverted file, and then among its neighbours' neighbours.
+Each point looks in the buckets of its nearest pivots, as in an inverted file, then among its neighbours' neighbours.
 """
 
 import numpy as np
