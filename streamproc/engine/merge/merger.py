@@ -170,7 +170,7 @@ class Merger:
         ids = np.array([*matching.ids, OUTLIER], np.int32)
         clusters, nearest = ids[grouping.groups], ids[grouping.nearest]
         self._answer(summaries, clusters, nearest, grouping, matching.successors, activity.newest)
-        answers = grouping.halos, clusters, nearest, grouping.membership, grouping.scores
+        answers = grouping.halos, clusters, grouping.membership, grouping.scores
         self.predictor = Predictor(memory.version, items.means, *answers)
 
         moments, points = Moments.of(leaves, grouping.groups), int(items.weights.sum())

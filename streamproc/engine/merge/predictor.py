@@ -33,7 +33,6 @@ class Predictor(msgspec.Struct, frozen=True, eq=False):
     means: Floats
     halos: Floats
     clusters: Int32s
-    nearest: Int32s
     membership: Floats
     scores: Floats | None = None  # None only from an earlier release
 
