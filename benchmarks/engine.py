@@ -1,176 +1,126 @@
-"""The engine on one thread, beside its peers: python -m benchmarks.engine [--points N] [--json FILE]"""
+"""The engine on one thread, beside its peers: python -m benchmarks.engine [--runs N] [--data DATA] [RACE ...]"""
 
 import argparse
-import json
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import psutil
+from betula_cluster import Betula
 from river.cluster import DBSTREAM
 from sklearn.cluster import Birch, MiniBatchKMeans
-from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
-from benchmarks.harness import print_table, timed
-from streamproc import StreamClusterer
-from streamproc.engine.merge.merger import Merger
+from benchmarks import workloads
+from benchmarks.harness import Labelled, print_table, spread, timed
+from benchmarks.streams import Stream, batches, learn_and_label, mixture
 from streamproc.engine.warmup import warm_up
 
-CLUSTERS, BATCH, RUNS = 20, 10_000, 3
 RIVER_POINTS = 20_000  # it would take minutes on the whole stream
-
-
-def mixture(count, dimensions, seed=0):
-    """Unit Gaussians whose centres are at least 8 apart."""
-    rng, centres = np.random.default_rng(0), []
-    while len(centres) < CLUSTERS:
-        centre = rng.uniform(-30, 30, dimensions)
-        centres += [centre] if all(np.linalg.norm(centre - other) >= 8 for other in centres) else []
-    rng = np.random.default_rng(seed + 1)
-    truth, points = rng.integers(CLUSTERS, size=count), rng.normal(size=(count, dimensions))
-    for rows in batches(count):
-        points[rows] += np.array(centres)[truth[rows]]
-    return [f"p{row}" for row in range(count)], points, truth
-
-
-def batches(count):
-    return (slice(start, start + BATCH) for start in range(0, count, BATCH))
-
-
-def feed(model, ids, points):
-    for rows in batches(len(ids)):
-        model.upsert(ids[rows], points[rows])
-    model.refresh()
-    return model
-
-
-def streamproc(ids, points):
-    return feed(StreamClusterer(), ids, points).labels(ids)
 
 
 def in_batches(model, points):
     for rows in batches(len(points)):
         model.partial_fit(points[rows])
-    return model.predict(points)
+    return model
 
 
-def birch(ids, points):
+def streamproc(stream, **settings):
+    return learn_and_label(stream.ids, stream.points, **settings)
+
+
+def birch(stream):
     # Tuned: at this radius it keeps about one subcluster for each Gaussian, which is its fastest.
-    return in_batches(Birch(threshold=1.5 * np.sqrt(points.shape[1]), n_clusters=None, compute_labels=False), points)
+    model = Birch(threshold=1.5 * np.sqrt(stream.points.shape[1]), n_clusters=None, compute_labels=False)
+    return in_batches(model, stream.points).predict(stream.points)
 
 
-def minibatch_kmeans(ids, points):
-    return in_batches(MiniBatchKMeans(CLUSTERS, n_init=3, compute_labels=False, random_state=0), points)
+def minibatch_kmeans(stream):
+    model = MiniBatchKMeans(stream.truth.max() + 1, compute_labels=False, random_state=0)
+    return in_batches(model, stream.points).predict(stream.points)
 
 
-def river(ids, points):
-    model = DBSTREAM(clustering_threshold=2.5 * np.sqrt(points.shape[1]), fading_factor=1e-5, cleanup_interval=1000)
-    records = [dict(enumerate(row)) for row in points.tolist()]
+def betula(stream):
+    model = in_batches(Betula(int(stream.truth.max()) + 1, method="kmeans"), stream.points)
+    return model.partial_fit().predict(stream.points)  # a call with no points clusters the leaves
+
+
+def river(stream):
+    radius = 2.5 * np.sqrt(stream.points.shape[1])
+    model = DBSTREAM(clustering_threshold=radius, fading_factor=1e-5, cleanup_interval=1000)
+    records = [dict(enumerate(row)) for row in stream.points[:RIVER_POINTS].tolist()]
     for record in records:
         model.learn_one(record)
-    return [model.predict_one(record) for record in records]
+    return np.array([model.predict_one(record) for record in records])
 
 
-CONTENDERS = {"streamproc": streamproc, "Birch": birch, "MiniBatchKMeans": minibatch_kmeans, "River DBSTREAM": river}
+def evoc(stream):
+    return workloads.evoc(stream.points, None)
 
 
-def best(function, *args, runs=RUNS):
-    return min((timed(function, *args) for _ in range(runs)), key=lambda run: run[1])
+def intents(data):
+    ((points, (truth,)),) = workloads.texts("clinc150", data)
+    stream = Stream([f"p{row}" for row in range(len(truth))], points.astype(np.float32), truth - 1)
+    evoc(stream.first(3000))  # compiles its kernels
+    return stream
 
 
-def race(count):
+class Race(NamedTuple):
+    title: str
+    stream: Callable[[], Stream]
+    peers: dict[str, Callable[[Stream], np.ndarray]]
+    metric: str = "euclidean"
+
+
+def races(data):
+    def blobs(clusters, dimensions, count, precision, peers):
+        title = f"{clusters:,} blobs, {dimensions} dimensions, {count:,} points"
+        return f"{clusters}x{dimensions}", Race(title, partial(mixture, count, dimensions, clusters, precision), peers)
+
+    kmeans = {"MiniBatchKMeans": minibatch_kmeans}
+    yield blobs(1000, 16, 500_000, np.float32, kmeans)
+    yield blobs(1000, 128, 300_000, np.float32, kmeans | {"betula-cluster": betula})
+    yield blobs(20, 384, 200_000, np.float32, kmeans)
     for dimensions in 2, 16, 128:
-        ids, points, truth = mixture(count, dimensions)
-        for name, contender in CONTENDERS.items():
-            used = min(count, RIVER_POINTS) if contender is river else count
-            labels, seconds = best(contender, ids[:used], points[:used], runs=1 if contender is river else RUNS)
-            labels = np.where(np.asarray(labels) < 0, -1 - np.arange(used), labels)
-            ari = adjusted_rand_score(truth[:used], labels)
-            yield {"dimensions": dimensions, "name": name, "rate": used / seconds, "ari": ari}
+        yield blobs(20, dimensions, 1_000_000, np.float64, {"Birch": birch} | kmeans | {"River DBSTREAM": river})
+    if data:
+        yield "clinc", Race("CLINC150", partial(intents, data), {"EVoC": evoc}, "cosine")
 
 
-def delete(model, ids):
-    for rows in batches(len(ids)):
-        model.delete(ids[rows])
-    model.refresh()
+def run(race, runs):
+    """Each contender's CPU µs a point in each run, and its ARI. They take turns, so that other load meets all alike."""
+    stream, costs, aris = race.stream(), defaultdict(list), {}
+    for _ in range(runs):
+        for name, contender in ({"streamproc": partial(streamproc, metric=race.metric)} | race.peers).items():
+            labels, seconds = timed(contender, stream)
+            costs[name].append(1e6 * seconds / len(labels))
+            aris[name] = Labelled(stream.points, [stream.truth[: len(labels)] + 1]).ari(labels)
+    return costs, aris
 
 
-def revision_rates(count):
-    """Each as a share of the insert rate, at 16 dimensions. Moves and deletes come in random order."""
-    ids, points, _ = mixture(count, 16)
-    insert = best(lambda: feed(StreamClusterer(), ids, points))[1]
-    # Made afresh, as a caller's would be: shuffled references would time Python's cache misses.
-    shuffled = [f"p{row}" for row in np.random.default_rng(0).permutation(count).tolist()]
-    others, fresh = mixture(count, 16, seed=1)[1], [f"q{row}" for row in range(count)]
-    changes = {
-        "Moves": ({}, lambda model: feed(model, shuffled, others)),
-        "Deletes": ({}, lambda model: delete(model, shuffled)),
-        "A full window of a tenth of the points": (
-            {"max_points": count // 10},
-            lambda model: feed(model, fresh, others),
-        ),
-    }
-    for name, (settings, change) in changes.items():
-        seconds = min(timed(change, feed(StreamClusterer(**settings), ids, points))[1] for _ in range(RUNS))
-        yield f"{name}, over the insert rate", insert / seconds
-
-
-def growth(count):
-    small, large = (best(streamproc, *mixture(size, 16)[:2], runs=2)[1] / size for size in (count, 10 * count))
-    yield f"Time a point at {10 * count:,} points, over that at {count:,}", large / small
-
-
-def resident_bytes(count, dimensions):
-    """What the process grew by for the first `count` points, and for as many again."""
-    warm_up()
-    ids, points, _ = mixture(2 * count, dimensions)
-    model, sizes, stride = StreamClusterer(), [psutil.Process().memory_info().rss], count // 10
-    for start in range(0, 20 * stride, stride):
-        feed(model, ids[start : start + stride], points[start : start + stride])
-        sizes.append(psutil.Process().memory_info().rss)
-    return np.diff(sizes[::10]) / count
-
-
-def memory(count):
-    for dimensions in 2, 16, 128:
-        # A new process has no freed memory to hide growth in.
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            first, further = pool.submit(resident_bytes, count, dimensions).result() - 8 * dimensions
-        yield f"Bytes a further point beyond 8 a dimension, at {dimensions} dimensions", further
-        yield f"The same for the first {count:,} points, with the engine's fixed needs", first
-
-
-def merges(count):
-    ids, points, _ = mixture(count, 16)
-    ingest = best(lambda: feed(StreamClusterer(), ids, points))[1] / count * 250_000
-    for shards in 16, 64:
-        model = feed(StreamClusterer(shards=shards), ids, points)
-        summaries = [shard.summary() for shard in model._shards]
-        seconds = best(lambda model=model, summaries=summaries: Merger(model._settings, 16).merge(summaries, 0))[1]
-        leaves = sum(summary.leaves for summary in summaries)
-        yield f"A merge of {leaves:,} leaves from {shards} shards, over ingesting 250,000 points", seconds / ingest
+def table_rows(chosen, runs):
+    for race in chosen:
+        costs, aris = run(race, runs)
+        for name, cost in costs.items():
+            ratios = [] if name == "streamproc" else list(np.divide(cost, costs["streamproc"]))
+            yield ["" if ratios else race.title, name, spread(cost), spread(ratios), f"{aris[name]:.2f}"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--points", type=int, default=1_000_000)
-    parser.add_argument("--json", type=Path, help="write the race here too")
+    parser.add_argument("names", nargs="*", help="races to run, such as 1000x16 or clinc; all by default")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--data", type=Path, help="a folder with texts/clinc150.csv.gz, for the race against EVoC")
     args = parser.parse_args()
+    known = dict(races(args.data))
+    if unknown := set(args.names) - known.keys():
+        parser.error(f"{min(unknown)!r} is none of {', '.join(known)}")
     warm_up()
     with threadpool_limits(1):
-        rows = list(race(args.points))
-        birch_rates = {row["dimensions"]: row["rate"] for row in rows if row["name"] == "Birch"}
-        cells = [
-            [dimensions, name, f"{rate:,.0f}", f"{rate / birch_rates[dimensions]:.2f}", f"{ari:.3f}"]
-            for dimensions, name, rate, ari in (row.values() for row in rows)
-        ]
-        print_table(["Dimensions", "Contender", "Points a CPU-second", "Over Birch", "ARI"], cells)
-        figures = (figure for part in (revision_rates, growth, memory, merges) for figure in part(args.points))
-        print_table(["Figure", "Measured"], ([name, f"{value:.2f}"] for name, value in figures))
-    if args.json:
-        args.json.write_text(json.dumps(rows))
+        rows = table_rows([known[name] for name in args.names or known], args.runs)
+        print_table(["Work", "Contender", "CPU µs a point", "streamproc's rate over it", "ARI"], rows)
 
 
 if __name__ == "__main__":

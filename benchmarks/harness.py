@@ -5,6 +5,7 @@ import time
 import tracemalloc
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -58,6 +59,14 @@ def peak_megabytes(function: Callable[..., object], *args: object) -> float:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
+
+
+def spread(values: list[float], digits: int = 2) -> str:
+    """The median, and the range."""
+    if not values:
+        return ""
+    middle, low, high = (f"{value:,.{digits}f}" for value in (median(values), min(values), max(values)))
+    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 def print_table(header: list[str], rows: Iterable[list[object]]) -> None:

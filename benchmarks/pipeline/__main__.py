@@ -7,9 +7,8 @@ import tempfile
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from statistics import median
 
-from benchmarks.harness import print_table
+from benchmarks.harness import print_table, spread
 from benchmarks.pipeline import operation, scaling, start, throughput
 from streamproc.pipeline.local.broker import LocalBroker
 
@@ -78,13 +77,6 @@ def ratios(results):
 def table_row(name, runs):
     aris = [run["ari"] for run in runs if run["ari"] is not None]
     return [name, f"{runs[0]['points']:,}", spread([run["cpu_us_a_point"] for run in runs]), spread(aris, 3)]
-
-
-def spread(values, digits=2):
-    if not values:
-        return ""
-    middle, low, high = (f"{value:,.{digits}f}" for value in (median(values), min(values), max(values)))
-    return middle if low == high else f"{middle} ({low} to {high})"
 
 
 if __name__ == "__main__":

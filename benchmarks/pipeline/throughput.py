@@ -11,11 +11,10 @@ from confluent_kafka.admin import AdminClient
 
 from benchmarks.harness import timed
 from benchmarks.pipeline.harness import Bench, Data, last_labels, load, new_app
-from streamproc import StreamClusterer
+from benchmarks.streams import learn_and_label
 from streamproc.engine.warmup import warm_up
 from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS, TopicSpec, create_missing
 
-ENGINE_BATCH = 4096
 QUIX = [
     "uv",
     "run",
@@ -60,15 +59,7 @@ def engine(data, **settings):
     """Learning, merging and labelling, with no Kafka and no stored state."""
     warm_up()
     ids = list(map(str, range(len(data.truth))))
-
-    def run():
-        model = StreamClusterer(**settings)
-        for start in range(0, len(ids), ENGINE_BATCH):
-            model.upsert(ids[start : start + ENGINE_BATCH], data.vectors[start : start + ENGINE_BATCH])
-        model.refresh()
-        return model.labels(ids)
-
-    labels, seconds = timed(run)
+    labels, seconds = timed(lambda: learn_and_label(ids, data.vectors, **settings))
     return row(len(ids), seconds, data.ari(dict(zip(ids, labels, strict=True))))
 
 
