@@ -12,6 +12,7 @@ from streamproc.engine.merge.items import Items, group_moments
 from streamproc.engine.merge.valley import constants
 from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Bools, Floats, Ints, leading, sum_by, sum_rows_by
+from streamproc.kernels.neighbours import nearest_neighbours
 from streamproc.kernels.probing import neighbour_lists
 
 
@@ -107,10 +108,25 @@ def _pooled(items: Items, of_item: Ints, least_variance: float = 0.0) -> Sites:
     dimensions = np.where(shares == 1, items.dimensions, 0.0)[first]
     clusters = leading(of_item, items.clusters.astype(np.int64), items.weights)[0]
     neighbours, distances = neighbour_lists(means, constants.NEIGHBOURS)
+    _look_past_points(counts, means, variances, neighbours, distances)
     neighbours[:, 0], distances[:, 0] = np.arange(count), 0.0  # rounding may have put a very close one first
     return Sites(
         counts, means, variances, dimensions, clusters, of_item, items.shards, items.continuity, neighbours, distances
     )
+
+
+def _look_past_points(counts: Floats, means: Floats, variances: Floats, neighbours: Ints, distances: Floats) -> None:
+    """Single points can fill a heavy leaf's list, and hide the leaves beside it. Half of such a list goes to those."""
+    half, single = neighbours.shape[1] // 2, counts == 1
+    rows, others = np.flatnonzero((counts > constants.NEIGHBOURS) & (variances > 0)), np.flatnonzero(~single)
+    rows = rows[single[neighbours[rows]].sum(axis=1) > half]
+    if len(rows) and len(others) >= half:
+        found, lengths = nearest_neighbours(means[rows], means[others], half)
+        staying = np.argsort(~single[neighbours[rows]], axis=1, kind="stable")[:, : neighbours.shape[1] - half]
+        near = np.c_[others[found], neighbours[rows[:, None], staying]]
+        lengths = np.c_[lengths, distances[rows[:, None], staying]]
+        order = lengths.argsort(axis=1, kind="stable")
+        neighbours[rows], distances[rows] = np.take_along_axis(near, order, 1), np.take_along_axis(lengths, order, 1)
 
 
 def _near_copies(sites: Sites) -> Ints:
