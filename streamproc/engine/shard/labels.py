@@ -120,7 +120,8 @@ def _restate_members(points: Points, cells: Cells, chosen: Ints) -> int:
     for index in chosen:
         slot = as_int(cells.records[index]["head"])
         while slot != NONE:
-            restated += restate_point(points, slot)
+            if points.records[slot]["label"] == OUTLIER:  # any other is published anyway, unless it changes back
+                restated += restate_point(points, slot)
             slot = as_int(points.records[slot]["next"])
     return restated
 
