@@ -10,9 +10,11 @@ from tests.engine.streams import agreement, blob, cluster, mixture
 def test_a_blob_across_the_date_line_is_one_cluster(rng, shards):
     points = blob(rng, [0, 180])
     points[:, 1] = (points[:, 1] + 180) % 360 - 180
-    (record,) = cluster(points, metric="haversine", shards=shards)[0].clusters.values()
+    model, labels = cluster(points, metric="haversine", shards=shards)
+    (record,) = model.clusters.values()
     assert abs(record.centroid[1]) > 179.7 and abs(record.centroid[0]) < 0.3
-    assert record.radius == pytest.approx(111.2 * np.sqrt(2), rel=0.12)
+    members = np.c_[points[:, 0], points[:, 1] % 360][labels >= 0]
+    assert len(members) > 190 and record.radius == pytest.approx(111.2 * np.sqrt(members.var(axis=0).sum()), rel=0.01)
 
 
 def test_cosine_ignores_length(rng):

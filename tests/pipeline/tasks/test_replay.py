@@ -91,7 +91,7 @@ def test_damage_matters_only_in_a_part_that_is_needed(wired):
         return [(key, value[:-4] + b"oops" if key == at and value else value) for key, value in wired.log]
 
     assert_restores(damaged(b"0/part/10/0"), wired)
-    needed = b"0/part/%d/0" % (wired.shards[0].changelog.stop - 2)
+    needed = b"0/part/%d/0" % wired.shards[0].changelog._first
     with pytest.raises(FormatError, match="checksum"):
         replayed(damaged(needed))
     with pytest.raises(FormatError, match="missing"):

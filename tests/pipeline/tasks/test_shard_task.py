@@ -22,12 +22,14 @@ def test_a_million_points_cost_little_to_change_and_are_relabelled_in_bounded_st
     wired.feed(blobs(range(100)))
     assert sum(checkpoint.state_bytes for checkpoint in wired.settle()) < whole / 100
 
+    *moving, _ = sorted(size for label, size in wired.shards[0].shard.published.items() if label >= 0)
     wired, sizes = Wired(config_with(n_clusters=1), wired.tables), []
     for step in range(8):
         wired.feed(blobs([2_000_000 + step]))
         sizes += [len(checkpoint.labels) for checkpoint in wired.turn()]
         assert wired.shards[0].shard.points == 1_000_001 + step
-    assert max(sizes) == MAX_LABELS and sum(sizes) > 660_000
+    assert max(sizes) == MAX_LABELS and len(moving) == 2 and sum(sizes) >= sum(moving) > 650_000
+    assert wired.shards[0].shard.summary().settled
 
 
 def test_the_stored_state_stays_bounded_under_churn():

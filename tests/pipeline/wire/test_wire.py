@@ -53,6 +53,7 @@ def test_a_summary_carries_only_the_leaves_that_changed():
         return sum(map(len, pieces)), [receiver.add(piece) for piece in pieces][-1]
 
     shard.apply(blobs(range(5000), 64))
+    shard.summary()  # a young tree's leaves are still being split, which changes them too
     whole, _ = send()
     shard.apply(blobs([1], 64))
     size, taken = send()

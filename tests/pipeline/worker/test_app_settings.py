@@ -68,6 +68,6 @@ def test_a_shard_never_runs_after_a_restore_under_old_options(monkeypatch, chang
     monkeypatch.setattr(ownership.Ownership, "_restore", restore)
     clients, settings = Mock(config=config_with(window=1)), Mock(refresh=Mock(side_effect=look))
     shard = TP(clients.config.topics.state, 0)
-    owner = ownership.Ownership(Mock(), clients, settings)
+    owner = ownership.Ownership(Mock(), clients, settings, Mock())
     may_run = asyncio.run(rebalance())
     assert (restore.call_count, shard in owner.runners, may_run) == (restores, runs, runs)

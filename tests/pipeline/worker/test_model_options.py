@@ -19,7 +19,7 @@ def test_every_view_agrees_once_input_stops(service):
 
     assert service.groups() == ["a", "b"]
     assert output.labels["far"]["cluster"] == -1 and output.labels["far"]["nearest"] in output.clusters
-    assert output.labels["a-7"].keys() == {"cluster", "previous", "membership", "model", "fields"}
+    assert output.labels["a-7"].keys() == {"cluster", "previous", "membership", "score", "time", "model", "fields"}
     assert output.labels["a-7"]["fields"] == {"place": "A-7"}
     for cluster, record in output.clusters.items():
         assert 800 < record["radius"] < 1200
