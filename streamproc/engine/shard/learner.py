@@ -16,7 +16,8 @@ EVEN_LEAVES = 1024  # about so many cover data that has no finer structure
 ROUND_DIMENSION = 20.0  # a cut through a leaf narrows it by 2 / (pi * dimension), so past this fewer leaves do
 FIRST_DIMENSION = 20.0  # assumed until a leaf shows its own; more dimensions mean a shorter reach
 REVIEW_ROUNDS = 12
-UNRESOLVED_SHARE = 0.03  # of recent reviews; chance alone finds clumps in a third of that
+CHANCE_CLUMPS = 0.03  # of the reviews of even leaves, divided by their dimension
+UNRESOLVED = 4.0  # standard errors above that
 REVIEWS_REMEMBERED = 1000
 
 
@@ -51,7 +52,8 @@ class Learner:
     @property
     def _unresolved(self) -> bool:
         """While reviews keep finding clumps, as among texts, it pays to put every point in its very nearest leaf."""
-        return self._clumpy > UNRESOLVED_SHARE * self._reviews
+        by_chance = CHANCE_CLUMPS * self._reviews / min(max(2.0, self._dimension), ROUND_DIMENSION)
+        return self._clumpy > by_chance + UNRESOLVED * math.sqrt(by_chance)
 
     def learn(self, points: Points, slots: Ints, labelled: bool) -> None:
         """Find cells for the points in these slots. `labelled` says whether a model has been applied."""
