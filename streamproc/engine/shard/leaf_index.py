@@ -11,10 +11,10 @@ import numpy as np
 
 from streamproc.engine.shard.leaves import LEAF, Cells, cells_of, reach, usual_distance
 from streamproc.engine.shard.points import NONE
-from streamproc.kernels.arrays import Floats, Int32s, Ints, Singles
+from streamproc.kernels.arrays import Floats, Int32s, Ints, Reals, Singles
 from streamproc.kernels.bisection import split_groups
 from streamproc.kernels.jit import as_int, inlined, step
-from streamproc.kernels.neighbours import squared_distance
+from streamproc.kernels.neighbours import SINGLE_RESOLUTION, squared_distance
 from streamproc.kernels.simd import INFINITE, LANES, PLACE_BITS, measure_block
 
 # A wide leaf's mean lies near the centre of everything, so it would draw in what belongs to its neighbours. Adding
@@ -24,6 +24,8 @@ CLOSE, THOROUGH_CLOSE = 1.3, 0.8  # see `LeafIndex`
 FAR = 6.0  # times the median leaf's variance
 NEAREST_PARENTS = 4  # after these, a search that need not be thorough settles for a leaf that absorbs the point
 ORDERED_PARENTS = 24  # are searched in order of distance
+BATCHED_FROM = 64  # dimensions from which a thorough search can skip so little that a matrix product beats it
+PRODUCTS_AT_ONCE = 1 << 21
 ORDER_BITS, TAKEN = 0xFFFF, 0x7FFFFFFF
 
 
@@ -178,6 +180,37 @@ def find_leaf(index: LeafIndex, cells: Cells, vectors: Floats, row: int) -> tupl
         if leaf != NONE and _is_close(index, cells, leaf, distance):
             return leaf, distance
     return _search_all(index, cells, vectors, row, node, leaf, distance)
+
+
+def suggest_leaves(index: LeafIndex, cells: Cells, vectors: Reals, rows: Ints) -> Ints:
+    """The nearest leaf to each of these rows; or NONE where the tree is quicker, or float32 cannot tell."""
+    suggested = np.full(len(rows), NONE)
+    if not (index.thorough and index.parents and vectors.shape[1] >= BATCHED_FROM):
+        return suggested
+    leaves, moments = cells_of(cells, LEAF), cells.moments
+    with np.errstate(over="ignore", invalid="ignore"):
+        means, queries = (
+            ((each - index.origins[-1]) * index.per_unit).astype(np.float32)
+            for each in (moments.mean[leaves], vectors[rows])
+        )
+        handicaps = VARIANCE_SHARE * np.maximum(moments.spread[leaves], 0) / moments.weight[leaves] * index.per_unit**2
+        offsets, sizes = np.vecdot(means, means) + handicaps.astype(np.float32), np.vecdot(queries, queries)
+        height = PRODUCTS_AT_ONCE // max(1, len(leaves)) + 1
+        for start in range(0, len(rows) if len(leaves) else 0, height):
+            run = slice(start, start + height)
+            block = (-2 * queries[run]) @ means.T
+            block += offsets
+            nearest = block.argmin(axis=1)
+            least = block[np.arange(len(block)), nearest] + sizes[run]
+            suggested[run] = np.where(least > SINGLE_RESOLUTION * sizes[run], leaves[nearest], NONE)
+    return suggested
+
+
+@inlined
+def take_or_find_leaf(index: LeafIndex, cells: Cells, vectors: Floats, row: int, suggested: int) -> tuple[int, float]:
+    if suggested == NONE:
+        return find_leaf(index, cells, vectors, row)
+    return suggested, squared_distance(vectors, row, cells.moments.mean, suggested)
 
 
 @inlined

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from streamproc.engine.shard import placement, resolution
-from streamproc.engine.shard.leaf_index import LeafIndex, index_leaves
+from streamproc.engine.shard.leaf_index import LeafIndex, index_leaves, suggest_leaves
 from streamproc.engine.shard.leaves import LEAF, WAITING, Cells, return_lone_points, with_unused
 from streamproc.engine.shard.points import NONE, Points
+from streamproc.engine.shard.vectors import stored
 from streamproc.kernels.arrays import Ints
 
 BUFFER_SIZE = 2048  # at first; it grows while it is full of the first points of clusters
@@ -70,8 +71,10 @@ class Learner:
                 else np.full(len(run), np.inf)
             )
             self.cells = with_unused(self.cells, min(len(run), self._capacity - int(counters[WAITING])))
+            index = self._leaf_index()
+            suggested = suggest_leaves(index, self.cells, stored(points.vectors), run)
             done = placement.place_points(
-                points, self.cells, self._leaf_index(), run, to_buffer, self._capacity, labelled
+                points, self.cells, index, run, suggested, to_buffer, self._capacity, labelled
             )
             slots, self._unreviewed, self._untidied = slots[done:], self._unreviewed + done, self._untidied + done
             if done < len(run) and counters[WAITING] >= self._capacity:

@@ -3,7 +3,14 @@
 import numpy as np
 
 from streamproc.engine.shard.labels import give_first_label
-from streamproc.engine.shard.leaf_index import LeafIndex, absorbs, find_leaf, handicapped
+from streamproc.engine.shard.leaf_index import (
+    LeafIndex,
+    absorbs,
+    find_leaf,
+    handicapped,
+    suggest_leaves,
+    take_or_find_leaf,
+)
 from streamproc.engine.shard.leaves import (
     LEAF,
     WAITING,
@@ -34,7 +41,14 @@ def distances_to_buffer(points: Points, cells: Cells, slots: Ints) -> Floats:
 
 @step
 def place_points(
-    points: Points, cells: Cells, index: LeafIndex, slots: Ints, to_buffer: Floats, capacity: int, labelled: bool
+    points: Points,
+    cells: Cells,
+    index: LeafIndex,
+    slots: Ints,
+    suggested: Ints,
+    to_buffer: Floats,
+    capacity: int,
+    labelled: bool,
 ) -> int:
     """Place the live points that have no cell, until the buffer is full. Returns how many slots were dealt with.
 
@@ -45,7 +59,7 @@ def place_points(
         if slot == NONE or points.records[slot]["cell"] != NONE or points.records[slot]["state"] != LIVE:
             continue
         load(points.vectors, slot, index.point, as_int(0))
-        cell, distance = find_leaf(index, cells, index.point, as_int(0))
+        cell, distance = take_or_find_leaf(index, cells, index.point, as_int(0), suggested[place])
         if not absorbs(index, cells, cell, distance) or to_buffer[place] < handicapped(cells, cell, distance):
             if cells.counters[WAITING] >= capacity:
                 return place
@@ -79,7 +93,8 @@ def empty_buffer(points: Points, cells: Cells, index: LeafIndex, staying: int, m
     rows, spacings = nearest_neighbours(means, means, 2)
     partners = waiting[np.where(rows[:, 0] == np.arange(len(waiting)), rows[:, -1], rows[:, 0])]
     distances = spacings[:, -1].copy() if len(waiting) > 1 else np.full(1, np.inf)
-    _prefer_leaves(cells, index, waiting, partners, distances)
+    suggested = suggest_leaves(index, cells, cells.moments.mean, waiting)
+    _prefer_leaves(cells, index, waiting, suggested, partners, distances)
     order, homes = np.argsort(distances, kind="stable"), np.arange(len(cells.records))
     order = order[: _before_gap(distances[order])] if may_grow else order
     _form_typical_sets(points, cells, waiting[order], partners[order], distances[order], homes, staying)
@@ -94,10 +109,12 @@ def _before_gap(distances: Floats) -> int:
 
 
 @step
-def _prefer_leaves(cells: Cells, index: LeafIndex, waiting: Ints, partners: Ints, distances: Floats) -> None:
+def _prefer_leaves(
+    cells: Cells, index: LeafIndex, waiting: Ints, suggested: Ints, partners: Ints, distances: Floats
+) -> None:
     """Where a leaf is nearer than the partner, it takes its place; at distance 0 if it reaches the point."""
     for row in range(len(waiting)):
-        leaf, distance = find_leaf(index, cells, cells.moments.mean, waiting[row])
+        leaf, distance = take_or_find_leaf(index, cells, cells.moments.mean, waiting[row], suggested[row])
         cells.records[waiting[row]]["parent"] = 0 if leaf == NONE else cells.records[leaf]["parent"]
         if distance <= distances[row] and absorbs(index, cells, leaf, distance):
             partners[row], distances[row] = leaf, 0.0

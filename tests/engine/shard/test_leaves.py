@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from streamproc import StreamClusterer
 from streamproc.engine.shard import resolution
-from streamproc.engine.shard.leaf_index import VARIANCE_SHARE, find_leaf, index_leaves
+from streamproc.engine.shard.leaf_index import VARIANCE_SHARE, find_leaf, index_leaves, suggest_leaves
 from streamproc.engine.shard.leaves import LEAF, cells_of, reach, usual_distance
 from streamproc.kernels.bisection import project, split_groups
 from tests.engine.streams import agreement, cluster, mixture, names
@@ -32,6 +32,20 @@ def test_the_tree_finds_the_nearest_leaf_or_a_close_one(rng, dimensions):
             is_nearest = handicapped[row, column] <= 1.001 * handicapped[row].min()
             is_close = distance <= index.close * usual_distance(cells, leaf)
             assert is_nearest or is_close or (not index.thorough and distance <= reach(cells, leaf, 2.0))
+
+
+@pytest.mark.parametrize(("apart", "suggests"), [(1, True), (1e6, False)])
+def test_a_product_finds_the_nearest_leaf_or_leaves_it_to_the_tree(rng, apart, suggests):
+    centres = 1e9 + apart * rng.normal(size=(12, 80))
+    cells, queries = shard_of(mixture(rng, centres, 4000)[0])._cells, mixture(rng, centres, 100)[0]
+    leaves, moments = cells_of(cells, LEAF), cells.moments
+    handicapped = cdist(queries, moments.mean[leaves], "sqeuclidean")
+    handicapped += VARIANCE_SHARE * moments.spread[leaves] / moments.weight[leaves]
+    suggested = suggest_leaves(index_leaves(cells, True, True, 2.0), cells, queries, np.arange(100))
+    rows = np.flatnonzero(suggested >= 0)
+    assert (len(rows) == 100) == suggests
+    found = handicapped[rows, np.searchsorted(leaves, suggested[rows])]
+    assert found == pytest.approx(handicapped[rows].min(axis=1), rel=1e-3)
 
 
 def test_a_cut_is_two_rounds_of_two_means(rng):
