@@ -68,9 +68,11 @@ def test_changes_that_were_not_yet_told_survive_saving(rng, tmp_path):
     assert {(each.id, each.cluster) for each in loaded.refresh().changes} == {("p0", None), ("new", 0)}
 
 
-def test_a_model_saved_in_format_1_opens():
-    """The file was written by a release, and must never be made again."""
-    model = StreamClusterer.load(Path(__file__).with_name("format-1.model"))
+@pytest.mark.parametrize(("version", "name"), [(1, None), (2, "Right")])
+def test_a_model_saved_in_each_format_opens(version, name):
+    """The files were written by releases, and must never be made again."""
+    model = StreamClusterer.load(Path(__file__).with_name(f"format-{version}.model"))
+    assert model.clusters[1].name == name
     assert (model.n_points, model.shards, model.window) == (640, 2, 5000)
     assert list(model.labels(["left-0", "right-0", "far"])) == [0, 1, -1]
     model.upsert(names("new", 100), blob(np.random.default_rng(0), 60, 100), 1000)

@@ -1,4 +1,5 @@
 import msgspec
+import pytest
 
 from streamproc.engine import codec
 from streamproc.pipeline.admin.stored_settings import FixedSettings
@@ -6,8 +7,9 @@ from tests.pipeline.tasks.stored_sample import CONFIG, Sample, path_of
 from tests.pipeline.tasks.support import Wired, blobs
 
 
-def test_state_in_format_1_opens_and_goes_on():
-    sample = msgspec.msgpack.decode(path_of(1).read_bytes(), type=Sample)
+@pytest.mark.parametrize("version", range(1, codec.FORMAT_VERSION + 1))
+def test_state_in_each_format_opens_and_goes_on(version):
+    sample = msgspec.msgpack.decode(path_of(version).read_bytes(), type=Sample)
     assert codec.decode(sample.settings, FixedSettings) == FixedSettings.of(CONFIG)
     wired = Wired(CONFIG, sample.tables)
     assert sum(task.shard.points for task in wired.shards) == 270
