@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.harness import Labelled, print_table, timed
 from benchmarks.quality import stream
 from streamproc import StreamClusterer
-from streamproc.engine.merge.valley import constants, exact_count, grouping, outliers
+from streamproc.engine.merge.valley import constants, exact_count, grouping, outliers, sites
 from streamproc.engine.merge.valley.hierarchy import Rules
 from streamproc.engine.shard import learner, resolution
 from streamproc.engine.shard.leaf_index import find_leaf, index_leaves
@@ -45,27 +45,26 @@ def scenes(rng):
         )
 
     def near_copies(points):
-        return np.repeat(points, 5, axis=0) + rng.normal(0, 1e-3, (5 * len(points), points.shape[1]))
+        return np.repeat(points, 7, axis=0) + rng.normal(0, 1e-3, (7 * len(points), points.shape[1]))
+
+    def bars(y):
+        return np.concatenate([rng.uniform([x, y], [x + 3, y + 1], (150, 2)) for x in range(0, 40, 5)])
 
     square = [(4.6 * x, 4.6 * y) for x in range(4) for y in range(4)]
-    bars = [
-        rng.uniform([6 * column, 0], [6 * column + 1, 3], (150, 2)) + np.r_[0, 5 * row]
-        for column in range(2)
-        for row in range(6)
-    ]
     return {
         "touching": scene(*blobs(square, 400)),
         "moons": scene(arc(1200, 1), arc(1200, -1)),
         "a line": scene(*blobs([[0], [6], [12]], 2000)),
         "identities": scene(*blobs(1.7 * rng.normal(size=(400, 64)), 10)),
         "2,500 blobs": scene(*blobs(5 * rng.normal(size=(2500, 12)), 16)),
+        "beside a giant": scene(500 + 30 * rng.normal(size=(100_000, 8)), *blobs(12 * rng.normal(size=(1500, 8)), 20)),
         "wide blobs": scene(*blobs(rng.normal(size=(2, 48)), 6000)),
         "close, wide": scene(*blobs(rng.normal(size=(25, 32)), 120)),
-        "near copies": scene(*map(near_copies, blobs(2 * rng.normal(size=(5, 16)), 120))),
+        "near copies": scene(*map(near_copies, blobs(2 * rng.normal(size=(5, 16)), 50))),
         "templates": scene(*(np.tile(rng.random(80) < 0.1, (600 // rank, 1)) * 1.0 for rank in range(1, 41))),
         "rounded": scene(*(np.c_[each[:, 0], each[:, 1].round()] for each in blobs([(0, 0), (9, 0)], 2000))),
         "a swarm": scene(rng.uniform(0, 100, (1500, 2)), 50 + 0.05 * rng.normal(size=(600, 2))),
-        "two rows, k": scene(np.concatenate(bars[:6]), np.concatenate(bars[6:]), n_clusters=2),
+        "two rows, k": scene(bars(0), bars(14), n_clusters=2),
     }
 
 
@@ -94,7 +93,6 @@ VARIANTS = {
     "CURE's representatives": replaced(exact_count, "agglomerate", by_centroids),
     "Undoing rounding": replaced(grouping, "rounding_steps", lambda *_: (np.zeros(1), np.ones(1, bool))),
     "Coarse sites on a line": replaced(grouping, "_coarse_if_thin", lambda items, graph: graph),
-    "Coarse sites in a crowd": replaced(grouping, "_coarse_if_crowded", lambda items, graph: graph),
     "Lone spots": replaced(grouping, "lone_spots", lambda sites, *_: np.zeros(len(sites), bool)),
     "Ending a kernel at a gap": constant("GAP", 1e6),
     "Overlap of leaves": constant("OVERLAP", 0.0),
@@ -106,6 +104,11 @@ VARIANTS = {
     "Joining in the order seen": rule(as_seen=False),
     "Swarms": rule(fence=np.inf),
     "Shedding background": replaced(outliers, "shed_background", lambda graph, groups: groups),
+}
+# This rule only prevents small false clusters, which an ARI does not show.
+LONG_STREAM_VARIANTS = {
+    "Nothing": nullcontext,
+    "Looking past single points": replaced(sites, "_look_past_points", lambda *_: None),
 }
 
 
@@ -125,6 +128,29 @@ def rule_rows(sets):
         worst = min(found, key=lambda each: found[each] - usual[each])
         loss = f"{worst}: {usual[worst]:.2f} to {found[worst]:.2f}" if found[worst] < usual[worst] - 0.005 else "none"
         yield [name, f"{np.mean(list(found.values())):.3f}", loss]
+
+
+def false_births(seed, streams=20, merges=40, batch=25_000):
+    """In streams of a million points from six blobs."""
+    centres, births = 8.0 * np.array([(x, y) for x in range(3) for y in range(2)]), 0
+    for number in range(streams):
+        rng, model, known = (
+            np.random.default_rng([seed, number]),
+            StreamClusterer(shards=4 if number % 4 == 0 else 1),
+            set(),
+        )
+        for _ in range(merges):
+            known |= model.partial_fit(
+                centres[rng.integers(6, size=batch)] + rng.normal(size=(batch, 2))
+            ).clusters.keys()
+        births += len(known) - 6
+    return births
+
+
+def long_stream_rows(seed):
+    for name, variant in LONG_STREAM_VARIANTS.items():
+        with variant():
+            yield [name, false_births(seed)]
 
 
 @step
@@ -147,8 +173,10 @@ def tree_rows(rng):
 
 
 def main():
-    rng = np.random.default_rng(int(sys.argv[1]) if len(sys.argv) > 1 else 2026)
+    seed = int(sys.argv[1]) if len(sys.argv) > 1 else 2027
+    rng = np.random.default_rng(seed)
     print_table(["Switched off", "Mean ARI", "Largest loss"], rule_rows(scenes(rng)))
+    print_table(["Switched off", "False births"], long_stream_rows(seed))
     print_table(["Dimensions", "Leaves", "The tree's speed over a flat search's"], tree_rows(rng))
 
 
