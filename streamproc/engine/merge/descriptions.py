@@ -119,11 +119,16 @@ def advise(
     """Warnings that name a setting. `limited` says that the bound on the leaves has kept clumps together."""
     sizes, advice = moments.sizes, []
     if settings.n_clusters and len(sizes) < settings.n_clusters:
-        advice.append(f"the points allow only {len(sizes)} clusters: lower n_clusters (--clusters) or min_cluster_size")
+        remedy = " or min_cluster_size (--min-cluster-size)" if settings.min_cluster_size else ""
+        advice.append(
+            f"the leaves allow only {len(sizes):,} clusters, as a leaf is never cut: "
+            f"lower n_clusters (--clusters){remedy}, or raise max_leaves (--max-leaves) if you have set it"
+        )
     if limited:
         advice.append(
-            "the points have more structure than the leaves may resolve, so distinct clusters may be joined: "
-            "raise max_leaves (--max-leaves), or on a worker --max-memory, from which its default follows"
+            "the points have more structure than the leaves may resolve, so many distinct clusters may be joined: "
+            "raise max_leaves (--max-leaves) to four or more a cluster and shard, "
+            "or on a worker --max-memory, from which its default follows"
         )
     if total < ENOUGH_TO_ADVISE:
         return advice

@@ -1,5 +1,7 @@
 """Exactly `n_clusters` groups: where valleys leave too many, by CURE, and where too few, by bisection."""
 
+import heapq
+
 import numpy as np
 
 from streamproc.engine.merge.valley.sites import Sites
@@ -14,16 +16,17 @@ def to_count(sites: Sites, groups: Ints, count: int, least: float) -> Ints:
     """From groups numbered from 0, or -1 for outliers. Gives fewer only if no group has two parts of `least` points."""
     if groups.max() >= count:
         return _merge_down(sites, groups, count)
-    groups, tried = groups.copy(), set[int]()
-    while 0 <= groups.max() < count - 1 and len(tried) <= groups.max():
-        members = {group: np.flatnonzero(groups == group) for group in range(groups.max() + 1) if group not in tried}
-        group = max(members, key=lambda group: _urgency(sites, members[group]))
-        rows = members[group]
+    groups, found = groups.copy(), int(groups.max()) + 1
+    members = [np.flatnonzero(groups == group) for group in range(found if found < count else 0)]
+    queue = sorted((-_urgency(sites, rows), group, rows) for group, rows in enumerate(members))
+    while queue and found < count:
+        _, group, rows = heapq.heappop(queue)
         side = _bisect(sites, rows, least)
         if side.any():
-            groups[rows[side]] = groups.max() + 1
-        else:
-            tried.add(group)
+            for number, part in (group, rows[~side]), (found, rows[side]):
+                groups[part] = number
+                heapq.heappush(queue, (-_urgency(sites, part), number, part))
+            found += 1
     return groups
 
 
