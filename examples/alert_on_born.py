@@ -7,7 +7,7 @@ import json
 import sys
 from contextlib import closing, suppress
 
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import Consumer
 
 broker, app = sys.argv[1:]
 consumer = Consumer(
@@ -17,6 +17,7 @@ consumer = Consumer(
         "group.id": f"born-alerts-{app}",
         "auto.offset.reset": "earliest",
         "enable.auto.commit": False,
+        "topic.metadata.refresh.interval.ms": 3000,  # to notice the topic soon, if no worker has made it yet
     }
 )
 consumer.subscribe([f"{app}-events"])
@@ -25,8 +26,9 @@ with suppress(KeyboardInterrupt), closing(consumer):
     while True:
         if (record := consumer.poll(1)) is None:
             continue
-        if record.error():
-            raise KafkaException(record.error())
+        if record.error():  # the consumer tries again by itself
+            print(record.error().str(), file=sys.stderr)
+            continue
         event = json.loads(record.value())
         if event["type"] == "born" and not event["initial"]:  # the clusters of the warm-up are no news
             about = list(event.get("fields", {}).values()) or event["exemplars"]  # there are fields with --keep
@@ -34,4 +36,4 @@ with suppress(KeyboardInterrupt), closing(consumer):
                 f"ALERT: cluster {event['cluster']} appeared with {event['size']} points, such as {about}", flush=True
             )
         # After the alert, so that a crash repeats it rather than loses it.
-        consumer.commit(record, asynchronous=False)
+        consumer.commit(record)

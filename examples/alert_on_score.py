@@ -9,7 +9,7 @@ import json
 import sys
 from contextlib import closing, suppress
 
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import Consumer
 
 broker, app = sys.argv[1:3]
 least_score = float(sys.argv[3]) if len(sys.argv) > 3 else 3.0
@@ -20,6 +20,7 @@ consumer = Consumer(
         "group.id": f"score-alerts-{app}",
         "auto.offset.reset": "earliest",
         "enable.auto.commit": False,
+        "topic.metadata.refresh.interval.ms": 3000,  # to notice the topic soon, if no worker has made it yet
     }
 )
 consumer.subscribe([f"{app}-labels"])
@@ -28,11 +29,12 @@ with suppress(KeyboardInterrupt), closing(consumer):
     while True:
         records = consumer.consume(10_000, timeout=0.5)
         for record in records:
-            if record.error():
-                raise KafkaException(record.error())
+            if record.error():  # the consumer tries again by itself
+                print(record.error().str(), file=sys.stderr)
+                continue
             label = json.loads(record.value() or "{}")  # a deleted point has no value
             if label.get("score", 0) >= least_score:
                 name, fields = record.key().decode(), label.get("fields", "")
                 print(f"ALERT: point {name!r} has the score {label['score']:.3g} {fields}".rstrip(), flush=True)
         if records:  # after the alerts, so that a crash repeats them rather than loses them
-            consumer.commit(asynchronous=False)
+            consumer.commit()

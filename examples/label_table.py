@@ -9,7 +9,7 @@ import uuid
 from collections import Counter
 from contextlib import closing, suppress
 
-from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import Consumer
 
 broker, app = sys.argv[1:]
 consumer = Consumer(
@@ -20,6 +20,7 @@ consumer = Consumer(
         "group.id": f"label-table-{uuid.uuid4()}",
         "auto.offset.reset": "earliest",
         "enable.auto.commit": False,
+        "topic.metadata.refresh.interval.ms": 3000,  # to notice the topic soon, if no worker has made it yet
     }
 )
 consumer.subscribe([f"{app}-labels"])
@@ -29,9 +30,9 @@ with suppress(KeyboardInterrupt), closing(consumer):
     while True:
         records = consumer.consume(10_000, timeout=1)
         for record in records:
-            if record.error():
-                raise KafkaException(record.error())
-            if record.value() is None:
+            if record.error():  # the consumer tries again by itself
+                print(record.error().str(), file=sys.stderr)
+            elif record.value() is None:
                 table.pop(record.key().decode(), None)
             else:
                 table[record.key().decode()] = json.loads(record.value())["cluster"]

@@ -8,7 +8,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
 
+from streamproc.pipeline.kafka.topics import TopicSpec, create_missing
 from streamproc.pipeline.producer import PointProducer
 from tests.commands import running
 from tests.engine.streams import topics
@@ -71,6 +74,19 @@ def test_a_new_topic_in_a_trickle_is_announced_with_its_texts_and_the_warm_up_is
             [alert] = alerts.output().splitlines()
             assert f"cluster {output.settle().labels['new 0 0']['cluster']} " in alert
             assert set(re.findall(r"'text (\w+)", alert)) == {"new"}
+
+
+@pytest.mark.parametrize("name", ["alert_on_born.py", "alert_on_score.py", "label_table.py"])
+def test_an_example_waits_for_its_topic(broker, app, tmp_path, name):
+    topic = f"{app}-events" if "born" in name else f"{app}-labels"
+    value = {"type": "born", "initial": False, "cluster": 7, "size": 9, "exemplars": ["a"], "score": 9}
+    with example(SimpleNamespace(broker=broker, app=app), tmp_path, name) as program:
+        program.await_output(topic)
+        create_missing(AdminClient({"bootstrap.servers": broker}), {topic: TopicSpec(1, {})})
+        producer = Producer({"bootstrap.servers": broker})
+        producer.produce(topic, json.dumps(value), "a")
+        producer.flush()
+        program.await_output("ALERT" if "alert" in name else "1 points: {7: 1}")
 
 
 @pytest.mark.system("kcat")
