@@ -54,7 +54,8 @@ export function dotsInView({ kind, points }, { x, y, moved }) {
   const meridian = d3.mean(x.domain());
   const dots = points.map((point) => {
     const at = place(kind, point, meridian);
-    return { id: point[0], cluster: point[1], pixel: [across(at[0]), up(at[1])] };
+    const pixel = [across(at[0]), up(at[1])];
+    return { id: point[0], cluster: point[1], pixel, beyond: distance({ pixel }, [x(at[0]), y(at[1])]) > 1 };
   });
   return dots.filter(within(x, y));
 }

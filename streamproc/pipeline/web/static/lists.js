@@ -9,11 +9,17 @@ const LISTED = 100;
 
 export const findPoint = (id) => find("view/point", { id });
 
+/** An id may have spaces round it, but more often they were pasted with it. */
+async function searchPoint(search) {
+  for (const id of new Set([search, search.trim()])) {
+    const point = id && (await findPoint(id));
+    if (point) return { id, ...point };
+  }
+  return null;
+}
+
 export async function clusterPanel({ search = "", sort = "size", start }, about) {
-  const [list, point] = await Promise.all([
-    request("view/clusters", { search, sort, start }),
-    search && findPoint(search),
-  ]);
+  const [list, point] = await Promise.all([request("view/clusters", { search, sort, start }), searchPoint(search)]);
   const sorter = (key, title, hint) =>
     element("a.figure", { href: link({ search, sort: key }), title: hint, "aria-current": key === sort }, title);
   const page = (first, title) => element("a", { href: link({ search, sort, start: first }) }, title);
@@ -21,7 +27,7 @@ export async function clusterPanel({ search = "", sort = "size", start }, about)
   const head = [
     point && [
       element("h3", {}, "The point with this id · ", clusterLink(point.cluster)),
-      pointList([{ id: search, ...point }]),
+      pointList([point]),
     ],
     list.found > 0 &&
       element(
@@ -42,7 +48,7 @@ export async function clusterPanel({ search = "", sort = "size", start }, about)
   ];
   const rows = list.clusters.map((cluster) => clusterRow(cluster, about));
   const nothing = search
-    ? !point && note("No point has this id, and no cluster this name or text.")
+    ? !point && note("No point has this id, and no cluster has this in its name or its typical members' text.")
     : note("No clusters yet.");
   return { head, body: list.found ? element("ol.rows", { id: "clusters" }, rows) : nothing };
 }

@@ -91,6 +91,12 @@ export function paintDots(pen, dots, highlighted) {
   }
 }
 
+/** Half of each diamond is cut off by the plot's edge, which leaves an arrowhead. */
+export function paintEdgeMarks(pen, dots) {
+  Object.assign(pen, { globalAlpha: 1, fillStyle: themed("bad") });
+  for (const { pixel } of dots) pen.fill(new Path2D(`M${pixel[0] - 8} ${pixel[1]}l8 -8l8 8l-8 8z`));
+}
+
 export function paintRing(pen, pixel) {
   Object.assign(pen, { globalAlpha: 1, strokeStyle: themed("text"), lineWidth: 2 }).beginPath();
   pen.arc(...pixel, 9, 0, 2 * Math.PI);

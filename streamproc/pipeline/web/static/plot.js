@@ -3,7 +3,7 @@ import { address, link } from "./address.js";
 import { Feed, request } from "./api.js";
 import { Camera } from "./camera.js";
 import { byId, element, fill } from "./dom.js";
-import { counted, legible } from "./format.js";
+import { count, counted, legible } from "./format.js";
 import {
   closest,
   core,
@@ -15,7 +15,7 @@ import {
   steadyMeridian,
   wholePicture,
 } from "./geometry.js";
-import { paintAxes, paintDots, paintIslands, paintLand, paintRing, penFor, showScale } from "./paint.js";
+import { paintAxes, paintDots, paintEdgeMarks, paintIslands, paintLand, paintRing, penFor, showScale } from "./paint.js";
 import { Tip } from "./tip.js";
 import { placeTitles } from "./titles.js";
 
@@ -137,6 +137,7 @@ export class Plot {
     const highlighted = [...this.#islands, ...this.#dots].some((mark) => mark.cluster === wanted) ? wanted : null;
     paintIslands(pen, this.#islands, highlighted);
     paintDots(pen, this.#dots, highlighted);
+    paintEdgeMarks(pen, this.#beyond());
     for (const dot of this.#dots) if (dot.id === point) paintRing(pen, dot.pixel);
     placeTitles(this.#titles(highlighted), this.#dots, x, y);
   }
@@ -180,7 +181,12 @@ export class Plot {
 
   #caption() {
     const islands = this.#frame.kind === "islands" && " · each cluster is an island, near those that resemble it";
-    return [`${counted(this.#dots.length, "point")} shown · × outlier`, islands];
+    const beyond = this.#beyond().length > 0 && ` · ${count(this.#beyond().length)} beyond the edge, marked in red`;
+    return [`${counted(this.#dots.length, "point")} shown · × outlier`, beyond, islands];
+  }
+
+  #beyond() {
+    return this.#dots.filter((dot) => dot.beyond);
   }
 
   /** The dot near a pixel, or else the island under it. */

@@ -6,6 +6,7 @@ CLUSTERS = [
 ]
 CLUSTERS[7] |= {"fields": {"a": {"price": 4321, "tag": "x", "text": "Lost my card in the Straße, 4321 times"}}}
 CLUSTERS[4000] |= {"name": "Lost cards"}
+CLUSTERS[12] |= {"name": "Café"}
 del CLUSTERS[9]["recent"], CLUSTERS[9]["name"]  # as an older worker wrote it
 
 
@@ -23,5 +24,7 @@ def test_ids_and_names_are_found_before_kept_text_in_any_case():
     assert listed(search=" LOST ") == [4000, 7]
     assert listed(search="4321") == [4321, 7]
     assert listed(search="nothing") == []
+    assert listed(search="Cluster 24") == [24]
+    assert listed(search="cafe") == listed(search="CAFÉ") == [12]
     [row] = list_clusters(CLUSTERS, ListRequest("strasse"))["clusters"]
     assert row["text"] == "Lost my card in the Straße, 4321 times"
