@@ -41,7 +41,10 @@ def labels(
         int | None, Option(metavar="ID", min=OUTLIER, help="Only this cluster. -1 lists outliers, highest score first.")
     ] = None,
 ) -> None:
-    """Print every live point's current label, as CSV."""
+    """Print every live point's current label, as CSV.
+
+    A score is as it was when the label was published. HTTP and the live view work it out afresh.
+    """
     topics = existing_topics(connection, app)
     writer = CsvWriter(sys.stdout, ["id", *_Label.__struct_fields__])
     client_config, shown = connection.confluent({"group.id": topics.group}), _Selection(cluster)

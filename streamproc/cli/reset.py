@@ -27,6 +27,7 @@ def reset(
         say(f"{app} has nothing stored at {connection.broker}.")
         return
     say("\n  ".join([f"This deletes these topics at {connection.broker}:", *names]))
+    say(f"Cluster ids and names go with them. `streamproc export FILE --app {app}` keeps a copy.")
     if not with_points:
         say("The input stays, but points that its retention has removed cannot come back.")
     if not yes:

@@ -29,6 +29,7 @@ from streamproc.pipeline.records.keys import as_key
 from streamproc.pipeline.wording import counted
 
 _PACED_BATCHES_A_SECOND = 50
+_MOST_NAMES_OFFERED = 12
 
 
 @with_options(request=file_options, connection=connection_options, app=app_option)
@@ -157,7 +158,15 @@ def _transmit(points: FilePoints, request: Request, target: _Target, by_time: bo
         options = f"--broker {target.connection.broker} --app {topics.app}{source}"
         say("No worker has run yet. The points wait for one:")
         keep = f" --keep {shlex.quote(','.join(points.columns.kept))}" if points.columns.kept else ""
-        say(f"  streamproc worker {options} --dimensions {points.columns.dimensions}{keep}")
+        say(f"  streamproc worker {options} {_shape_option(points)}{keep}")
+
+
+def _shape_option(points: FilePoints) -> str:
+    """With names where that is short and needs no quoting, as the view and the advice use them."""
+    names = points.axis_names
+    if len(names) <= _MOST_NAMES_OFFERED and len(set(names)) == len(names) and all(map(str.isidentifier, names)):
+        return f"--features {','.join(names)}"
+    return f"--dimensions {len(names)}"
 
 
 def _fields(rows: SpoolBatch, kept_times: set[str]) -> list[dict[str, Any]]:

@@ -54,7 +54,8 @@ def choose_columns(table: Table, numbers: NumberReader, request: Request) -> Col
     if names := request.features or (all(map(table.matches, request.likely_features)) and request.likely_features):
         return Columns(ids, time, kept, _named_features(table, numbers, names))
     features, not_numeric = _numeric_features(table, numbers, [*ids, time])
-    return Columns(ids, time, kept, features, guessed=True, not_numeric=not_numeric)
+    left_out = [column for column in not_numeric if column not in kept.values()]
+    return Columns(ids, time, kept, features, guessed=True, not_numeric=left_out)
 
 
 def _named_features(table: Table, numbers: NumberReader, names: Sequence[str]) -> list[Feature]:
@@ -75,7 +76,7 @@ def _numeric_features(
     if not features and next(table.chunks([0]), None):
         raise FileError(f"no column other than id and time holds numbers. The columns are {listed(table.names_of())}")
     vectors = [feature for feature in features if feature.length and loose(table.names[feature.column]) == "vector"]
-    return (vectors, []) if vectors else (features, sorted(votes.keys() - {feature.column for feature in features}))
+    return vectors or features, sorted(votes.keys() - {feature.column for feature in features})
 
 
 def _count_kinds(table: Table, numbers: NumberReader, columns: Sequence[int]) -> dict[int, Counter[Feature | None]]:

@@ -52,7 +52,9 @@ def test_rows_become_keyed_vectors_in_the_files_order(send, topic):
 def test_it_works_before_any_worker_and_says_how_to_start_one(send, connection, app):
     result = send(READINGS, "--id id")
     assert f"{app}-points" in partition_counts(AdminClient(connection.confluent()))
-    assert result.offers == [f"streamproc worker --broker {connection.broker} --app {app} --dimensions 2"]
+    assert result.offers == [f"streamproc worker --broker {connection.broker} --app {app} --features x,y"]
+    result = send('id,text,vector\n7,Lost card,"[1, 2, 3]"\n', "--id id")
+    assert "Left out as not numeric: text" in result.err and result.offers[0].endswith("--dimensions 3")
 
 
 def test_event_time_is_sorted_and_stays_out_of_the_kafka_timestamp(send, topic):
@@ -94,7 +96,7 @@ def test_several_files_with_kept_columns_before_any_worker(send, topic):
     Path("more.jsonl").write_text('{"id": "b", "x": 2, "place": "Rome"}\n')
     result = send("id,x,place\na,1,Oslo\n", "more.jsonl --id id --keep place")
     assert topic() == [("a", {"vector": [1], "place": "Oslo"}), ("b", {"vector": [2], "place": "Rome"})]
-    assert result.offers[0].endswith("--dimensions 1 --keep place")
+    assert result.offers[0].endswith("--features x --keep place")
 
 
 def test_an_id_that_the_workers_keys_cannot_hold_means_that_nothing_is_sent(send, topic, connection, app):
