@@ -105,9 +105,10 @@ VARIANTS = {
     "Swarms": rule(fence=np.inf),
     "Shedding background": replaced(outliers, "shed_background", lambda graph, groups: groups),
 }
-# This rule only prevents small false clusters, which an ARI does not show.
+# These only prevent small false clusters, which an ARI does not show.
 LONG_STREAM_VARIANTS = {
     "Nothing": nullcontext,
+    "Coarse sites in a crowd": replaced(grouping, "_coarse_if_crowded", lambda items, graph: graph),
     "Looking past single points": replaced(sites, "_look_past_points", lambda *_: None),
 }
 
@@ -130,27 +131,28 @@ def rule_rows(sets):
         yield [name, f"{np.mean(list(found.values())):.3f}", loss]
 
 
-def false_births(seed, streams=20, merges=40, batch=25_000):
-    """In streams of a million points from six blobs."""
-    centres, births = 8.0 * np.array([(x, y) for x in range(3) for y in range(2)]), 0
+def six_blobs(rng, count):
+    return 8.0 * rng.integers([3, 2], size=(count, 2)) + rng.normal(size=(count, 2))
+
+
+def even_square(rng, count):
+    return rng.random((count, 2))
+
+
+def false_births(seed, draw, clusters, streams=12, merges=40, batch=25_000):
+    births = 0
     for number in range(streams):
-        rng, model, known = (
-            np.random.default_rng([seed, number]),
-            StreamClusterer(shards=4 if number % 4 == 0 else 1),
-            set(),
-        )
+        rng, model, known = np.random.default_rng([seed, number]), StreamClusterer(shards=1 if number % 4 else 4), set()
         for _ in range(merges):
-            known |= model.partial_fit(
-                centres[rng.integers(6, size=batch)] + rng.normal(size=(batch, 2))
-            ).clusters.keys()
-        births += len(known) - 6
+            known |= model.partial_fit(draw(rng, batch)).clusters.keys()
+        births += len(known) - clusters
     return births
 
 
 def long_stream_rows(seed):
     for name, variant in LONG_STREAM_VARIANTS.items():
         with variant():
-            yield [name, false_births(seed)]
+            yield [name, false_births(seed, six_blobs, 6), false_births(seed, even_square, 1)]
 
 
 @step
@@ -176,7 +178,7 @@ def main():
     seed = int(sys.argv[1]) if len(sys.argv) > 1 else 2027
     rng = np.random.default_rng(seed)
     print_table(["Switched off", "Mean ARI", "Largest loss"], rule_rows(scenes(rng)))
-    print_table(["Switched off", "False births"], long_stream_rows(seed))
+    print_table(["Switched off", "False births in six blobs", "In an even square"], long_stream_rows(seed))
     print_table(["Dimensions", "Leaves", "The tree's speed over a flat search's"], tree_rows(rng))
 
 

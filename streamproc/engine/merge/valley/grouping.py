@@ -24,7 +24,7 @@ def link_items(items: Items, space: Space) -> tuple[Graph, Ints]:
     steps, continuous = rounding_steps(items, space)
     resolution = 0.0 if continuous.any() or not steps.any() else float(steps[steps > 0].min())
     while True:
-        graph = _coarse_if_thin(items, link(pool(items, resolution)))
+        graph = _coarse_if_thin(items, _coarse_if_crowded(items, link(pool(items, resolution))))
         groups = _groups(graph, Rules.usual(), 0.0)
         if not (steps > 1.01 * resolution).any():
             return graph, groups
@@ -34,6 +34,18 @@ def link_items(items: Items, space: Space) -> tuple[Graph, Ints]:
         if coarser <= 1.01 * resolution:
             return graph, groups
         resolution = coarser
+
+
+def _coarse_if_crowded(items: Items, graph: Graph) -> Graph:
+    """Waiting points that fill a hole between heavy leaves are each other's only neighbours, and would seem apart."""
+    sites = graph.sites
+    leaf_size = np.quantile(sites.variances, 0.5, weights=sites.counts, method="inverted_cdf")
+    single = sites.counts == 1
+    crowded = single & (sites.distances[:, -1] < 2 * leaf_size) & (single[sites.neighbours].mean(axis=1) > 0.5)
+    if crowded.sum() < constants.NEIGHBOURS:
+        return graph
+    groups = renumber(np.where(crowded, len(sites) + graph.communities, np.arange(len(sites))))
+    return link(replace(coarsen(items, sites, groups), shards=sites.shards))
 
 
 def _coarse_if_thin(items: Items, graph: Graph) -> Graph:
