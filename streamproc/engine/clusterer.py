@@ -14,7 +14,18 @@ from streamproc.engine.clock import stream_times
 from streamproc.engine.inputs import Ids, as_ids, as_times
 from streamproc.engine.merge.merger import Merger
 from streamproc.engine.merge.predictor import Prediction
-from streamproc.engine.messages import NO_LABEL, OUTLIER, Batch, Cluster, Event, Intake, LabelChanges, deletes, upserts
+from streamproc.engine.messages import (
+    DIRECT,
+    NO_LABEL,
+    OUTLIER,
+    Batch,
+    Cluster,
+    Event,
+    Intake,
+    LabelChanges,
+    deletes,
+    upserts,
+)
 from streamproc.engine.saved import Saved
 from streamproc.engine.settings import FIXED, Settings
 from streamproc.engine.shard.shard import Shard
@@ -314,6 +325,7 @@ class StreamClusterer(Estimator):
         return ((shard, np.flatnonzero(owners == shard.index)) for shard in self._shards)
 
     def _apply(self, batch: Batch) -> None:
+        batch.sources[:] = DIRECT
         for shard, rows in self._owners(batch.ids):
             shard.apply(batch if len(rows) == len(batch) else batch.take(rows))
         self._share_clock(self._settings)

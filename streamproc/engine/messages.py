@@ -13,6 +13,7 @@ from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, Reals, rows_o
 OUTLIER = -1
 NO_LABEL = -2  # never published, or published as a tombstone
 UNSTAMPED = -(2**63)  # a revision that nothing can overtake, so its delete need not be remembered
+DIRECT = -1  # the source of a call in Python, which comes after all that is stored, whatever the stamps
 
 MAX_ID_BYTES = 1024
 MAX_KEPT_BYTES = 4096
@@ -27,7 +28,7 @@ class Batch(msgspec.Struct, frozen=True, eq=False):
     deleted: Bools
     times: Floats  # event time in seconds, finite; governs expiry only
     stamps: Ints  # when received, in ms; orders revisions from different sources, and caps the clock if above 0
-    sources: Int32s  # input partition
+    sources: Int32s  # input partition, or DIRECT
     kept: Texts  # opaque bytes that come back with labels and exemplars, at most MAX_KEPT_BYTES each
 
     def __len__(self) -> int:

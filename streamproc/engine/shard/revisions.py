@@ -1,6 +1,6 @@
 """Applying revisions to the stored points. Finding each new vector its cell comes after, in `learner`."""
 
-from streamproc.engine.messages import NO_LABEL, OUTLIER
+from streamproc.engine.messages import DIRECT, NO_LABEL, OUTLIER
 from streamproc.engine.shard.id_index import LOOKAHEAD, claim_slot, find, hash_ahead, same_bytes, write_text
 from streamproc.engine.shard.leaves import Cells, remove_member
 from streamproc.engine.shard.points import (
@@ -49,7 +49,7 @@ def restate_point(points: Points, slot: int) -> int:
 def _is_overtaken(points: Points, slot: int, stamp: int, deleted: bool, source: int) -> bool:
     """Log order wins within a source. Across them the later stamp wins, then a delete, then the higher source."""
     point = points.records[slot]
-    if source == point["source"]:
+    if source == point["source"] or source == DIRECT:
         return False
     if stamp != point["stamp"]:
         return bool(stamp < point["stamp"])

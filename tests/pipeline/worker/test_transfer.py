@@ -68,6 +68,10 @@ def test_an_export_under_load_goes_on_with_other_shards(service, shell, tmp_path
     model = StreamClusterer.load(tmp_path / "backup")
     assert 2500 < model.n_points < len(sent) and model.clusters[named].name == "Lost cards"
     assert model.predict([CENTRES["b"]]) == named
+    moved, held = [f"a-{row}" for row in range(50)], model.n_points  # they came through every input partition
+    model.upsert(moved, np.array(list(blob("moved", CENTRES["b"], 50, 0.3).values())))
+    model.delete([f"b-{row}" for row in range(50)])
+    assert set(model.labels(moved)) == {named} and model.n_points == held - 50
 
     options = "--from-model", tmp_path / "backup", "--input-topic", service.topics.points, "--shards", "3"
     with Workers(service.broker, f"{service.app}-new", *options, forked=True) as workers:
