@@ -112,6 +112,12 @@ def worker(
     budget = None if max_memory is None else parse_size(max_memory, "--max-memory")
     if model is not None:
         model.require_suits(config)
+        if model.origin and model.origin.input_topic != config.topics.points:
+            logging.getLogger(__name__).warning(
+                "The model came from %s, but this app will read %s from its start. That cannot change after the import",
+                model.origin.input_topic,
+                config.topics.points,
+            )
     try:
         settings.check_dimensions(layout.dimensions)
     except ValueError as error:

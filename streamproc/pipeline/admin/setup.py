@@ -128,6 +128,8 @@ def _require_agreement(stored: StoredSettings, start: Start, app: str) -> None:
     if ours and not stored.in_use:
         raise UserError(f"another worker of {app} has just started with {theirs}, but this one has {ours}")
     if ours:
+        if stored.start.fixed_settings.scale and not start.fixed_settings.scale:
+            theirs += " (typed, or worked out by --standardize)"
         raise UserError(
             f"the stored state of {app} was made with {theirs}, but this worker has {ours}. "
             f"Nothing was changed. Start it with the stored settings, {_WAYS_OUT.format(app)}"

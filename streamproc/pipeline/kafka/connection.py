@@ -33,7 +33,8 @@ _ADDRESS = re.compile(r"(?:(?:kafka|plaintext)://)?(\[[0-9a-f:.]+\]|[\w.-]+)(?::
 _REFUSED_SECONDS = 3  # a refusal is an answer, so it needs less patience than silence
 _PASSWORD_HINT = "check sasl.mechanism, sasl.username and sasl.password"
 _LOGIN_HINTS: dict[str | None, str] = {
-    OIDC: "check sasl.oauthbearer.scope and .extensions, and the issuer and audience that the broker expects",
+    OIDC: "check sasl.oauthbearer.scope and .extensions, and that the token is a JWT "
+    "with the issuer and audience that the broker expects",
     MSK_IAM: "check that the AWS identity may do kafka-cluster:Connect on this cluster",
 }
 

@@ -11,7 +11,7 @@ from streamproc.pipeline.records.rows import Fault
 
 _WRAPPER = {"schema", "payload"}
 _NOT_ROWS = {
-    "t": "a truncate event does not name its rows, so their points stay; delete them, or use `streamproc reset`",
+    "t": "a truncate event does not name its rows, so their points stay; send a tombstone for each",
     "m": "a message event holds no row",
 }
 _split = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
