@@ -24,7 +24,9 @@ CLOSE, THOROUGH_CLOSE = 1.3, 0.8  # see `LeafIndex`
 FAR = 6.0  # times the median leaf's variance
 NEAREST_PARENTS = 4  # after these, a search that need not be thorough settles for a leaf that absorbs the point
 ORDERED_PARENTS = 24  # are searched in order of distance
-BATCHED_FROM = 64  # dimensions from which a thorough search can skip so little that a matrix product beats it
+BATCHED_FROM = (
+    64  # dimensions from which a search for the very nearest leaf can skip so little that a matrix product beats it
+)
 PRODUCTS_AT_ONCE = 1 << 21
 ORDER_BITS, TAKEN = 0xFFFF, 0x7FFFFFFF
 
@@ -185,7 +187,7 @@ def find_leaf(index: LeafIndex, cells: Cells, vectors: Floats, row: int) -> tupl
 def suggest_leaves(index: LeafIndex, cells: Cells, vectors: Reals, rows: Ints) -> Ints:
     """The nearest leaf to each of these rows; or NONE where the tree is quicker, or float32 cannot tell."""
     suggested = np.full(len(rows), NONE)
-    if not (index.thorough and index.parents and vectors.shape[1] >= BATCHED_FROM):
+    if not (index.parents and vectors.shape[1] >= BATCHED_FROM):
         return suggested
     leaves, moments = cells_of(cells, LEAF), cells.moments
     with np.errstate(over="ignore", invalid="ignore"):

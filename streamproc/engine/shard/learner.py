@@ -63,16 +63,14 @@ class Learner:
             # A young tree changes quickly, so it is reviewed each time that it has grown by a fraction.
             interval = int(max(256, min(placed // 6, 8 * max(counters[LEAF], EVEN_LEAVES))))
             run = slots[: max(1, interval - self._unreviewed)]
+            index = self._leaf_index()
             if self._unresolved:
                 run = run[: self._capacity // 2]
-            to_buffer = (
-                placement.distances_to_buffer(points, self.cells, run)
-                if self._unresolved
-                else np.full(len(run), np.inf)
-            )
+                to_buffer = placement.distances_to_buffer(points, self.cells, run)
+                suggested = suggest_leaves(index, self.cells, stored(points.vectors), run)
+            else:
+                to_buffer, suggested = np.full(len(run), np.inf), np.full(len(run), NONE)
             self.cells = with_unused(self.cells, min(len(run), self._capacity - int(counters[WAITING])))
-            index = self._leaf_index()
-            suggested = suggest_leaves(index, self.cells, stored(points.vectors), run)
             done = placement.place_points(
                 points, self.cells, index, run, suggested, to_buffer, self._capacity, labelled
             )
