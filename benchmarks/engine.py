@@ -1,6 +1,7 @@
 """The engine on one thread, beside its peers: python -m benchmarks.engine [--runs N] [--data DATA] [RACE ...]"""
 
 import argparse
+import os
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -90,22 +91,28 @@ def races(data):
 
 
 def run(race, runs):
-    """Each contender's CPU µs a point in each run, and its ARI. They take turns, so that other load meets all alike."""
-    stream, costs, aris = race.stream(), defaultdict(list), {}
+    """Each contender's CPU µs a point in each run, the system's part of that, and its ARI.
+
+    They take turns, so that other load meets all alike.
+    """
+    stream, costs, system, aris = race.stream(), defaultdict(list), defaultdict(list), {}
     for _ in range(runs):
         for name, contender in ({"streamproc": partial(streamproc, metric=race.metric)} | race.peers).items():
+            before = os.times().system
             labels, seconds = timed(contender, stream)
+            system[name].append(1e6 * (os.times().system - before) / len(labels))
             costs[name].append(1e6 * seconds / len(labels))
             aris[name] = Labelled(stream.points, [stream.truth[: len(labels)] + 1]).ari(labels)
-    return costs, aris
+    return costs, system, aris
 
 
 def table_rows(chosen, runs):
     for race in chosen:
-        costs, aris = run(race, runs)
+        costs, system, aris = run(race, runs)
         for name, cost in costs.items():
             ratios = [] if name == "streamproc" else list(np.divide(cost, costs["streamproc"]))
-            yield ["" if ratios else race.title, name, spread(cost), spread(ratios), f"{aris[name]:.2f}"]
+            figures = spread(cost), f"{np.median(system[name]):.2f}", spread(ratios), f"{aris[name]:.2f}"
+            yield ["" if ratios else race.title, name, *figures]
 
 
 def main():
@@ -120,7 +127,7 @@ def main():
     warm_up()
     with threadpool_limits(1):
         rows = table_rows([known[name] for name in args.names or known], args.runs)
-        print_table(["Work", "Contender", "CPU µs a point", "streamproc's rate over it", "ARI"], rows)
+        print_table(["Work", "Contender", "CPU µs a point", "The system's", "streamproc's rate over it", "ARI"], rows)
 
 
 if __name__ == "__main__":

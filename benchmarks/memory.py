@@ -36,7 +36,7 @@ class Case(NamedTuple):
 CASES = {
     "kept": Case("A kept field of 900 bytes", 1000, 1_100_000, 2, 900),
     "384": Case("384 dimensions", 300, 110_000, 384),
-    "4096": Case("4,096 dimensions", 200, 1920, 4096),
+    "4096": Case("4,096 dimensions", 200, 6000, 4096),
 }
 
 
@@ -83,11 +83,11 @@ def measure(broker, case, shards):
 def send(bench, case, numbers, seed):
     """Many points to a record, so that a worker is fed as fast as it can read."""
     producer = Producer({"bootstrap.servers": bench.broker})
-    vectors = Data.gaussians(min(len(numbers), 20_000), case.dimensions, seed).vectors
+    vectors = Data.gaussians(len(numbers), case.dimensions, seed).vectors
     length = RECORD_BYTES // (8 * case.dimensions + case.kept_bytes + 50)
     for turn, start in enumerate(range(0, len(numbers), length)):
         ids = [b"%d" % number for number in numbers[start : start + length].tolist()]
-        rows = vectors.take(range(start, start + len(ids)), axis=0, mode="wrap")
+        rows = vectors[start : start + len(ids)]
         value = packed(ids, rows, b"%d" % seed * case.kept_bytes) if case.kept_bytes else encode_binary(rows, None, ids)
         producer.produce(bench.topics.points, value, partition=turn % DEFAULT_SHARDS)
         if turn % 200 == 0:

@@ -91,6 +91,11 @@ def many_blobs(_):
     return blobs(rng.normal(0, 5, (3000, 16)), 50, 1.0, rng)
 
 
+def closer_blobs(_):
+    rng = np.random.default_rng(143)
+    return blobs(rng.normal(0, 3, (3000, 16)), 50, 1.0, rng)
+
+
 def identities(_):
     rng = np.random.default_rng(44)
     return blobs(rng.normal(size=(1000, 128)), 10, 0.58, rng)
@@ -119,6 +124,7 @@ WORKLOADS = {
     "copies": Workload("Banking77 with copies", banking_with_copies, "cosine", TEXT_MERGES),
     "touching": Workload("100 touching blobs", touching_blobs),
     "blobs": Workload("3,000 blobs in 16 dimensions", many_blobs),
+    "closer": Workload("The same, 0.6 times as far apart", closer_blobs),
     "identities": Workload("1,000 identities of 10 points", identities, "cosine"),
     "places": Workload("5,000 places of unequal size", places, "haversine"),
     "yes-or-no": Workload("30 yes-or-no columns", yes_or_no),
