@@ -13,7 +13,7 @@ from streamproc.pipeline.records.layout import Layout
 from streamproc.pipeline.web.view.catalogue import ListRequest, list_clusters
 from streamproc.pipeline.web.view.overview import describe, trouble
 from tests.pipeline.web.support import HEALTHY
-from tests.pipeline.web.view.stage import middle_of, open_page
+from tests.pipeline.web.view.stage import middle_of, open_page, painted
 
 pytestmark = pytest.mark.system("chromium")
 
@@ -150,3 +150,10 @@ def test_a_backlog_a_pause_and_a_reset_are_not_shown_as_live(shown):
         expect(page.locator("#totals dd")).to_contain_text(["0", "0", "0", "–", "–"])  # noqa: RUF001
         expect(page.locator("main")).to_be_hidden()
         expect(page.locator("#notices")).to_be_empty()
+
+
+def test_an_outlier_beyond_the_edge_is_marked_and_counted(shown):
+    with shown() as (page, _):
+        expect(page.locator("#caption")).to_contain_text("1 beyond the edge")
+        red = page.evaluate("getComputedStyle(document.body).getPropertyValue('--bad')")
+        assert painted(page, "#plot", red)["across"] > 0.9 * page.locator("#plot").bounding_box()["width"]
