@@ -4,11 +4,13 @@ import ast
 import asyncio
 import inspect
 import runpy
+import socket
 from pathlib import Path
 from unittest.mock import AsyncMock
 
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.structs import BrokerMetadata
 
 from streamproc.pipeline.worker import faust_internals
 from streamproc.pipeline.worker.faust_internals import RELIED_ON, driver
@@ -56,3 +58,18 @@ def test_a_fetch_left_waiting_at_a_rebalance_takes_nothing_from_the_recovery(ser
             return await thread._fetch_records(consumer, {partition}, timeout=60)
 
     assert [record.key for record in asyncio.run(rebalance())[partition]] == [b"barrier"]
+
+
+@pytest.mark.parametrize("bootstraps_again", [True, False])
+def test_the_cluster_is_found_again_when_every_known_broker_is_gone(broker, bootstraps_again):
+    async def lose_the_brokers():
+        async with AIOKafkaConsumer(bootstrap_servers=broker) as consumer:
+            client, real = consumer._client, consumer._client.cluster.brokers()
+            if bootstraps_again:
+                driver.bootstrap_again_when_lost(client)
+            with socket.socket() as dead:
+                dead.bind(("127.0.0.1", 0))
+                client.cluster._brokers = {99: BrokerMetadata(99, *dead.getsockname(), None)}
+                return await client.force_metadata_update() and client.cluster.brokers() == real
+
+    assert asyncio.run(lose_the_brokers()) == bootstraps_again

@@ -6,6 +6,8 @@ this package checks that each class still has, and each function still uses, wha
 
 import faust
 from aiokafka import AIOKafkaConsumer, ConsumerRecord
+from aiokafka.client import AIOKafkaClient
+from aiokafka.cluster import ClusterMetadata
 from aiokafka.consumer.fetcher import Fetcher
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from faust.transport.consumer import ThreadDelegateConsumer
@@ -14,7 +16,9 @@ from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
 from streamproc.errors import require_attributes
 
 RELIED_ON: dict[object, tuple[str, ...]] = {
-    AIOKafkaConsumer.start: ("_isolation_level", "_fetcher", "_coordinator"),
+    AIOKafkaConsumer.start: ("_isolation_level", "_fetcher", "_coordinator", "_client"),
+    AIOKafkaClient: ("_metadata_update", "hosts"),
+    ClusterMetadata.update_metadata: ("_brokers",),
     ConsumerRecord.__init__: ("checksum",),
     Fetcher.__init__: ("_isolation_level", "_fetch_max_wait_ms"),
     GroupCoordinator: ("request_rejoin", "check_errors", "close"),

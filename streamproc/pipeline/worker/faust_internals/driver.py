@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol, cast
 
 import faust
+from aiokafka.client import AIOKafkaClient
+from aiokafka.cluster import ClusterMetadata
 from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.errors import IllegalStateError, InvalidSessionTimeoutError, KafkaError
+from aiokafka.structs import BrokerMetadata
 from faust.app import base
 from faust.transport.drivers import aiokafka as driver
 from faust.transport.utils import DefaultSchedulingStrategy
@@ -49,6 +52,20 @@ def is_next(message: Message, wanted: int) -> bool:
     return cast(int, message.checksum) < wanted <= message.offset
 
 
+def bootstrap_again_when_lost(client: AIOKafkaClient) -> None:
+    """aiokafka asks only the brokers that were last alive. If those died, it would never hear of the others' return."""
+    update = client._metadata_update
+
+    async def update_or_add_servers(cluster: ClusterMetadata, topics: Any) -> bool:
+        if await update(cluster, topics):
+            return True
+        servers = (BrokerMetadata(f"{host}:{port}", host, port, None) for host, port, _ in client.hosts)
+        cluster._brokers = cluster._brokers | {server.nodeId: server for server in servers}  # until one answers
+        return bool(await update(cluster, topics))
+
+    client._metadata_update = update_or_add_servers
+
+
 class _Thread(driver.AIOKafkaConsumerThread):
     _fetch: asyncio.Task[Any] | None = None
 
@@ -72,6 +89,7 @@ class _Thread(driver.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: driver.Transport) -> Any:
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
+        bootstrap_again_when_lost(consumer._client)
         return consumer
 
 
