@@ -29,7 +29,7 @@ def test_a_million_points_cost_little_to_change_and_are_relabelled_in_bounded_st
         sizes += [len(checkpoint.labels) for checkpoint in wired.turn()]
         assert wired.shards[0].shard.points == 1_000_001 + step
     assert max(sizes) == MAX_LABELS and len(moving) == 2 and sum(sizes) >= sum(moving) > 650_000
-    assert wired.shards[0].shard.summary().settled
+    assert sum(sizes) > 660_000 and wired.shards[0].shard.summary().settled
 
 
 def test_the_stored_state_stays_bounded_under_churn():
