@@ -86,14 +86,9 @@ def touching_blobs(_):
     return blobs(4.2 * np.indices((10, 10)).reshape(2, -1).T, 1000, 1.0, np.random.default_rng(42))
 
 
-def many_blobs(_):
-    rng = np.random.default_rng(43)
-    return blobs(rng.normal(0, 5, (3000, 16)), 50, 1.0, rng)
-
-
-def closer_blobs(_):
-    rng = np.random.default_rng(143)
-    return blobs(rng.normal(0, 3, (3000, 16)), 50, 1.0, rng)
+def many_blobs(_, spread=5, seed=43):
+    rng = np.random.default_rng(seed)
+    return blobs(rng.normal(0, spread, (3000, 16)), 50, 1.0, rng)
 
 
 def identities(_):
@@ -124,7 +119,7 @@ WORKLOADS = {
     "copies": Workload("Banking77 with copies", banking_with_copies, "cosine", TEXT_MERGES),
     "touching": Workload("100 touching blobs", touching_blobs),
     "blobs": Workload("3,000 blobs in 16 dimensions", many_blobs),
-    "closer": Workload("The same, 0.6 times as far apart", closer_blobs),
+    "closer": Workload("The same, 0.6 times as far apart", partial(many_blobs, spread=3, seed=143)),
     "identities": Workload("1,000 identities of 10 points", identities, "cosine"),
     "places": Workload("5,000 places of unequal size", places, "haversine"),
     "yes-or-no": Workload("30 yes-or-no columns", yes_or_no),

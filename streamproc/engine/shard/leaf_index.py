@@ -24,9 +24,7 @@ CLOSE, THOROUGH_CLOSE = 1.3, 0.8  # see `LeafIndex`
 FAR = 6.0  # times the median leaf's variance
 NEAREST_PARENTS = 4  # after these, a search that need not be thorough settles for a leaf that absorbs the point
 ORDERED_PARENTS = 24  # are searched in order of distance
-BATCHED_FROM = (
-    64  # dimensions from which a search for the very nearest leaf can skip so little that a matrix product beats it
-)
+BATCHED_FROM = 64  # dimensions from which the tree can skip so few leaves that a matrix product beats it
 PRODUCTS_AT_ONCE = 1 << 21
 ORDER_BITS, TAKEN = 0xFFFF, 0x7FFFFFFF
 
@@ -52,12 +50,16 @@ class LeafIndex(NamedTuple):
     keys: Int32s  # scratch: they sort like those parents' distances, and end in their place in `places`
 
 
+def _squared_handicaps(cells: Cells) -> Floats:
+    return np.asarray(VARIANCE_SHARE * np.maximum(cells.moments.spread, 0) / np.maximum(cells.moments.weight, 1))
+
+
 def index_leaves(cells: Cells, afresh: bool, thorough: bool, dimension: float) -> LeafIndex:
     """Leaves keep their parents unless `afresh`, and a parent with too many is split."""
     members, moments = cells_of(cells, LEAF), cells.moments
     groups = np.zeros(len(members), np.int64) if afresh else cells.records["parent"][members].astype(np.int64)
     means, weights = moments.mean, moments.weight
-    handicaps = np.sqrt(VARIANCE_SHARE * np.maximum(moments.spread, 0) / np.maximum(weights, 1))
+    handicaps = np.sqrt(_squared_handicaps(cells))
     far = FAR * float(np.median(handicaps[members])) ** 2 / VARIANCE_SHARE if len(members) else 0.0
     levels: list[tuple[Floats, Floats, Floats, Ints, Ints, Floats]] = []
     while len(members):
@@ -187,18 +189,18 @@ def find_leaf(index: LeafIndex, cells: Cells, vectors: Floats, row: int) -> tupl
 def suggest_leaves(index: LeafIndex, cells: Cells, vectors: Reals, rows: Ints) -> Ints:
     """The nearest leaf to each of these rows; or NONE where the tree is quicker, or float32 cannot tell."""
     suggested = np.full(len(rows), NONE)
-    if not (index.parents and vectors.shape[1] >= BATCHED_FROM):
+    if not (index.parents and cells.counters[LEAF] and vectors.shape[1] >= BATCHED_FROM):
         return suggested
-    leaves, moments = cells_of(cells, LEAF), cells.moments
+    leaves = cells_of(cells, LEAF)
     with np.errstate(over="ignore", invalid="ignore"):
         means, queries = (
             ((each - index.origins[-1]) * index.per_unit).astype(np.float32)
-            for each in (moments.mean[leaves], vectors[rows])
+            for each in (cells.moments.mean[leaves], vectors[rows])
         )
-        handicaps = VARIANCE_SHARE * np.maximum(moments.spread[leaves], 0) / moments.weight[leaves] * index.per_unit**2
+        handicaps = _squared_handicaps(cells)[leaves] * index.per_unit**2
         offsets, sizes = np.vecdot(means, means) + handicaps.astype(np.float32), np.vecdot(queries, queries)
-        height = PRODUCTS_AT_ONCE // max(1, len(leaves)) + 1
-        for start in range(0, len(rows) if len(leaves) else 0, height):
+        height = PRODUCTS_AT_ONCE // len(leaves) + 1
+        for start in range(0, len(rows), height):
             run = slice(start, start + height)
             block = (-2 * queries[run]) @ means.T
             block += offsets

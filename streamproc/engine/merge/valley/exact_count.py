@@ -14,10 +14,10 @@ MOST_REPRESENTATIVES = 4000
 
 def to_count(sites: Sites, groups: Ints, count: int, least: float) -> Ints:
     """From groups numbered from 0, or -1 for outliers. Gives fewer only if no group has two parts of `least` points."""
-    if groups.max() >= count:
-        return _merge_down(sites, groups, count)
-    groups, found = groups.copy(), int(groups.max()) + 1
-    members = [np.flatnonzero(groups == group) for group in range(found if found < count else 0)]
+    found = int(groups.max()) + 1
+    if found >= count:
+        return groups if found == count else _merge_down(sites, groups, count)
+    groups, members = groups.copy(), [np.flatnonzero(groups == group) for group in range(found)]
     queue = sorted((-_urgency(sites, rows), group, rows) for group, rows in enumerate(members))
     while queue and found < count:
         _, group, rows = heapq.heappop(queue)

@@ -129,7 +129,8 @@ export class Plot {
     this.#paintGround(x, y);
     this.#dots = visible ? dotsInView(this.#frame, this.camera) : [];
     this.#islands = visible ? islandsInView(this.#frame, this.camera) : [];
-    fill(byId("caption"), visible && this.#caption());
+    const beyond = this.#dots.filter((dot) => dot.beyond);
+    fill(byId("caption"), visible && this.#caption(beyond.length));
     paintAxes(x, y, visible ? this.#axisNames() : []);
     if (!visible) return fill(byId("titles"));
     const { cluster, point } = address();
@@ -137,7 +138,7 @@ export class Plot {
     const highlighted = [...this.#islands, ...this.#dots].some((mark) => mark.cluster === wanted) ? wanted : null;
     paintIslands(pen, this.#islands, highlighted);
     paintDots(pen, this.#dots, highlighted);
-    paintEdgeMarks(pen, this.#beyond());
+    paintEdgeMarks(pen, beyond);
     for (const dot of this.#dots) if (dot.id === point) paintRing(pen, dot.pixel);
     placeTitles(this.#titles(highlighted), this.#dots, x, y);
   }
@@ -179,14 +180,10 @@ export class Plot {
     return { plane: names, line: names?.slice(0, 1) }[kind] ?? [];
   }
 
-  #caption() {
+  #caption(beyond) {
     const islands = this.#frame.kind === "islands" && " · each cluster is an island, near those that resemble it";
-    const beyond = this.#beyond().length > 0 && ` · ${count(this.#beyond().length)} beyond the edge, marked in red`;
-    return [`${counted(this.#dots.length, "point")} shown · × outlier`, beyond, islands];
-  }
-
-  #beyond() {
-    return this.#dots.filter((dot) => dot.beyond);
+    const edge = beyond > 0 && ` · ${count(beyond)} beyond the edge, marked in red`;
+    return [`${counted(this.#dots.length, "point")} shown · × outlier`, edge, islands];
   }
 
   /** The dot near a pixel, or else the island under it. */
