@@ -102,6 +102,8 @@ class StreamClusterer(Estimator):
         standardize: bool = False,
         columns: Mapping[str, str] | None = None,
         max_gap: float | None = None,
+        allow_regrouping: bool = False,
+        max_groups: int = Settings.max_groups,
     ) -> None:
         self.n_clusters = n_clusters
         self.metric = metric
@@ -120,6 +122,8 @@ class StreamClusterer(Estimator):
         self.standardize = standardize
         self.columns = columns
         self.max_gap = max_gap
+        self.allow_regrouping = allow_regrouping
+        self.max_groups = max_groups
         self._reset()
 
     @classmethod

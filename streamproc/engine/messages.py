@@ -19,6 +19,8 @@ NO_WITNESS = 2**31  # above every id's hash
 
 MAX_ID_BYTES = 1024
 MAX_KEPT_BYTES = 4096
+MAX_GROUP_BYTES = 256
+UNGROUPED = ""  # the one group of an app that has none
 MAX_CAPTION_BYTES = 1000
 LEAF_SAMPLE = 8  # captions that a summary has of each cell
 CAPTION_END = b"\xff"  # which UTF-8 never holds
@@ -38,12 +40,25 @@ class Batch(msgspec.Struct, frozen=True, eq=False):
     captions: Texts | None = None  # UTF-8, at most MAX_CAPTION_BYTES each: stored for keywords, and never published
     truncated: Bools | None = None  # the embedder read only the beginning of the text
     partial: Bools | None = None  # `kept` is a JSON object, in which null stands for the point's current value
+    groups: Texts | None = None  # UTF-8, 1 to MAX_GROUP_BYTES each; None if all are UNGROUPED
 
     def __len__(self) -> int:
         return len(self.deleted)
 
     def take(self, rows: Ints | Bools) -> "Batch":
         return Batch(*take_columns(self, rows))
+
+
+class Refusal(NamedTuple):
+    """Why a shard did not store an upsert."""
+
+    code: Literal["regrouped", "too_many_groups"]
+    reason: str
+
+
+class Applied(NamedTuple):
+    overwrites: int  # upserts of a live point
+    refused: dict[int, Refusal]  # by row
 
 
 class LabelChange(NamedTuple):
@@ -67,6 +82,7 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
     time: Floats
     kept: Texts
     model: int
+    groups: Texts | None = None  # None in an app without groups; empty where there is no point
 
     @classmethod
     def unknown(cls, ids: Texts, model: int) -> "LabelChanges":
@@ -77,6 +93,7 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
     @classmethod
     def concatenate(cls, parts: Sequence["LabelChanges"], model: int) -> "LabelChanges":
         parts = parts or [cls.unknown(Texts.blank(0), model)]
+        groups = [part.groups or Texts.blank(len(part)) for part in parts]
         return cls(
             Texts.concatenate([part.ids for part in parts]),
             np.concatenate([part.cluster for part in parts]),
@@ -87,6 +104,7 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
             np.concatenate([part.time for part in parts]),
             Texts.concatenate([part.kept for part in parts]),
             model,
+            Texts.concatenate(groups) if any(part.groups is not None for part in parts) else None,
         )
 
     def __len__(self) -> int:
@@ -123,11 +141,13 @@ class Members(msgspec.Struct, frozen=True, eq=False):
     times: Floats
     more: bool  # others follow
     forgotten: bool = False  # the shard no longer has the ranks of this listing
+    groups: Texts | None = None  # None in an app without groups
 
     def first(self, count: int) -> "Members":
         rows = np.arange(count)
         columns = self.ranks[rows], self.slots[rows], self.ids.take(rows), self.kept.take(rows), self.scores[rows]
-        return Members(self.shard, *columns, self.times[rows], self.more or count < len(self.slots), self.forgotten)
+        more, groups = self.more or count < len(self.slots), self.groups and self.groups.take(rows)
+        return Members(self.shard, *columns, self.times[rows], more, self.forgotten, groups)
 
 
 class Intake(msgspec.Struct, frozen=True):
@@ -140,6 +160,7 @@ class Intake(msgspec.Struct, frozen=True):
     overtaken: int = 0  # by a newer revision from another source
     unknown_tombstones: int = 0
     truncated: int = 0  # upserts, with their effect, of whose text the embedder read only the beginning
+    refused: int = 0  # upserts that would have changed a point's group, or made one group too many
 
     def __add__(self, other: "Intake") -> "Intake":
         return Intake(*map(operator.add, msgspec.structs.astuple(self), msgspec.structs.astuple(other)))
@@ -228,7 +249,7 @@ class Activity(msgspec.Struct, frozen=True, eq=False):
 
 
 class Summary(msgspec.Struct, frozen=True, eq=False):
-    """All that the merge knows of a shard."""
+    """All that the merge knows of one group in one shard. Its counts and numbers are the group's own."""
 
     shard: int
     revision: int  # rises whenever a point or a leaf changes
@@ -242,6 +263,14 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     intake: Intake
     activity: Activity
     reply: Reply = Reply()
+    group: str = UNGROUPED
+
+    @classmethod
+    def empty(cls, shard: int, like: "Summary") -> "Summary":
+        """For a shard that has never heard of the group of `like`."""
+        none = np.zeros(0, np.int64)
+        activity = Activity(-np.inf, 0, *like.activity.take(none).columns)
+        return cls(shard, 0, 0, 0, like.cells.take(none), {}, 0, False, None, Intake(), activity, group=like.group)
 
     @property
     def settled(self) -> bool:
@@ -251,8 +280,20 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
         return self.published == dict(zip(labels.tolist(), counts.tolist(), strict=True))
 
 
+class Report(msgspec.Struct, frozen=True, eq=False):
+    """What a shard tells the merge."""
+
+    shard: int
+    revision: int  # rises whenever a point or a leaf of any group changes
+    model: int  # the last one applied to any group
+    time_sample: TimeSample | None  # only with a window
+    intake: Intake
+    groups: dict[str, Summary]  # those that have changed since the last report
+    is_whole: bool  # it has them all
+
+
 class Model(msgspec.Struct, frozen=True, eq=False):
-    """One merge's answer to one shard. It lists the cells that the shard may not yet have right."""
+    """What one group's merge tells one shard. It lists the cells that the shard may not yet have right."""
 
     version: int
     uids: Ints  # ascending
@@ -268,6 +309,7 @@ class Model(msgspec.Struct, frozen=True, eq=False):
     means: Reals | None = None  # of the cells; no rows if the shard cannot have lost them, and None as stored
     steepness: Floats | None = None  # of each cell's scores beyond its halo; None before format 3
     orders: Orders | None = None  # None if the shard has them, and as stored
+    group: str = UNGROUPED
 
     def rows_of(self, uids: Ints) -> Ints:
         return rows_of(self.uids, uids)
@@ -276,6 +318,15 @@ class Model(msgspec.Struct, frozen=True, eq=False):
         """OUTLIER for a cluster that has died."""
         old, places = np.unique(clusters, return_inverse=True)
         return np.array([self.successors.get(cluster, OUTLIER) for cluster in old.tolist()], np.int32)[places]
+
+
+class Answer(msgspec.Struct, frozen=True, eq=False):
+    """What one round of the merge tells one shard."""
+
+    version: int
+    time: StreamTime
+    models: list[Model]
+    gone: list[str] = []  # the groups that have no point in any shard
 
 
 class Exemplar(msgspec.Struct, frozen=True, gc=False):
@@ -299,6 +350,7 @@ class Cluster(msgspec.Struct, frozen=True):
     title: str | None = None  # None unless points have captions
     theme_keywords: list[str] = []
     theme_title: str | None = None
+    group: str | None = None  # None in an app without groups
 
 
 class Ended(msgspec.Struct, frozen=True):
@@ -316,6 +368,7 @@ class Ended(msgspec.Struct, frozen=True):
     radius: float | None = None
     first_seen: float | None = None
     last_seen: float | None = None
+    group: str | None = None
 
 
 class Event(msgspec.Struct, frozen=True):
@@ -340,6 +393,7 @@ class Event(msgspec.Struct, frozen=True):
     start: float | None = None  # the event time of the first
     keywords: list[str] = []
     title: str | None = None
+    group: str | None = None
 
     @property
     def fields(self) -> dict[str, Any]:

@@ -53,6 +53,8 @@ class Settings(SettingChecks):
     fingerprint: str | None = None  # of the embedder's files
     schema: Schema | None = None  # what `standardize` learnt
     max_gap: float | None = None  # the longest step within a cluster, in the units of its radius
+    allow_regrouping: bool = False
+    max_groups: int = 20_000
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> "Settings":
@@ -78,6 +80,8 @@ class Settings(SettingChecks):
         for name, choices in (("metric", METRICS), ("merge", MERGES)):
             self._require(name, getattr(self, name) in choices, f"one of {', '.join(choices)}")
         self._require_count("shards")
+        self._require_count("max_groups")
+        self._require("allow_regrouping", isinstance(self.allow_regrouping, bool), "True or False")
         self._require("shards", self.shards <= MAX_SHARDS, f"from 1 to {MAX_SHARDS}")
         for name in ("n_clusters", "min_cluster_size", "max_points", "max_leaves"):
             self._require_count(name, optional=True)

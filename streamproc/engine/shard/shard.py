@@ -14,12 +14,16 @@ from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.messages import (
     NO_LABEL,
     UNSTAMPED,
+    Answer,
+    Applied,
     Batch,
     Intake,
     LabelChanges,
     Members,
     Model,
     Place,
+    Refusal,
+    Report,
     StreamTime,
     Summary,
     TimeSample,
@@ -201,8 +205,7 @@ class Shard:
     def _saved_version(self) -> tuple[int, int]:
         return self._saved_counters.revision, self._saved_counters.model
 
-    def apply(self, batch: Batch) -> int:
-        """Returns how many upserts overwrote a live point."""
+    def apply(self, batch: Batch) -> Applied:
         overwritten, batch = self._points.counters[OVERWRITES], with_unchanged_fields(self._points, batch)
         for start in range(0, len(batch), SLICE):
             slots, intake = self._store(batch, start, min(start + SLICE, len(batch)))
@@ -217,7 +220,18 @@ class Shard:
             if self._points.counters[TOMBSTONES] > 2 * self._tombstones_kept + SLICE:
                 self._release_tombstones()
         self._pins.note_deletes(self._points, self._cells, batch)
-        return int(self._points.counters[OVERWRITES] - overwritten)
+        return Applied(int(self._points.counters[OVERWRITES] - overwritten), {})
+
+    def refusals(self, batch: Batch) -> dict[int, Refusal]:
+        return {}
+
+    def report(self, whole: bool = False) -> Report:
+        summary = self.summary()
+        return Report(self.index, *self.version[:2], self.time_sample, self.intake, {summary.group: summary}, True)
+
+    def follow(self, answer: Answer) -> None:
+        for model in answer.models:
+            self.adopt(msgspec.structs.replace(model, time=answer.time))
 
     def preview(self, batch: Batch) -> None:
         """Free what rows that still wait for `apply` will free, by their deletes and times. Stores none of them."""

@@ -122,7 +122,7 @@ class ShardTask:
         self.uncommitted.nbytes += len(value)
         if len(batch):
             self.sweep.note(batch)
-            self.overwrites += self.shard.apply(batch)
+            self.overwrites += self.shard.apply(batch).overwrites
             self.upserts += len(batch) - int(np.count_nonzero(batch.deleted))
             oldest = self.uncommitted.oldest_stamp or batch.stamps[0]
             self.uncommitted.oldest_stamp = int(batch.stamps.min(initial=oldest))
