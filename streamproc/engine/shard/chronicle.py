@@ -1,156 +1,127 @@
 """What a shard remembers beyond its live points: the counts of those that expired, and when points arrived."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamproc.engine.messages import NO_LABEL, LabelChanges
 from streamproc.engine.shard.leaves import Cells
 from streamproc.engine.shard.points import LIVE, USED, Points
-from streamproc.engine.trends.tally import Tally
-from streamproc.engine.trends.timeline import ARRIVALS, EXPIRED, Arrivals, Tiers, Timeline
-from streamproc.kernels.arrays import Floats, Int32s
+from streamproc.engine.trends.owners import Owners
+from streamproc.engine.trends.recorder import RUN as RUN
+from streamproc.engine.trends.recorder import UNGROUPED, Recorded, Recorder
+from streamproc.engine.trends.timeline import ARRIVALS, EXPIRED, Arrivals, Timeline
+from streamproc.kernels.arrays import Floats, Int32s, Records
 
-RUN = 1 << 16  # rows that are summed up at once
-MOST_WAITING = 256  # arrays, before they are summed up
 # Until the merge has seen them, so that a backfill's spikes are not blurred first.
 UNSEEN_ARRIVALS = ARRIVALS._replace(rows=tuple(16 * rows for rows in ARRIVALS.rows))
+OWNER_BYTES = 120  # for each key of the counts that has a group
 
 
 class ChroniclePart(msgspec.Struct, eq=False):
     """The stored form."""
 
-    expired: Timeline
-    arrivals: Timeline
-    is_whole: bool  # else it adds to the parts before
+    counts: Recorded = msgspec.field(default_factory=Recorded)
+    owners: dict[int, str] = {}  # of the keys in `counts`
+    upserts: Recorded = msgspec.field(default_factory=Recorded)
+    is_whole: bool = False  # else it adds to the parts before
+    expired: Timeline | None = None  # `counts` and `upserts` as they were stored before there were groups
+    arrivals: Timeline | None = None
+
+    def __post_init__(self) -> None:
+        if self.expired is not None and self.arrivals is not None:
+            self.counts, self.upserts = Recorded({"": self.expired}), Recorded({"": self.arrivals})
+            self.expired = self.arrivals = None
 
     @classmethod
     def empty(cls) -> "ChroniclePart":
-        return cls(Timeline.of(EXPIRED, Tally.empty()), Timeline.of(ARRIVALS, Tally.empty()), False)
+        return cls()
 
     @property
     def nbytes(self) -> int:
-        return self.expired.tally.nbytes + self.arrivals.tally.nbytes
-
-
-class Recorder:
-    """Builds a timeline. Rows wait until there are many, so that a small batch costs next to nothing."""
-
-    def __init__(self, tiers: Tiers) -> None:
-        self._tiers, self._timeline = tiers, Timeline.of(tiers, Tally.empty())
-        self._waiting: list[tuple[Floats, Int32s, int]] = []
-        self._waiting_rows = 0
-        self._summed: list[Tally] = []  # not yet in the timeline
-        self._unsaved: list[Tally] | None = None  # None until the first save
-
-    @property
-    def nbytes(self) -> int:
-        return sum(tally.nbytes for tally in (self._timeline.tally, *self._summed))
-
-    def add(self, times: Floats, labels: Int32s, each: int = 1) -> None:
-        """Count points in, or with -1 out. Those with NO_LABEL are passed over."""
-        rows = labels != NO_LABEL
-        if count := int(np.count_nonzero(rows)):
-            self._waiting.append((times[rows], labels[rows], each))
-            self._waiting_rows += count
-            if self._waiting_rows >= RUN or len(self._waiting) >= MOST_WAITING:
-                self._sum_up()
-
-    def timeline(self) -> Timeline:
-        self._sum_up()
-        if self._summed:
-            summed, self._summed = Tally.total(self._summed), []
-            self.include(Timeline.of(self._tiers, summed))
-        return self._timeline
-
-    def include(self, other: Timeline) -> None:
-        self._timeline = Timeline.total(self._tiers, [self._timeline, other]).coarsened(self._tiers)
-
-    def coarsen(self, tiers: Tiers) -> None:
-        self._timeline = self._timeline.coarsened(tiers)
-
-    def save(self, whole: bool) -> Timeline:
-        """All of it, or what was added since the last save."""
-        self._sum_up()
-        added, self._unsaved = self._unsaved or [], []
-        return self.timeline() if whole else Timeline.of(self._tiers, Tally.total(added))
-
-    def restore(self, saved: Timeline) -> None:
-        if (saved.borders == Timeline.of(self._tiers, saved.tally).borders).all():
-            self._keep(saved.tally)
-        else:
-            self.include(saved)
-
-    def _sum_up(self) -> None:
-        if self._waiting:
-            times, labels, signs = zip(*self._waiting, strict=True)
-            counts = np.repeat(signs, list(map(len, times)))
-            self._waiting, self._waiting_rows = [], 0
-            tally = Tally.of(np.concatenate(times) / self._tiers.seconds, np.concatenate(labels), counts)
-            if self._unsaved is not None:
-                self._unsaved.append(tally)
-            self._keep(tally)
-
-    def _keep(self, tally: Tally) -> None:
-        """Adding to the timeline copies it, so that waits until there is a fair share to add."""
-        self._summed.append(tally)
-        if sum(map(len, self._summed)) > max(RUN, len(self._timeline.tally) // 8) or len(self._summed) > MOST_WAITING:
-            self.timeline()
+        return self.counts.nbytes + self.upserts.nbytes
 
 
 class Chronicle:
-    """An upsert is among the arrivals under its point's published label, from when there is one."""
+    """An upsert is among the arrivals under its point's published label, from when there is one.
+
+    The expired points of all groups share one timeline, and so one bound. Each group has a timeline of its own for
+    its arrivals, which is as fine as if it were alone. A row's group is given as a place in `names`.
+    """
 
     def __init__(self) -> None:
-        self.expired, self._arrivals = Recorder(EXPIRED), Recorder(UNSEEN_ARRIVALS)
+        self.expired, self._owners, self._arrivals = Recorder(EXPIRED), Owners(), Recorder(UNSEEN_ARRIVALS)
         self._is_saved = False
 
     @property
     def nbytes(self) -> int:
-        return self.expired.nbytes + self._arrivals.nbytes
+        return self.expired.nbytes + OWNER_BYTES * len(self._owners.groups) + self._arrivals.nbytes
 
-    def note_upserts(self, times: Floats, published: Int32s) -> None:
-        self._arrivals.add(times, published)
+    def note_upserts(
+        self, times: Floats, published: Int32s, groups: Records | None = None, names: Sequence[str] = UNGROUPED
+    ) -> None:
+        self._arrivals.add(times, published, groups, names)
 
-    def note_labels(self, changes: LabelChanges) -> None:
-        self._arrivals.add(changes.time, changes.cluster)
-        self._arrivals.add(changes.time, np.where(changes.cluster == NO_LABEL, NO_LABEL, changes.previous), -1)
+    def note_labels(
+        self, changes: LabelChanges, groups: Records | None = None, names: Sequence[str] = UNGROUPED
+    ) -> None:
+        previous = np.where(changes.cluster == NO_LABEL, NO_LABEL, changes.previous)
+        self._arrivals.add(changes.time, changes.cluster, groups, names)
+        self._arrivals.add(changes.time, previous, groups, names, -1)
 
-    def note_expired(self, times: Floats, published: Int32s, standing: Int32s) -> None:
+    def note_expired(
+        self,
+        times: Floats,
+        published: Int32s,
+        standing: Int32s,
+        groups: Records | None = None,
+        names: Sequence[str] = UNGROUPED,
+    ) -> None:
         """A point that was never published counts under the label that it was about to get."""
         unpublished = published == NO_LABEL
-        self.expired.add(times, np.where(unpublished, standing, published))
-        self._arrivals.add(times[unpublished], standing[unpublished])
+        labels = np.where(unpublished, standing, published)
+        self.expired.add(times, labels if groups is None else self._owners.keys(labels, groups, names))
+        self._arrivals.add(times, np.where(unpublished, standing, NO_LABEL), groups, names)
 
-    def arrivals(self, upserts: int, model: int, newest: float) -> Arrivals:
-        """For the merge. What it has been shown is then kept more coarsely."""
-        shown = Arrivals(self._arrivals.timeline(), upserts, model, newest)
-        self._arrivals.coarsen(ARRIVALS)
+    def forget(self, groups: Collection[str]) -> None:
+        """Drop the arrivals of groups whose points are gone. Their counts stay."""
+        self._arrivals.forget(set(groups))
+
+    def arrivals(self, upserts: int, model: int, newest: float, group: str = "") -> Arrivals:
+        """One group's, for the merge. What it has been shown is then kept more coarsely."""
+        shown = Arrivals(self._arrivals.timeline(group), upserts, model, newest)
+        self._arrivals.coarsen(ARRIVALS, group)
         return shown
 
     def whole(self) -> ChroniclePart:
-        return ChroniclePart(self.expired.timeline(), self._arrivals.timeline(), True)
+        return self._part(self.expired.whole(), self._arrivals.whole(), True)
 
-    def without(self, live: Iterator[tuple[Floats, Int32s]]) -> ChroniclePart:
+    def without(self, live: Iterable[tuple[Floats, Int32s]]) -> ChroniclePart:
         """A part that adds all but these points' arrivals, for another shard that is going to publish them again."""
         arrivals = Recorder(UNSEEN_ARRIVALS)
-        arrivals.include(self._arrivals.timeline())
+        arrivals.restore(self._arrivals.whole())
         for times, labels in live:
-            arrivals.add(times, labels, -1)
-        return ChroniclePart(self.expired.timeline(), arrivals.timeline(), False)
+            arrivals.add(times, labels, each=-1)
+        return self._part(self.expired.whole(), arrivals.whole(), False)
 
     def save(self, whole: bool) -> ChroniclePart:
         """What changed since the last save. The first is whole anyway."""
         whole, self._is_saved = whole or not self._is_saved, True
-        return ChroniclePart(self.expired.save(whole), self._arrivals.save(whole), whole)
+        return self._part(self.expired.save(whole), self._arrivals.save(whole), whole)
 
     def restore(self, part: ChroniclePart) -> None:
-        """Take the stored parts, oldest first."""
+        """Take the stored parts, oldest first. They may be of several shards, each with keys of its own."""
         if part.is_whole:
-            self.expired, self._arrivals = Recorder(EXPIRED), Recorder(UNSEEN_ARRIVALS)
-        self.expired.restore(part.expired)
-        self._arrivals.restore(part.arrivals)
+            self.expired, self._owners, self._arrivals = Recorder(EXPIRED), Owners(), Recorder(UNSEEN_ARRIVALS)
+        counts, adopt = part.counts, self._owners.adopt
+        timelines = {at: replace(own, tally=adopt(own.tally, part.owners)) for at, own in counts.timelines.items()}
+        self.expired.restore(Recorded(timelines, replace(counts.added, rows=adopt(counts.added.rows, part.owners))))
+        self._arrivals.restore(part.upserts)
+
+    def _part(self, counts: Recorded, upserts: Recorded, is_whole: bool) -> ChroniclePart:
+        return ChroniclePart(counts, self._owners.of(*counts.tallies()), upserts, is_whole)
 
 
 def live_points(points: Points, cells: Cells, published: bool) -> Iterator[tuple[Floats, Int32s]]:

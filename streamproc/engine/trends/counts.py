@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, timedelta
+from operator import itemgetter
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
@@ -10,6 +11,8 @@ import msgspec
 import numpy as np
 
 from streamproc.engine.epochs import CALENDAR, as_datetime, epoch_seconds, iso_text, parse_time
+from streamproc.engine.messages import OUTLIER
+from streamproc.engine.trends.owners import FIRST_OUTLIER_KEY, Owners, label_of
 from streamproc.engine.trends.tally import Tally
 from streamproc.engine.trends.timeline import EXPIRED, Timeline
 from streamproc.kernels.arrays import Bools, Floats, Ints, Records
@@ -29,6 +32,25 @@ class ThemeCount(NamedTuple):
     theme: int
     start: int
     count: int  # type: ignore[assignment]
+
+
+class GroupCount(NamedTuple):
+    """A row of an app that has groups, as is the next."""
+
+    cluster: int
+    start: int
+    count: int  # type: ignore[assignment]
+    group: str
+
+
+class GroupThemeCount(NamedTuple):
+    theme: int
+    start: int
+    count: int  # type: ignore[assignment]
+    group: str
+
+
+CountRow = Count | ThemeCount | GroupCount | GroupThemeCount
 
 
 class Periods(msgspec.Struct, frozen=True):
@@ -112,6 +134,7 @@ class Selection(msgspec.Struct, frozen=True):
 
     shown_as: dict[int, int]
     is_all: bool  # the labels that are not listed are wanted too, as they are
+    group: str | None = None  # None for all
 
     @classmethod
     def of(
@@ -120,13 +143,14 @@ class Selection(msgspec.Struct, frozen=True):
         cluster: int | None = None,
         theme: int | None = None,
         by: str = "cluster",
+        group: str | None = None,
     ) -> "Selection":
         """An id that was merged away stands for the cluster that has its points."""
         if by not in ("cluster", "theme"):
             raise ValueError(f"by must be cluster or theme, not {by!r}")
         survivors, themes = final_survivors(lineage.merged_into), lineage.themes
         if cluster is None and theme is None and by == "cluster":
-            return cls(survivors, True)
+            return cls(survivors, True, group)
         now = {label: label for label in themes} | survivors
         if cluster is not None:
             survivor = int(survivors.get(cluster, cluster))
@@ -135,31 +159,50 @@ class Selection(msgspec.Struct, frozen=True):
             now = {old: new for old, new in now.items() if themes.get(new) == theme}
         if by == "theme":
             now = {old: own for old, new in now.items() if (own := themes.get(new)) is not None}
-        return cls(now, False)
+        return cls(now, False, group)
 
-    def applied(self, tally: Tally) -> Tally:
-        wanted = tally if self.is_all else tally.take(np.isin(tally.labels, list(self.shown_as)))
-        return wanted.relabelled(self.shown_as)
+    def wanted(self, tally: Tally, groups: Mapping[int, str]) -> Tally:
+        """The wanted rows of a table whose keys are of these groups."""
+        if self.group is not None:
+            tally = tally.take(np.isin(tally.labels, [key for key, own in groups.items() if own == self.group]))
+        if self.is_all:
+            return tally
+        keys = tally.labels
+        return tally.take(np.isin(np.where(keys >= FIRST_OUTLIER_KEY, OUTLIER, keys), list(self.shown_as)))
+
+    def shown(self, tally: Tally, groups: Mapping[int, str]) -> tuple[Tally, dict[int, str]]:
+        """The wanted rows under the ids that they are shown as, and the groups of those."""
+        tally = self.wanted(tally, groups)
+        keys = [key for key in np.unique(tally.labels).tolist() if key in groups]
+        return tally.relabelled(self.shown_as), {self.shown_as.get(key, key): groups[key] for key in keys}
 
 
 class Counted(msgspec.Struct, frozen=True, eq=False):
-    """Points by label, with the periods' numbers for steps."""
+    """Points by the keys of `Owners`, with the periods' numbers for steps."""
 
     tally: Tally
     exact_from: float = -math.inf  # some earlier counts are kept by a time that does not lie within one period
+    groups: dict[int, str] = {}  # of the keys
 
     @classmethod
     def of_shard(
-        cls, periods: Periods, selection: Selection, live: Iterable[tuple[Floats, Records]], expired: Timeline
+        cls,
+        periods: Periods,
+        selection: Selection,
+        live: Iterable[tuple[Floats, Records]],
+        expired: Timeline,
+        owners: Owners | None = None,
     ) -> "Counted":
-        """From the times and labels of the live points, in runs, and from the expired."""
+        """From the times and keys of the live points, in runs, and from the expired."""
 
         def by_period(numbers: Ints, rows: Tally) -> Tally:
             wanted = periods.wanted(numbers)
             return Tally.of(numbers[wanted], rows.labels[wanted], rows.counts[wanted])
 
         grains = Tally.total([Tally.of(times / periods.grain, own) for times, own in live])
-        steps, places = np.unique(expired.tally.steps, return_inverse=True)
+        groups = owners.groups if owners else {}
+        past = selection.wanted(expired.tally, groups)
+        steps, places = np.unique(past.steps, return_inverse=True)
         starts, seconds = steps * EXPIRED.seconds, expired.widths(EXPIRED, steps) * EXPIRED.seconds
         earliest, latest = periods.numbers(starts), periods.numbers(starts + seconds - 1)
         # By its middle, a UTC day goes to the local day of the same date.
@@ -167,19 +210,25 @@ class Counted(msgspec.Struct, frozen=True, eq=False):
         inexact = (earliest != latest) & (latest >= periods.first) & (earliest <= periods.last)
         parts = (
             by_period(periods.numbers(grains.steps * periods.grain), grains),
-            by_period(numbers[places], expired.tally),
+            by_period(numbers[places], past),
         )
-        return cls(selection.applied(Tally.total(parts)), max((starts + seconds)[inexact].tolist(), default=-math.inf))
+        tally, groups = selection.shown(Tally.total(parts), groups)
+        return cls(tally, max((starts + seconds)[inexact].tolist(), default=-math.inf), groups)
 
     @classmethod
     def total(cls, parts: Sequence["Counted"]) -> "Counted":
-        exact_from = max((part.exact_from for part in parts), default=-math.inf)
-        return cls(Tally.total([part.tally for part in parts]), exact_from)
+        exact_from, owners = max((part.exact_from for part in parts), default=-math.inf), Owners()
+        return cls(Tally.total([owners.adopt(part.tally, part.groups) for part in parts]), exact_from, owners.groups)
 
-    def rows(self, periods: Periods) -> list[tuple[int, int, int]]:
-        """The label, start and count of each row, by start and then by label."""
+    def rows(self, periods: Periods, by: str = "cluster") -> list[CountRow]:
+        """By start, and then by group and label. Only those of an app with groups say theirs."""
         columns = self.tally.labels, periods.starts(self.tally.steps), self.tally.counts
-        return list(zip(*(column.tolist() for column in columns), strict=True))
+        rows = zip(*(column.tolist() for column in columns), strict=True)
+        if not self.groups:
+            return list(map((ThemeCount if by == "theme" else Count)._make, rows))
+        kind = GroupThemeCount if by == "theme" else GroupCount
+        found = (kind(label_of(key), start, count, self.groups.get(key, "")) for key, start, count in rows)
+        return sorted(found, key=itemgetter(1, 3, 0))
 
     def caveat(self, periods: Periods) -> str | None:
         if self.exact_from == -math.inf:

@@ -1,6 +1,6 @@
 """A sparse table of counts by time step and label."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -26,8 +26,7 @@ class Tally(msgspec.Struct, frozen=True, eq=False):
     @classmethod
     def of(cls, steps: Records, labels: Records, counts: Records | int = 1) -> "Tally":
         """Sum up rows that come in any order. A step that is not whole is rounded down."""
-        whole = np.floor(np.clip(steps, -_MOST_STEPS, _MOST_STEPS)).astype(np.int64)
-        keys, sums = whole << _LABEL_BITS | labels + 1, np.full(len(whole), counts, np.int64)
+        keys, sums = _keys(steps, labels), np.full(len(steps), counts, np.int64)
         distinct = _sum_equal_keys(keys, sums, np.zeros(1 << (2 * len(keys)).bit_length(), np.int32))
         order = np.argsort(keys[:distinct])
         return cls._without_zeros(keys[order], sums[order])
@@ -86,6 +85,66 @@ class Tally(msgspec.Struct, frozen=True, eq=False):
         old, places = np.unique(self.labels, return_inverse=True)
         new = np.array([new_labels.get(label, label) for label in old.tolist()], np.int64)
         return self if (new == old).all() else Tally.of(self.steps, new[places], self.counts)
+
+
+class Tallies(msgspec.Struct, frozen=True, eq=False):
+    """A tally for each of several groups, end to end, so that thousands of small ones are summed at once."""
+
+    names: list[str]
+    bounds: Ints  # of each one's rows
+    rows: Tally
+
+    @classmethod
+    def empty(cls) -> "Tallies":
+        return cls([], np.zeros(1, np.int64), Tally.empty())
+
+    @classmethod
+    def single(cls, name: str, tally: Tally) -> "Tallies":
+        return cls([name], np.array([0, len(tally)]), tally)
+
+    @classmethod
+    def of(cls, names: list[str], groups: Ints, steps: Records, labels: Records, counts: Records) -> "Tallies":
+        """Like `Tally.of`. `groups` are places in `names`."""
+        if len(names) == 1:
+            return cls.single(names[0], Tally.of(steps, labels, counts))
+        return cls._summed(names, groups, Tally(_keys(steps, labels), counts))
+
+    @classmethod
+    def total(cls, parts: Sequence["Tallies"]) -> "Tallies":
+        parts = [part for part in parts if len(part.rows)]
+        if len(parts) <= 1:
+            return parts[0] if parts else cls.empty()
+        numbers: dict[str, int] = {}
+        places = [[numbers.setdefault(name, len(numbers)) for name in part.names] for part in parts]
+        if len(numbers) == 1:
+            return cls.single(parts[0].names[0], Tally.total([part.rows for part in parts]))
+        groups = np.concatenate([np.repeat(own, np.diff(part.bounds)) for own, part in zip(places, parts, strict=True)])
+        return cls._summed(list(numbers), groups, Tally.concatenate([part.rows for part in parts]))
+
+    @classmethod
+    def _summed(cls, names: list[str], groups: Ints, rows: Tally) -> "Tallies":
+        order = np.lexsort((rows.keys, groups))
+        keys, groups = rows.keys[order], groups[order]
+        firsts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]) | (groups[1:] != groups[:-1])))
+        sums = np.add.reduceat(rows.counts[order], firsts, dtype=np.int64)
+        bounds = np.searchsorted(groups[firsts][sums != 0], np.arange(len(names) + 1))
+        return cls(names, bounds, Tally._without_zeros(keys[firsts], sums))
+
+    def items(self) -> Iterator[tuple[str, Tally]]:
+        """Copies, so that a small one does not keep all the rows alive."""
+        keys, counts, bounds = self.rows.keys, self.rows.counts, self.bounds.tolist()
+        for name, start, stop in zip(self.names, bounds, bounds[1:], strict=False):
+            yield name, Tally(keys[start:stop].copy(), counts[start:stop].copy())
+
+    def without(self, names: Collection[str]) -> "Tallies":
+        stays, sizes = np.array([name not in names for name in self.names], np.bool_), np.diff(self.bounds)
+        left = [name for name in self.names if name not in names]
+        return Tallies(left, np.append(0, np.cumsum(sizes[stays])), self.rows.take(np.repeat(stays, sizes)))
+
+
+def _keys(steps: Records, labels: Records) -> Ints:
+    whole = np.floor(np.clip(steps, -_MOST_STEPS, _MOST_STEPS)).astype(np.int64)
+    return np.asarray(whole << _LABEL_BITS | labels + 1)
 
 
 @step

@@ -1,6 +1,7 @@
 """A tally whose periods grow longer with age, so that its size is bounded."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import msgspec
@@ -38,7 +39,7 @@ class Timeline(msgspec.Struct, frozen=True, eq=False):
     @classmethod
     def total(cls, tiers: Tiers, timelines: Sequence["Timeline"]) -> "Timeline":
         """Their sum, which is everywhere as coarse as the coarsest."""
-        borders = np.max([timeline.borders for timeline in timelines], axis=0)
+        borders = reduce(np.maximum, [timeline.borders for timeline in timelines])
         return cls(Tally.total([timeline._tally_within(tiers, borders) for timeline in timelines]), borders)
 
     def widths(self, tiers: Tiers, steps: Ints) -> Ints:
@@ -47,6 +48,8 @@ class Timeline(msgspec.Struct, frozen=True, eq=False):
 
     def coarsened(self, tiers: Tiers) -> "Timeline":
         """With each tier within its rows, but for its spare periods and one period of the next."""
+        if len(self.tally) <= min(tiers.rows):
+            return self
         timeline = self
         for tier, most in enumerate(tiers.rows):
             tally, borders = timeline.tally, timeline.borders.copy()
@@ -71,7 +74,7 @@ class Timeline(msgspec.Struct, frozen=True, eq=False):
 
 
 class Arrivals(msgspec.Struct, frozen=True, eq=False):
-    """A shard's upserts by event time and label, as of a moment when all its labels were published.
+    """A group's upserts in one shard by event time and label, as of a moment when all its labels were published.
 
     Unlike in the counts, a move or a delete takes nothing back: that would make the past look quieter than it was.
     """
@@ -80,6 +83,11 @@ class Arrivals(msgspec.Struct, frozen=True, eq=False):
     upserts: int  # that the shard had stored
     model: int  # that it had applied
     newest: float  # of the stream's event times
+
+    @classmethod
+    def none(cls, model: int) -> "Arrivals":
+        """Of a shard that has had none of the group's points."""
+        return cls(Timeline.of(ARRIVALS, Tally.empty()), 0, model, -np.inf)
 
     def since(self, earlier: "Arrivals | None") -> "Arrivals":
         """With only the difference in its rows. `after` is the reverse."""

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from streamproc.engine import codec
-from streamproc.engine.shard.chronicle import Recorder
 from streamproc.engine.trends.counts import final_survivors
+from streamproc.engine.trends.recorder import Recorded, Recorder
 from streamproc.engine.trends.tally import Tally
-from streamproc.engine.trends.timeline import Tiers, Timeline
+from streamproc.engine.trends.timeline import EXPIRED, Tiers, Timeline
 
 SMALL = Tiers(60, (1, 15, 60, 1440), (40, 40, 40))
 
@@ -47,6 +47,27 @@ def test_a_timeline_stays_small_and_keeps_every_point_in_its_period_through_save
         assert plain(timeline.tally) == Counter(floored)
         assert widths[-20:].count(1) > 10
         assert np.count_nonzero(timeline.widths(SMALL, timeline.tally.steps) < 1440) <= 3 * 40 + 4 * (15 + 4 + 24)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_groups_timeline_is_as_it_would_be_alone_through_saves_and_forgetting(seed):
+    rng, names = np.random.default_rng(seed), ["a", "b", "c", "d"]
+    together, restored, alone = Recorder(EXPIRED), Recorder(EXPIRED), {name: Recorder(EXPIRED) for name in names}
+    for hour in range(40):
+        names = rng.permutation(names).tolist()  # a shard uses its numbers again
+        times, labels = 3600 * (hour + rng.random(30)), rng.integers(-2, 3, 30).astype(np.int32)
+        groups = rng.choice(4, 30, p=[0.7, 0.2, 0.08, 0.02])
+        together.add(times, labels, groups, names)
+        for number, name in enumerate(names):
+            alone[name].add(times[groups == number], labels[groups == number])
+        if hour % 11 == 5:
+            together.forget({names[0]})
+            alone[names[0]] = Recorder(EXPIRED)
+        if hour % 3 == 0:
+            restored.restore(codec.decode(codec.encode(together.save(whole=hour == 0)), Recorded))
+    for name, own in alone.items():
+        wanted = plain(own.timeline().tally)
+        assert wanted == plain(together.timeline(name).tally) == plain(restored.timeline(name).tally)
 
 
 def test_chains_of_merges_end_at_their_survivors():

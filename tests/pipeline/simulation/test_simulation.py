@@ -84,11 +84,11 @@ def rename_on_the_topic_alone(task, number, name, kind="cluster", rename=MergeTa
 
 
 def add_whole_counts(chronicle, part, restore=Chronicle.restore):
-    restore(chronicle, ChroniclePart(part.expired, part.arrivals, is_whole=False))
+    restore(chronicle, ChroniclePart(part.counts, part.owners, part.upserts, is_whole=False))
 
 
-def expire_as_outliers(chronicle, times, published, standing, note=Chronicle.note_expired):
-    note(chronicle, times, published.clip(max=-1), standing)
+def expire_as_outliers(chronicle, times, published, standing, *groups, note=Chronicle.note_expired):
+    note(chronicle, times, published.clip(max=-1), standing, *groups)
 
 
 BROKEN = {
