@@ -15,6 +15,7 @@ class Theme(msgspec.Struct, frozen=True):
     size: int
     recent: int
     clusters: list[int]  # the largest first
+    group: str | None = None
 
 
 def themes_of(clusters: Iterable[Mapping[str, Any]]) -> dict[int, Theme]:
@@ -29,4 +30,6 @@ def themes_of(clusters: Iterable[Mapping[str, Any]]) -> dict[int, Theme]:
 def _theme(theme: int, records: list[Mapping[str, Any]]) -> Theme:
     size, recent = (sum(record[count] for record in records) for count in ("size", "recent"))
     name, title, keywords = (records[0][field] for field in ("theme_name", "theme_title", "theme_keywords"))
-    return Theme(theme, name, title, keywords, size, recent, [record["cluster"] for record in records])
+    return Theme(
+        theme, name, title, keywords, size, recent, [record["cluster"] for record in records], records[0].get("group")
+    )

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamproc.engine.merge.activity import Seen
 from streamproc.engine.merge.cells import group_moments
@@ -35,8 +36,8 @@ class Moments(NamedTuple):
 class Describer:
     """Makes the clusters' records. One whose cells are as before keeps its record, and so is not published again."""
 
-    def __init__(self, space: Space) -> None:
-        self._space = space
+    def __init__(self, space: Space, group: str | None) -> None:
+        self._space, self._group = space, group
         self._marks: dict[int, list[float]] = {}
 
     def describe(
@@ -62,15 +63,14 @@ class Describer:
         for group, *shape, exemplars in zip(changed, *shapes, _exemplars(cells, grouping, changed), strict=True):
             old = inherited.get(cluster := ids[group])
             history = min(seen.first[group], first_seen(old)), seen.last[group], seen.recent[group]
-            records[cluster] = Cluster(
-                cluster, sizes[group], shape[0], shape[1], exemplars, old.name if old else None, *history
-            )
+            record = Cluster(cluster, sizes[group], shape[0], shape[1], exemplars, old.name if old else None, *history)
+            records[cluster] = replace(record, group=self._group)
         return dict(sorted(records.items()))
 
     def vacant(self, old: Cluster, place: Floats) -> Cluster:
         """The record of a cluster that has no point now, and so keeps nothing of those that it had."""
         centroid = self._space.to_user(place[None])[0].tolist()
-        return Cluster(old.id, 0, centroid, 0.0, [], old.name, old.first_seen, old.last_seen)
+        return Cluster(old.id, 0, centroid, 0.0, [], old.name, old.first_seen, old.last_seen, group=old.group)
 
 
 def _marks(cells: CellRows, grouping: Grouping, moments: Moments, seen: Seen) -> list[list[float]]:

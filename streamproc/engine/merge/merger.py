@@ -1,9 +1,10 @@
-"""The periodic merge: from the shards' summaries to a model for each, cluster records and events."""
+"""The periodic merge of one group: from the shards' summaries to a model for each, cluster records and events."""
 
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ from streamproc.engine.corrections import Correction, Request
 from streamproc.engine.merge import spikes
 from streamproc.engine.merge.activity import StreamActivity
 from streamproc.engine.merge.advice import advise
+from streamproc.engine.merge.app import App, digest_of
 from streamproc.engine.merge.cells import Cells
 from streamproc.engine.merge.cut.step import Cut, cut
 from streamproc.engine.merge.descriptions import Describer, Moments, cluster_quality
@@ -39,6 +41,7 @@ from streamproc.engine.merge.themes.history import ThemeHistory
 from streamproc.engine.merge.themes.step import find_themes, renamed, with_themes
 from streamproc.engine.messages import (
     OUTLIER,
+    UNGROUPED,
     CellRows,
     Cluster,
     Ended,
@@ -72,13 +75,33 @@ class Memory(History, msgspec.Struct, eq=False):
 
 
 class Merger:
-    def __init__(self, settings: Settings, dimensions: int) -> None:
-        self.settings = settings
-        self.feature_names: Sequence[str] | None = None  # for advice
-        self.space = Space(settings, dimensions)
+    """The mappings that its properties give are replaced when they change, so any thread may keep and read them."""
+
+    def __init__(self, settings: Settings, dimensions: int, group: str = UNGROUPED, app: App | None = None) -> None:
+        self.group, self._app = group, app or App(settings, dimensions)
         self.predictor: Predictor | None = None  # from the first `merge` on
-        self._memory, self._describer = Memory(watches=spikes.Watches(upserts=0)), Describer(self.space)
+        self._memory, self._describer = Memory(watches=spikes.Watches(upserts=0)), Describer(self.space, group or None)
         self._answers: dict[int, Answers] = {}
+
+    @property
+    def settings(self) -> Settings:
+        return self._app.settings
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self._app.settings = settings
+
+    @property
+    def feature_names(self) -> Sequence[str] | None:
+        return self._app.feature_names
+
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str] | None) -> None:
+        self._app.feature_names = names
+
+    @property
+    def space(self) -> Space:
+        return self._app.space
 
     @property
     def version(self) -> int:
@@ -114,10 +137,6 @@ class Merger:
     def warming_up(self) -> bool:
         return self._memory.is_warming_up
 
-    @property
-    def _settings_text(self) -> str:
-        return repr(dataclasses.astuple(self.settings))
-
     def state(self, since: Round | None = None) -> bytes:
         """All of it, or only what the last round changed. Only the whole holds the corrections."""
         models = {shard: replace(model, means=None, orders=None) for shard, model in self._memory.models.items()}
@@ -128,10 +147,18 @@ class Merger:
     def restore(cls, settings: Settings, dimensions: int, *parts: bytes) -> "Merger":
         """From a whole state and the changes after it. Raises FormatError."""
         merger = cls(settings, dimensions)
-        for part in parts:
-            merger._memory = codec.decode(part, Memory).after(merger._memory)
-        merger._memory.cut_settings = merger._memory.cut_settings or cut_settings(settings)  # formats 1 and 2 have none
+        merger.resume(parts)
         return merger
+
+    def resume(self, parts: Iterable[bytes]) -> None:
+        """Like `restore`, on a new merger."""
+        for part in parts:
+            self._memory = codec.decode(part, Memory).after(self._memory)
+        memory, numbers = self._memory, self._app.numbers
+        memory.cut_settings = memory.cut_settings or cut_settings(self.settings)  # formats 1 and 2 have none
+        numbers.cluster = max(numbers.cluster, memory.next_id)
+        numbers.theme = max(numbers.theme, memory.themes.next_id)
+        numbers.correction = max(numbers.correction, memory.corrections.last_number)
 
     def last_model(self, shard: int) -> Model | None:
         return self._memory.models.get(shard)
@@ -144,6 +171,30 @@ class Merger:
         model = self.last_model(summary.shard)
         return self.predictor is not None or model is None or summary.model >= model.version
 
+    def is_behind(self, summaries: Iterable[Summary]) -> bool:
+        """Whether a point, a correction or a setting has changed since the last model."""
+        return (_revisions(summaries), self._app.settings_digest) != (self._memory.revisions, self._memory.settings)
+
+    def repeat(self) -> None:
+        """Have the next merge make a model in any case."""
+        self._memory.revisions = {}
+
+    def remains(self) -> bytes | None:
+        """The state to keep once the group has no point and no cluster: its names, and what its counts are read by."""
+        memory = self._memory
+        ended = {cluster: record for cluster, record in self.ended.items() if record.name}
+        if not (ended or memory.merged_into):
+            return None
+        kept = Memory(
+            next_id=memory.next_id,
+            merged_into=memory.merged_into,
+            ended=ended,
+            likenesses={cluster: memory.likenesses[cluster] for cluster in ended if cluster in memory.likenesses},
+            themes=memory.themes if memory.themes.names else ThemeHistory(),
+            watches=spikes.Watches(upserts=0),
+        )
+        return codec.encode(kept)
+
     def count(self, sizes: Mapping[int, int]) -> None:
         """Take the number of points with each label for the clusters' sizes."""
         memory = self._memory
@@ -154,10 +205,11 @@ class Merger:
         """Go on from another's clusters, whose points now lie in other shards. The round announces them all."""
         statistics = replace(other.statistics, label_changes=0, intake=Intake())
         serving = {name: getattr(self.settings, name) for name in ("shards", "max_leaves", "recent")}
-        is_alike = other.version > 0 and dataclasses.replace(other.settings, **serving) == self.settings
-        is_alike &= other.ledger.is_applied
-        anew = {"revisions": {}, "models": {}, "layouts": {}, "settings": self._settings_text, "imported": is_alike}
-        self._memory = replace(other._memory, statistics=statistics, **anew)
+        is_alike = digest_of(dataclasses.replace(other.settings, **serving)) == self._app.settings_digest
+        is_alike &= other.version > 0 and other.ledger.is_applied
+        anew = {"revisions": {}, "models": {}, "layouts": {}, "settings": self._app.settings_digest}
+        self._memory = replace(other._memory, statistics=statistics, imported=is_alike, **anew)
+        self._app.numbers = copy(other._app.numbers)
         births = [self._event(Change("born", record.id, []), now, record) for record in self.clusters.values()]
         return Round({}, [replace(event, initial=True) for event in births], dict(self.clusters), statistics)
 
@@ -175,9 +227,11 @@ class Merger:
         members = {record.id: record for record in self.clusters.values() if record.theme == theme}
         return Round({}, [], dict(members), self.statistics)
 
-    def correct(self, request: Request, now: float, token: str = "") -> Correction:
+    def correct(self, request: Request, now: float, token: str = "", others: Iterable[Ledger] = ()) -> Correction:
         """Take a correction for the next merge. Raises Unknown for a cluster that is not live, and else ValueError."""
-        ledger, number = self.ledger.adding(request, self.clusters, now, token)
+        numbers = self._app.numbers
+        ledger, number = self.ledger.adding(request, self.clusters, now, token, numbers.correction + 1, others)
+        numbers.correction = max(numbers.correction, number)
         self._amend(ledger)
         return ledger.records[number]
 
@@ -201,12 +255,11 @@ class Merger:
         summaries = sorted(summaries, key=lambda summary: summary.shard)
         memory, before = self._memory, self.clusters
         may_settle = caught_up and could_be_settled(memory.statistics)
-        revisions = {summary.shard: summary.revision for summary in summaries}
-        settings = self._settings_text
+        settings = self._app.settings_digest
         memory.imported &= settings == memory.settings and _are_untouched(summaries, memory.statistics.points)
         # A restored merger has no predictor, which only a new model brings.
-        if summaries and ((revisions, settings) != (memory.revisions, memory.settings) or self.predictor is None):
-            memory.revisions, memory.settings = revisions, settings
+        if summaries and (self.is_behind(summaries) or self.predictor is None):
+            memory.revisions, memory.settings = _revisions(summaries), settings
             events = self._remodel(summaries, now, may_settle)
             models = memory.models
         else:
@@ -245,6 +298,7 @@ class Merger:
             # 2. Hold on to the past, and give the groups their ids.
             grouping = held_grouping(memory, fresh, present, corrector, memory.statistics.points, memory.imported)
         matching, inherited = identify(memory, present, corrector, grouping.groups, may_settle)
+        self._app.numbers.cluster = matching.next_id
         # 3. Tell the shards.
         labels = self._answer(summaries, present, grouping, matching, corrector)
         self._watch(present, labels, is_new, matching)
@@ -271,7 +325,8 @@ class Merger:
             clusters=recall.current_clusters(summaries, last, self.clusters),
             settings=self.settings,
             space=self.space,
-            model=self.version + 1,
+            model=max(self.version, self._app.numbers.model) + 1,
+            next_id=self._app.numbers.cluster,
             time=now,
         )
 
@@ -303,6 +358,7 @@ class Merger:
             own = self._answers[summary.shard] = own.steadied(self._answers.get(summary.shard))
             memory.models[summary.shard] = replace(
                 own.model(present.model, summary, matching.successors),
+                group=self.group,
                 time=time,
                 newest=present.activity.newest,
                 orders=None if summary.reply.revision == self.ledger.revision else self.orders_for(summary.shard),
@@ -324,7 +380,9 @@ class Merger:
         inherited: Mapping[int, Cluster],
     ) -> None:
         memory, ids = self._memory, matching.ids
-        memory.themes = find_themes(memory.themes, ids, moments.sizes, moments.means, self.settings, matching.changes)
+        themes = replace(memory.themes, next_id=self._app.numbers.theme)
+        memory.themes = find_themes(themes, ids, moments.sizes, moments.means, self.settings, matching.changes)
+        self._app.numbers.theme = memory.themes.next_id
         seen = present.activity.by_group(grouping.groups, len(ids))
         records = self._describer.describe(present.leaves, grouping, moments, seen, ids, inherited)
         records = with_themes(records, memory.themes)
@@ -343,7 +401,7 @@ class Merger:
             leaves=sum(summary.leaves for summary in summaries),
             label_changes=int(weights[labels != present.clusters].sum()),
             cq=cluster_quality(moments),
-            advice=advise(present.leaves, moments, fresh, limited, self.feature_names) + intake.advice(),
+            advice=advise(present.leaves, moments, fresh, limited, self._app.feature_names) + intake.advice(),
             intake=intake,
         )
 
@@ -361,6 +419,7 @@ class Merger:
             exemplars=record.exemplars,
             keywords=record.keywords,
             title=record.title,
+            group=record.group,
         )
 
     def _recount(self, summaries: Sequence[Summary]) -> None:
@@ -377,6 +436,10 @@ class Merger:
         seen = StreamActivity.of(summaries).by_group(groups, len(self.clusters))
         pairs = zip(self.clusters.values(), seen.recent, strict=True)
         memory.clusters = {record.id: replace(record, recent=recent) for record, recent in pairs}
+
+
+def _revisions(summaries: Iterable[Summary]) -> dict[int, int]:
+    return {summary.shard: summary.revision for summary in summaries}
 
 
 def _are_untouched(summaries: Sequence[Summary], points: int) -> bool:

@@ -38,7 +38,7 @@ class Layout(msgspec.Struct, frozen=True, eq=False):
 class History(msgspec.Struct, eq=False):
     """Stored as part of the merge's state, so a new field needs a default."""
 
-    next_id: int = 0
+    next_id: int = 0  # above every id that the group has had
     clusters: dict[int, Cluster] = {}
     warming_up: bool = False  # as it is anyway until there is a cluster
     shard_arrivals: list[int] = []  # upserts that the last model saw

@@ -24,6 +24,7 @@ class Present:
     settings: Settings
     space: Space
     model: int  # the number of the one that is being made
+    next_id: int  # of the next new cluster, in any group
     time: float  # of the merge
 
     @property

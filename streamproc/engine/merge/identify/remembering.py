@@ -78,7 +78,7 @@ def _drawn(named: Shape, shapes: Shapes, group: int) -> Shape:
 
 
 def _ended(record: Cluster, present: Present, merged_into: int | None) -> Ended:
-    ended = Ended(record.id, record.name, present.model, present.time, merged_into)
+    ended = Ended(record.id, record.name, present.model, present.time, merged_into, group=record.group)
     if record.size < constants.FEWEST_REMEMBERED:
         return replace(ended, title=record.title if present.settings.embedder == "log" else None)
     fields = "title", "keywords", "size", "centroid", "radius", "first_seen", "last_seen"

@@ -81,7 +81,8 @@ def identify(
     history.witnesses = np.column_stack(
         [np.array(matching.ids, np.int64)[drift.witnesses[:, 0]], drift.witnesses[:, 1]]
     )
-    history.next_id, history.shard_arrivals = matching.next_id, activity.shard_arrivals
+    history.next_id = max(history.next_id, max(matching.ids, default=-1) + 1)
+    history.shard_arrivals = activity.shard_arrivals
     return matching, inherited
 
 
@@ -105,4 +106,4 @@ def _match(
     for group, cluster in corrector.wanted_ids(groups).items():
         if (cluster in history.ended or cluster in lasting) and cluster not in ids.values():
             ids.setdefault(group, cluster)
-    return conclude(recognition.with_returns(ids, overlaps.parts), overlaps, history.next_id, lasting)
+    return conclude(recognition.with_returns(ids, overlaps.parts), overlaps, present.next_id, lasting)

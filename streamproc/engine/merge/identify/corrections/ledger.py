@@ -1,6 +1,6 @@
 """The corrections in force, with all that is stored of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -69,8 +69,19 @@ class Ledger(msgspec.Struct, frozen=True, eq=False):
             Balls.concatenate([entry.balls for entry in self.entries]),
         )
 
-    def adding(self, request: Request, live: Mapping[int, Cluster], now: float, token: str) -> tuple["Ledger", int]:
-        """Also gives the correction's number. Raises Unknown for a cluster that is not live, and else ValueError."""
+    def adding(
+        self,
+        request: Request,
+        live: Mapping[int, Cluster],
+        now: float,
+        token: str,
+        number: int,
+        others: Iterable["Ledger"],
+    ) -> tuple["Ledger", int]:
+        """Also gives the correction's number. Raises Unknown for a cluster that is not live, and else ValueError.
+
+        The limits hold for all ledgers together, and the `others` are those of the other groups.
+        """
         if again := [entry.record.id for entry in self.entries if token and entry.token == token]:
             return self, again[0]
         if ended := [cluster for cluster in request.clusters if cluster not in live]:
@@ -78,12 +89,13 @@ class Ledger(msgspec.Struct, frozen=True, eq=False):
         sizes = [live[cluster].size for cluster in request.clusters]
         if request.split is not None and (sizes[0] < 2 or live[request.split].radius == 0):
             raise ValueError(f"cluster {request.split} cannot be split, as all its points are in one place")
-        if len(self.entries) >= MAX_CORRECTIONS:
+        standing = [entry for ledger in (self, *others) for entry in ledger.entries]
+        if len(standing) >= MAX_CORRECTIONS:
             raise ValueError(f"there are {MAX_CORRECTIONS:,} corrections, which is the limit: undo one first")
         room = len(request.assign) if request.assign else most_pieces(sizes if request.merge else 2 * sizes)
-        if room + sum(entry.places for entry in self.entries) > MAX_PLACES:
+        if room + sum(entry.places for entry in standing) > MAX_PLACES:
             raise ValueError(f"all corrections together may hold {MAX_PLACES:,} places: undo some first")
-        record = Correction(**asdict(request), id=self.last_number + 1, time=now, pending=True)
+        record = Correction(**asdict(request), id=number, time=now, pending=True)
         entries = [*self.entries, Entry(record, self.revision + 1, token, room)]
         return Ledger(self.revision + 1, record.id, entries, self.undone), record.id
 
