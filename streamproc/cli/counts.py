@@ -90,6 +90,7 @@ async def _from_workers(
 
 
 def _from_state(connection: Connection, app: str, stored: StoredSettings, periods: Periods, select: Select) -> Counted:
-    shards, merger = read_model(connection, app, stored).restore()
+    _, shards, merger = read_model(connection, app, stored)
+    shards = list(shards)
     selection = select(merger.lineage if merger else Lineage())
     return Counted.total([shard.counts(periods, selection) for shard in shards])

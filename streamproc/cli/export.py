@@ -9,7 +9,7 @@ from typer import Argument
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.terminal import say
 from streamproc.errors import UserError
-from streamproc.pipeline.admin.export import read_model
+from streamproc.pipeline.admin.export import export_model
 from streamproc.pipeline.admin.stored_settings import existing_settings
 from streamproc.pipeline.kafka.connection import Connection
 
@@ -26,5 +26,8 @@ def export(
     """
     if (file.exists() and not file.is_file()) or not (file.parent.is_dir() and os.access(file.parent, os.W_OK)):
         raise UserError(f"cannot write {file}: it is not a plain file, or its folder is missing or read-only")
-    read_model(connection, app, existing_settings(connection, app)).write(file)
+    try:
+        export_model(connection, app, existing_settings(connection, app), file)
+    except OSError as error:
+        raise UserError(f"cannot write {file}: {error.strerror}") from error
     say(f"Saved {app} to {file} ({file.stat().st_size / 1e6:,.1f} MB).")

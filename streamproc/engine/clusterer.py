@@ -36,7 +36,7 @@ from streamproc.engine.messages import (
     deletes,
     upserts,
 )
-from streamproc.engine.saved import Saved
+from streamproc.engine.saved import Header, Saved
 from streamproc.engine.settings import FIXED, LEARNT, Settings
 from streamproc.engine.shard.shard import Shard
 from streamproc.engine.space import Space
@@ -80,7 +80,7 @@ class StreamClusterer(Estimator):
     _embedder: Embedder | None  # opened at the first text
     _rows: int  # numbered so far by `partial_fit`
     _latest: float  # event time
-    _origin: bytes | None  # see `Saved`
+    _origin: bytes | None  # see `Header`
 
     def __init__(
         self,
@@ -354,25 +354,23 @@ class StreamClusterer(Estimator):
         if not Path(path).parent.is_dir():
             raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
         self._follow_settings()
-        dimensions, merger = (self._merger.space.dimensions, self._merger.state()) if self._merger else (None, None)
-        state = [shard.snapshot() for shard in self._shards], merger, self._merger.predictor if self._merger else None
-        Saved(self._settings, dimensions, self._rows, self._latest, *state, self._feature_names, self._origin).write(
-            path
-        )
+        dimensions = self._merger.space.dimensions if self._merger else None
+        header = Header(self._settings, dimensions, self._rows, self._latest, self._feature_names, self._origin)
+        Saved(header, self._shards, self._merger).write(path)
 
     @classmethod
     def load(cls, path: str | PathLike[str], **changed: Any) -> Self:
         """Open a saved model, optionally with other settings. Raises ValueError if the file is damaged or foreign."""
-        return cls.from_saved(Saved.decode(Path(path).read_bytes()), **changed)
+        return cls.from_saved(Saved.read(path), **changed)
 
     @classmethod
     def from_saved(cls, saved: Saved, **changed: Any) -> Self:
-        model = cls.from_settings(saved.settings)
-        model._rows, model._latest, model._origin = saved.rows, saved.latest, saved.origin
-        model._shards, model._merger = saved.restore()
+        header, model = saved.header, cls.from_settings(saved.header.settings)
+        model._shards, model._merger = list(saved.shards), saved.merger
+        model._rows, model._latest, model._origin = header.rows, header.latest, header.origin
         if model._merger is not None:
-            model._set_features(model._merger.space.dimensions, saved.feature_names)
-            model._share_clock(saved.settings)
+            model._set_features(model._merger.space.dimensions, header.feature_names)
+            model._share_clock(header.settings)
         model.set_params(**changed)._follow_settings()
         return model
 

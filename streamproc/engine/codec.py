@@ -30,15 +30,9 @@ def encode(value: object) -> bytes:
 
 def decode(data: bytes, kind: type[Value]) -> Value:
     """The reverse of `encode`. Arrays come back writable. Raises FormatError."""
-    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
-        raise FormatError("this is not streamproc data")
-    _, version, checksum = _HEADER.unpack_from(data)
-    if not 1 <= version <= FORMAT_VERSION:
-        raise FormatError(
-            f"the data has format {version}, and the newest known is {FORMAT_VERSION}: upgrade streamproc"
-        )
+    format_of(data)
     body = memoryview(data)[_HEADER.size :]
-    if zlib.crc32(body) != checksum:
+    if zlib.crc32(body) != _HEADER.unpack_from(data)[2]:
         raise FormatError("the data is damaged: its checksum does not match")
     try:
         return msgspec.msgpack.decode(body, type=kind, dec_hook=_unpack_array)
@@ -47,8 +41,15 @@ def decode(data: bytes, kind: type[Value]) -> Value:
 
 
 def format_of(data: bytes) -> int:
-    """Of data that decodes."""
-    return int(_HEADER.unpack_from(data)[1])
+    """From the data's beginning. Raises FormatError unless it is a known one."""
+    if len(data) < _HEADER.size or not data.startswith(_MAGIC):
+        raise FormatError("this is not streamproc data")
+    version = int(_HEADER.unpack_from(data)[1])
+    if not 1 <= version <= FORMAT_VERSION:
+        raise FormatError(
+            f"the data has format {version}, and the newest known is {FORMAT_VERSION}: upgrade streamproc"
+        )
+    return version
 
 
 def narrowed(vectors: Reals) -> Reals:

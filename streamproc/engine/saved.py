@@ -1,12 +1,15 @@
-"""A whole model in one file, as `StreamClusterer.save` and `streamproc export` write it."""
+"""A whole model in one file, as `StreamClusterer.save` and `streamproc export` write it.
 
-import os
+The file is a series of records: a header, each shard's parts, the merge's state, and what `predict` needs.
+"""
+
+import io
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import BinaryIO, NamedTuple
 
 import msgspec
 import numpy as np
@@ -15,71 +18,136 @@ from streamproc.engine import codec
 from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.merge.merger import Merger
 from streamproc.engine.merge.predictor import Predictor
+from streamproc.engine.record_file import Record, RecordReader, has_records, replace_file, write_records
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard.shard import SLICE, Shard
 
+PART_BYTES = 8 << 20
+_HEADER, _MERGE, _PREDICTOR = -1, -2, -3  # the sections besides the shards', which go by their index
 
-class Saved(msgspec.Struct):
+
+class Header(msgspec.Struct):
     settings: Settings
-    dimensions: int | None  # None, as is `merger`, if the model never held a point
-    rows: int
-    latest: float
-    shards: list[bytes]
-    merger: bytes | None
-    predictor: Predictor | None
+    dimensions: int | None  # None if the model never held a point, and so has neither shards nor a merge
+    rows: int = 0
+    latest: float = 0.0
     feature_names: list[str] | None = None
     origin: bytes | None = None  # the app that it was exported from, which the engine only carries along
 
-    @classmethod
-    def decode(cls, data: bytes) -> "Saved":
-        """Raises FormatError."""
-        saved = codec.decode(data, cls)
-        if codec.format_of(data) == 1 and saved.settings.merge == "cure":  # which was the default's name
-            saved.settings = replace(saved.settings, merge=Settings.merge)
-        saved.latest = float(epoch_seconds(np.array(saved.latest)))
-        return saved
+
+class Saved(NamedTuple):
+    """The shards may be made on demand. Go through them once, and only then use the rest."""
+
+    header: Header
+    shards: Iterable[Shard]
+    merger: Merger | None
 
     @classmethod
     def of_running(
-        cls, shards: Sequence[Shard], merger: Merger, feature_names: list[str] | None, origin: bytes
+        cls, shards: Iterable[Shard], merger: Merger, feature_names: list[str] | None, origin: bytes
     ) -> "Saved":
         """From restored tasks, which it brings to one model. No shard may be ahead of the merge."""
-        for shard in shards:
-            if (model := merger.last_model(shard.index)) is not None:
-                shard.adopt(model)
-            while shard.backlog:
-                shard.drain(SLICE)
-        if merger.version:
-            merger.count(sum((shard.published for shard in shards), Counter[int]()))
-        means, cells = map(np.concatenate, zip(*(shard.judged_cells() for shard in shards), strict=True))
-        predictor = Predictor(
-            model=merger.version,
-            means=means,
-            halos=cells["halo"].copy(),
-            clusters=cells["label"].copy(),
-            membership=cells["membership"].copy(),
-            scores=cells["score"].copy(),
-            steepness=cells["steepness"].astype(float),
-        )
-        state = [shard.snapshot() for shard in shards], merger.state(), predictor
-        latest = max(0.0, *(shard.newest for shard in shards))
-        return cls(merger.settings, merger.space.dimensions, 0, latest, *state, feature_names, origin)
+        header = Header(merger.settings, merger.space.dimensions, feature_names=feature_names, origin=origin)
+        return cls(header, _settled(shards, merger, header), merger)
 
-    def restore(self) -> tuple[list[Shard], Merger | None]:
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> "Saved":
         """Raises FormatError."""
-        if self.dimensions is None or self.merger is None:
-            return [], None
-        if len(self.shards) != self.settings.shards:
-            raise codec.FormatError(f"the data has {len(self.shards)} of its {self.settings.shards} shards")
-        shards = [Shard.restore(self.settings, self.dimensions, at, [part]) for at, part in enumerate(self.shards)]
-        merger = Merger.restore(self.settings, self.dimensions, self.merger)
-        merger.predictor = self.predictor
-        return shards, merger
+        with Path(path).open("rb") as file:
+            stored = SavedFile(file)
+            return cls(stored.header, list(map(stored.shard, stored.shard_indexes)), stored.merger())
 
     def write(self, path: str | PathLike[str]) -> None:
         """The file is replaced in one step, so a crash leaves the old one."""
-        with TemporaryDirectory(dir=Path(path).parent) as folder, (Path(folder) / "model").open("wb") as file:
-            file.write(codec.encode(self))
-            file.flush()
-            os.fsync(file.fileno())
-            Path(file.name).replace(path)
+        replace_file(path, self.records())
+
+    def records(self) -> Iterator[Record]:
+        for shard in self.shards:
+            for part in [shard.snapshot()]:
+                yield shard.index, part
+            del shard  # before the next one is made
+        if self.merger is not None:
+            yield _MERGE, self.merger.state()
+            yield _PREDICTOR, codec.encode(self.merger.predictor)
+        yield _HEADER, codec.encode(self.header)
+
+
+class SavedFile:
+    """Reads the pieces of an open file on demand. Threads may share it. Raises FormatError."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        if not has_records(file):
+            file.seek(0)
+            records, file = _OneValue.upgraded(file.read()).records(), io.BytesIO()
+            write_records(file, records)
+        self._reader = RecordReader(file)
+        self.header = codec.decode(b"".join(self._reader.values(_HEADER)), Header)
+        self.shard_indexes = range(0 if self.header.dimensions is None else self.header.settings.shards)
+
+    def parts(self, index: int) -> Iterator[bytes]:
+        return self._reader.values(index)
+
+    def shard(self, index: int) -> Shard:
+        return Shard.restore(self.header.settings, self.header.dimensions or 0, index, self.parts(index))
+
+    def merger(self) -> Merger | None:
+        if self.header.dimensions is None:
+            return None
+        merger = Merger.restore(self.header.settings, self.header.dimensions, *self._reader.values(_MERGE))
+        for value in self._reader.values(_PREDICTOR):
+            merger.predictor = codec.decode(value, Predictor | None)  # type: ignore[arg-type]
+        return merger
+
+
+class _OneValue(Header, kw_only=True):
+    """A file from before there were records."""
+
+    shards: list[bytes]
+    merger: bytes | None
+    predictor: Predictor | None
+
+    @classmethod
+    def upgraded(cls, data: bytes) -> Saved:
+        old = codec.decode(data, cls)
+        settings, latest = old.settings, float(epoch_seconds(np.array(old.latest)))
+        if codec.format_of(data) == 1 and settings.merge == "cure":  # which was the default's name
+            settings = replace(settings, merge=Settings.merge)
+        header, dimensions = (
+            Header(settings, old.dimensions, old.rows, latest, old.feature_names, old.origin),
+            old.dimensions,
+        )
+        if dimensions is None or old.merger is None:
+            return Saved(header, [], None)
+        if len(old.shards) != settings.shards:
+            raise codec.FormatError(f"the data has {len(old.shards)} of its {settings.shards} shards")
+        merger = Merger.restore(settings, dimensions, old.merger)
+        merger.predictor = old.predictor
+        shards = (Shard.restore(settings, dimensions, at, [part]) for at, part in enumerate(old.shards))
+        return Saved(header, shards, merger)
+
+
+def _settled(shards: Iterable[Shard], merger: Merger, header: Header) -> Iterator[Shard]:
+    """Each shard with the labels of the last model. After the last, the merger has their counts and their cells."""
+    sizes, judged = Counter[int](), []
+    for shard in shards:
+        if (model := merger.last_model(shard.index)) is not None:
+            shard.adopt(model)
+        while shard.backlog:
+            shard.drain(SLICE)
+        sizes.update(shard.published)
+        judged.append(shard.judged_cells())
+        header.latest = max(header.latest, shard.newest)
+        yield shard
+        del shard  # before the next one is made
+    if merger.version:
+        merger.count(sizes)
+    means, cells = map(np.concatenate, zip(*judged, strict=True))
+    merger.predictor = Predictor(
+        model=merger.version,
+        means=means,
+        halos=cells["halo"].copy(),
+        clusters=cells["label"].copy(),
+        membership=cells["membership"].copy(),
+        scores=cells["score"].copy(),
+        steepness=cells["steepness"].astype(float),
+    )

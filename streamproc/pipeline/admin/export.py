@@ -1,77 +1,97 @@
 """A consistent copy of an app's model, read from its state topics. It writes nothing, and workers may run."""
 
 import time
-from collections.abc import Callable
-from contextlib import closing
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
 
 from confluent_kafka.admin import AdminClient
 
 from streamproc.engine import codec
 from streamproc.engine.messages import Ended
 from streamproc.engine.saved import Saved
-from streamproc.engine.shard.shard import Restorer
+from streamproc.engine.shard.shard import Shard, Stored
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.model_file import Origin
+from streamproc.pipeline.admin.spool import Spool
 from streamproc.pipeline.admin.stored_settings import StoredSettings
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import InputNote, Offsets, partitions_of
 from streamproc.pipeline.kafka.reader import Reader
 from streamproc.pipeline.kafka.topics import REQUEST_SECONDS, partition_counts
-from streamproc.pipeline.tasks.changelog import Entries, Replay, store
+from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest, store
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.positions import Position
 from streamproc.pipeline.tasks.seed import is_unseeded, resume_positions
-from streamproc.pipeline.tasks.shard import ShardTask
+from streamproc.pipeline.tasks.shard import ShardProgress, ShardTask
+from streamproc.pipeline.wire.blocks import is_outdated
 
 
 class _Partition:
     """One partition of a state topic, as far as it has been read."""
 
-    def __init__(self, topic: str, number: int, take: Callable[[Entries, bytes, bytes | None], None]) -> None:
-        self._topic, self._number, self._take, self._next = topic, number, take, 0
-        self.entries: Entries = {}
+    def __init__(self, topic: str, number: int, entries: Entries) -> None:
+        self._topic, self._number, self._next = topic, number, 0
+        self.entries = entries
 
     def read_to(self, reader: Reader, bounds: list[tuple[int, int]]) -> None:
         first, end = bounds[self._number]
         for record in reader.read(self._topic, self._number, max(first, self._next), end):
-            self._take(self.entries, record.key() or b"", record.value())
+            store(self.entries, record.key() or b"", record.value())
         self._next = end
 
 
-def read_model(connection: Connection, app: str, stored: StoredSettings) -> Saved:
-    """Blocks. Raises UserError if the app has no model to copy, and KafkaException."""
+def export_model(connection: Connection, app: str, stored: StoredSettings, path: Path) -> None:
+    """Holds one shard at a time, while the others' state waits on disk beside the file. Raises as `read_model` does."""
+    with ExitStack() as spools:
+        read_model(connection, app, stored, lambda: spools.enter_context(closing(Spool(path.parent)))).write(path)
+
+
+def read_model(
+    connection: Connection, app: str, stored: StoredSettings, new_entries: Callable[[], Entries] = dict
+) -> Saved:
+    """Blocks. Raises UserError if the app has no model to copy, as may its shards in turn, and KafkaException."""
     config = stored.config(app)
     inputs = partition_counts(AdminClient(connection.confluent())).get(config.topics.points, 0)
-    try:
-        with (
-            closing(Reader(connection.confluent({"group.id": config.topics.group}), REQUEST_SECONDS)) as reader,
-            closing(Offsets(connection, config.topics)) as offsets,
-        ):
-            return _copy(reader, offsets, config, stored, inputs)
-    except codec.FormatError as error:
-        raise UserError(f"cannot read the state of {app}: {error}") from error
+    states = [_Partition(config.topics.state, index, new_entries()) for index in range(config.settings.shards)]
+    with (
+        _naming_damage(app),
+        closing(Reader(connection.confluent({"group.id": config.topics.group}), REQUEST_SECONDS)) as reader,
+        closing(Offsets(connection, config.topics)) as offsets,
+    ):
+        return _copy(reader, offsets, config, stored, inputs, states)
 
 
 def read_ended(connection: Connection, app: str, stored: StoredSettings) -> list[Ended]:
     """The ended clusters, from the merge's state alone. Blocks, and raises as `read_model` does."""
     config = stored.config(app)
-    merges = _Partition(config.topics.merge_state, 0, store)
+    merges = _Partition(config.topics.merge_state, 0, {})
     with closing(Reader(connection.confluent({"group.id": config.topics.group}), REQUEST_SECONDS)) as reader:
         for _ in range(2):  # the second pass has what replaced any record that was compacted during the first
             merges.read_to(reader, reader.bounds(config.topics.merge_state))
-    try:
+    with _naming_damage(app):
         return [record for _, record in sorted(MergeTask(config, merges.entries).merger.ended.items())]
+
+
+@contextmanager
+def _naming_damage(app: str) -> Iterator[None]:
+    try:
+        yield
     except codec.FormatError as error:
         raise UserError(f"cannot read the state of {app}: {error}") from error
 
 
-def _copy(reader: Reader, offsets: Offsets, config: WorkerConfig, stored: StoredSettings, inputs: int) -> Saved:
+def _copy(
+    reader: Reader,
+    offsets: Offsets,
+    config: WorkerConfig,
+    stored: StoredSettings,
+    inputs: int,
+    states: list[_Partition],
+) -> Saved:
     topics, layout, indexes = config.topics, config.layout, range(config.settings.shards)
-    replays = [Replay(index, partial(Restorer, config.settings, layout.dimensions, index)) for index in indexes]
-    states = [_Partition(topics.state, index, replays[index].take) for index in indexes]
-    merges = _Partition(topics.merge_state, 0, store)
+    merges = _Partition(topics.merge_state, 0, {})
 
     def read_on() -> None:
         bounds = reader.bounds(topics.state)
@@ -87,22 +107,43 @@ def _copy(reader: Reader, offsets: Offsets, config: WorkerConfig, stored: Stored
     block_ends = {at[1]: end for at, end in offsets.end(partitions_of(topics.blocks, len(indexes))).items()}
     if stored.seed and any(is_unseeded(config, index, states[index].entries) for index in indexes):
         raise UserError(f"{config.app} has not finished its --from-model import")
-    tasks = [ShardTask(config, at, states[at].entries, replays[at].restorer(states[at].entries)) for at in indexes]
-    if not any(task.shard.points for task in tasks):
-        raise UserError(f"{config.app} holds no points")
+    progress, models = zip(*(_standing(config, index, states[index].entries) for index in indexes), strict=True)
 
     # 3. A transaction shows in one partition a moment before another, so the merge may have to catch up with a shard.
     deadline = time.monotonic() + REQUEST_SECONDS
-    while (merger := MergeTask(config, dict(merges.entries)).merger).version < max(t.shard.version[1] for t in tasks):
+    while (merger := MergeTask(config, dict(merges.entries)).merger).version < max(models):
         if time.monotonic() > deadline:
             raise codec.FormatError("the merge's state is older than the shards'")
         time.sleep(0.1)
         merges.read_to(reader, reader.bounds(topics.merge_state))
 
-    positions = resume_positions([task.progress for task in tasks], block_ends, labelled)
+    positions = resume_positions(progress, block_ends, labelled)
     names = list(layout.features) if len(layout.features) == layout.dimensions else None
     origin = codec.encode(Origin(stored.start, topics.points, positions))
-    return Saved.of_running([task.shard for task in tasks], merger, names, origin)
+    return Saved.of_running(_restored(config, states), merger, names, origin)
+
+
+def _standing(config: WorkerConfig, index: int, entries: Entries) -> tuple[ShardProgress, int]:
+    """How far a shard has read, and the number of its last model, without restoring it."""
+    changelog = Changelog(config.topics.state, index)
+    manifest = changelog.manifest(entries, Manifest[ShardProgress])
+    if manifest is None or is_outdated(manifest.progress.epoch, config.epoch):
+        return ShardTask(config, index, entries).progress, 0  # it counts as empty
+    last = changelog.last_part(entries, manifest)
+    return manifest.progress, codec.decode(last, Stored).counters.model if last else 0
+
+
+def _restored(config: WorkerConfig, states: list[_Partition]) -> Iterator[Shard]:
+    points = 0
+    for index, state in enumerate(states):
+        with _naming_damage(config.app):
+            shard = ShardTask(config, index, state.entries).shard
+        state.entries.clear()
+        points += shard.points
+        yield shard
+        del shard  # before the next one is made
+    if not points:
+        raise UserError(f"{config.app} holds no points")
 
 
 def _labelled(offsets: Offsets, config: WorkerConfig, inputs: int) -> dict[int, Position]:

@@ -9,7 +9,7 @@ import msgspec
 
 from streamproc.engine import codec
 from streamproc.engine.merge.merger import Merger
-from streamproc.engine.saved import Saved
+from streamproc.engine.saved import SavedFile
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard.shard import Shard
 from streamproc.errors import UserError
@@ -44,10 +44,11 @@ class ModelFile:
     def open(cls, path: Path) -> Self:
         """Checks all of it. Raises UserError."""
         try:
-            data = path.read_bytes()
-            digest, saved = hashlib.sha256(data).hexdigest(), Saved.decode(data)
-            del data
-            shards, merger = saved.restore()
+            with path.open("rb") as file:
+                stored = SavedFile(file)
+                saved, shards, merger = stored.header, list(map(stored.shard, stored.shard_indexes)), stored.merger()
+                file.seek(0)
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
             origin = codec.decode(saved.origin, Origin) if saved.origin else None
         except (OSError, ValueError) as error:
             raise UserError(f"cannot use {path}: {getattr(error, 'strerror', error)}") from error

@@ -68,6 +68,12 @@ class Changelog:
             elif yielded:
                 raise codec.FormatError(f"part {number} came out of order")
 
+    def last_part(self, entries: Entries, manifest: Manifest[ProgressT]) -> bytes | None:
+        """Leaves the entries as they are. Raises FormatError."""
+        first = max(manifest.first, manifest.stop - 1)
+        own = {key: entries[key] for key in entries if key.startswith(self._key(f"part/{first}/"))}
+        return next(self.parts(own, Manifest(first, manifest.stop, None)), None)
+
     def outdate(self, entries: Entries) -> None:
         """None of the stored parts counts any more."""
         self._outdated = [key for key in entries if key.startswith(self._key("part/"))]

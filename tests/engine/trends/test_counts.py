@@ -124,8 +124,7 @@ def test_counts_and_arrivals_are_the_same_on_another_number_of_shards(shards, tm
     model, times = days_of_points(5, shards=3)
     model.delete(model.ids[3:])  # so that some shards get no point
     model.refresh(), model.save(tmp_path / "model")
-    saved = Saved.decode((tmp_path / "model").read_bytes())
-    sources, merger = saved.restore()
+    saved, sources, merger = Saved.read(tmp_path / "model")
     dealt = [
         Shard.restore(saved.settings, 2, at, [part.data for part in deal(sources, at, shards, True)])
         for at in range(shards)

@@ -30,7 +30,7 @@ def exported(wired):
 
 
 def seeded(saved, shards, same_input=True, **settings):
-    config, (sources, merger) = config_with(shards=shards, **settings), saved.restore()
+    config, sources, merger = config_with(shards=shards, **settings), list(saved.shards), saved.merger
     empty = Wired(config)
     for index in range(shards):
         replay = Replay(index, partial(Restorer, config.settings, 2, index))
@@ -68,7 +68,7 @@ def test_a_crash_at_any_step_of_an_import_leaves_the_shard_whole_or_empty(monkey
     source, kafka = Wired(config_with()), Kafka()
     source.feed(blobs(range(300)))
     source.settle()
-    config, (sources, _) = source.config, exported(source).restore()
+    config, sources = source.config, list(exported(source).shards)
 
     def crash_later(_):
         if not next(steps_left, False):

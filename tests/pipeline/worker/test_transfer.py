@@ -104,7 +104,7 @@ def test_a_bad_file_is_refused_before_anything_is_written_and_a_good_one_goes_li
     (tmp_path / "cut").write_bytes(good.read_bytes()[:-9])
     (tmp_path / "foreign").write_bytes(codec.encode(7))
     refusals = {
-        "checksum": ("--from-model", tmp_path / "cut"),
+        "cut short": ("--from-model", tmp_path / "cut"),
         "malformed": ("--from-model", tmp_path / "foreign"),
         "holds no points": ("--from-model", tmp_path / "empty"),
         "No such file": ("--from-model", tmp_path / "missing"),
