@@ -1,15 +1,14 @@
 """A saved model as the first state of an app's tasks, and the input positions that go with an exported one.
 
-Each task is seeded by its own owner, in one transaction, if it has no state yet. So a kill leaves a task whole or
-empty, and whoever owns it next goes on.
+Each task is seeded by its own owner, if it has no state yet. A shard may take more transactions than one, and until the
+last its manifest is of an earlier epoch. So a kill leaves a task whole or as good as empty, for its next owner to seed.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from msgspec.structs import replace
 
-from streamproc.engine.shard.dealing import deal
-from streamproc.engine.shard.shard import Shard
+from streamproc.engine.shard.checkpoint import Part
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.transactions import Write
 from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest, Replay
@@ -62,25 +61,25 @@ def seed_shard(
     index: int,
     entries: Entries,
     replay: Replay,
-    sources: Sequence[Shard],
+    parts: Iterable[Part],
     positions: dict[int, Position],
-    same_input: bool,
-) -> Iterator[Write]:
-    """The records of one transaction. `entries` and a new `replay` follow them, as if they were read back."""
+) -> Iterator[list[Write]]:
+    """The records of each transaction. `entries` and `replay` follow them, as if they were read back."""
     changelog = Changelog(config.topics.state, index)
     old = changelog.manifest(entries, Manifest[ShardProgress])
     progress = ShardProgress(positions=positions, epoch=config.epoch)
     if old is not None:  # workers ran before, and stored no point
         progress.next_block, progress.next_model = old.progress.next_block, old.progress.next_model
 
-    def writes() -> Iterator[Write]:
+    def transactions() -> Iterator[list[Write]]:
         changelog.outdate(entries)
-        yield from changelog.discard_outdated()
-        for part in deal(sources, index, config.settings.shards, same_input):
-            yield changelog.add(*part)
-        yield changelog.write_manifest(progress)
+        yield [*changelog.discard_outdated(), changelog.write_manifest(replace(progress, epoch=config.epoch - 1))]
+        for part in parts:
+            yield [changelog.add(*part)]
+        yield [changelog.write_manifest(progress)]
 
-    for write in writes():
-        yield write
-        for key, value in zip(write.keys, write.values, strict=True):
-            replay.take(entries, key or b"", value)
+    for writes in transactions():
+        yield writes
+        for write in writes:
+            for key, value in zip(write.keys, write.values, strict=True):
+                replay.take(entries, key or b"", value)

@@ -121,10 +121,10 @@ class Ownership:
     def _restore(self, tp: TP, writer: Producer, recovered: Recovery) -> Runner:
         config, seed, entries, replay = self._clients.config, self._settings.seed, recovered.entries, recovered.replay
         try:
-            if tp.topic == self._topics.state:
+            if replay is not None:  # which only a shard has
                 if seed and is_unseeded(config, tp.partition, entries):
-                    replay = self._seeding.seed_shard(self._clients, writer, seed, tp.partition, entries)
-                task = ShardTask(config, tp.partition, entries, replay.restorer(entries) if replay else None)
+                    self._seeding.seed_shard(self._clients, writer, seed, tp.partition, entries, replay)
+                task = ShardTask(config, tp.partition, entries, replay.restorer(entries))
                 log.info("Restored shard %d with %d points", task.index, task.shard.points)
                 return ShardRunner(self._clients, writer, task)
             [summaries_end] = self._clients.offsets.end([(self._topics.summaries, 0)]).values()

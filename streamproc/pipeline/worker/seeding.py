@@ -3,20 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Producer
 
-from streamproc.engine.shard.shard import Restorer
+from streamproc.engine.shard.dealing import deal
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.model_file import ModelFile
 from streamproc.pipeline.admin.stored_settings import SEED, Seed, SettingsLog
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
-from streamproc.pipeline.kafka.transactions import Write, commit
+from streamproc.pipeline.kafka.transactions import commit
 from streamproc.pipeline.tasks.changelog import Entries, Replay
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.seed import seed_shard, starting_positions
@@ -46,23 +44,19 @@ class Seeding:
             self.release()
         return stored.applied_to(config)
 
-    def seed_shard(self, clients: Clients, writer: Producer, digest: str, index: int, entries: Entries) -> Replay:
+    def seed_shard(
+        self, clients: Clients, writer: Producer, digest: str, index: int, entries: Entries, replay: Replay
+    ) -> None:
         """Raises OwnershipLost or KafkaException, after which the task must be claimed again."""
         config, model = clients.config, self._model(digest)
         found = InputReader(clients, watchful=False).describe([index], config.settings.shards)
         same_input = model.origin is not None and model.origin.has_read(found)
         positions = starting_positions(model.origin.positions if model.origin else {}, found, same_input)
-        replay = Replay(index, partial(Restorer, config.settings, config.layout.dimensions, index))
-
-        def part_by_part() -> Iterator[Write]:
-            for write in seed_shard(config, index, entries, replay, model.shards, positions, same_input):
-                yield write
-                writer.flush(config.session_timeout)  # or the client's queue would hold the whole shard
-
-        commit(writer, part_by_part())
+        parts = deal(model.shards, index, config.settings.shards, same_input)
+        for writes in seed_shard(config, index, entries, replay, parts, positions):
+            commit(writer, writes)
         where = "where the export left off" if same_input else "its start"
         log.info("Imported shard %d from %s. It reads %s from %s", index, model.path, found.name, where)
-        return replay
 
     def seed_merge(self, writer: Producer, digest: str, task: MergeTask) -> None:
         """Raises as `seed_shard` does."""

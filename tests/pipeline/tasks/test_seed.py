@@ -35,7 +35,8 @@ def seeded(saved, shards, same_input=True, **settings):
     for index in range(shards):
         replay = Replay(index, partial(Restorer, config.settings, 2, index))
         assert is_unseeded(config, index, empty.tables[config.topics.state])
-        empty.deliver(list(seed_shard(config, index, {}, replay, sources, {}, same_input)))
+        for writes in seed_shard(config, index, {}, replay, dealing.deal(sources, index, shards, same_input), {}):
+            empty.deliver(writes)
         assert not is_unseeded(config, index, empty.tables[config.topics.state])
     empty.deliver(empty.merge.seed(merger, 0))
     wired = Wired(config, empty.tables)
@@ -79,12 +80,16 @@ def test_a_crash_at_any_step_of_an_import_leaves_the_shard_whole_or_empty(monkey
         steps_left, entries = iter([True] * attempt), table_of(kafka.read(config.topics.state, 0))
         if not is_unseeded(config, 0, entries):
             break
-        assert not entries
+        assert not ShardTask(config, 0, dict(entries)).shard.points
         with suppress(Crash):
             writer = TransactionalProducer(kafka, crash_later, "shard-0")
             writer.init_transactions(1)
             replay = Replay(0, partial(Restorer, config.settings, 2, 0))
-            commit(writer, seed_shard(config, 0, entries, replay, sources, {}, True))
+            for key, value in list(entries.items()):
+                replay.take(entries, key, value)
+            for writes in seed_shard(config, 0, entries, replay, dealing.deal(sources, 0, 1, True), {}):
+                commit(writer, writes)
+            assert ShardTask(config, 0, entries, replay.restorer(entries)).shard.points == 300
     assert attempt > 8 and sorted(ShardTask(config, 0, entries).shard.ids().to_strings()) == sorted(names("", 300))
 
 
