@@ -10,6 +10,14 @@ def spell_number(value: float) -> str:
     return msgspec.json.encode(int(value) if type(value) is float and value.is_integer() else value).decode()
 
 
+def join_ids(columns: Sequence[list[str]]) -> list[str]:
+    """`join_id` of each row."""
+    if len(columns) == 1:
+        return columns[0]
+    needs_escapes = any("\\" in text or ":" in text for text in map("".join, columns))
+    return list(map(join_id if needs_escapes else ":".join, zip(*columns, strict=True)))
+
+
 def join_id(parts: Sequence[str]) -> str:
     """One id from the values of several fields. A single value is the id as it stands."""
     if len(parts) == 1:

@@ -10,8 +10,8 @@ from confluent_kafka import KafkaError, Message, Producer
 from confluent_kafka.admin import AdminClient
 from numpy.typing import ArrayLike, NDArray
 
-from streamproc.engine.inputs import id_values
-from streamproc.engine.messages import MAX_ID_BYTES
+from streamproc.engine.inputs import Ids, as_ids, id_values
+from streamproc.engine.messages import MAX_GROUP_BYTES, MAX_ID_BYTES
 from streamproc.engine.settings import MAX_DIMENSIONS
 from streamproc.engine.texts import Texts
 from streamproc.errors import UserError
@@ -47,6 +47,7 @@ class _Point(msgspec.Struct, omit_defaults=True, gc=False):
     vector: list[float]
     time: float | None = None
     id: str | None = None
+    group: str | None = None
 
 
 class PointProducer:
@@ -96,11 +97,17 @@ class PointProducer:
             self._producer.flush(2)
 
     def upsert(
-        self, ids: Sequence[str], vectors: ArrayLike, times: ArrayLike | None = None, fields: Fields | None = None
+        self,
+        ids: Sequence[str],
+        vectors: ArrayLike,
+        times: ArrayLike | None = None,
+        fields: Fields | None = None,
+        groups: Ids | None = None,
     ) -> None:
         """Add or move points. Blocks while the send queue is full.
 
         `times` are seconds since 1970, NaN for none. `fields` has a mapping for each point, for the workers' --keep.
+        `groups` has each point's value of their --group-by, or a tuple of values if that has several fields.
         """
         names = _names(ids)
         keys = self._keys(names)
@@ -119,15 +126,18 @@ class PointProducer:
             raise UserError(f"times must be {len(keys)} numbers, not of shape {seconds.shape}")
         if fields is not None and (len(fields) != len(keys) or self._form == "binary"):
             raise UserError(f"fields must be {len(keys)} mappings, and need the form json or packed")
+        named = None if groups is None else _groups(groups, len(keys))
         if self._form == "json":
-            self._send(keys, _as_json(points, seconds, [None] * len(keys), fields))
+            self._send(keys, _as_json(points, seconds, [None] * len(keys), fields, named))
         elif self._form == "packed":
-            texts = _as_json(points, seconds, list(map(bytes.decode, names)), fields)
+            texts = _as_json(points, seconds, list(map(bytes.decode, names)), fields, named)
             for partition, rows in self._packs(keys, _lengths(texts) + 1):
                 self._send([None], [b"[%b]" % b",".join(pick(texts, rows))], partition)
         else:
-            for partition, rows in self._packs(keys, _lengths(names) + 8 * points.shape[1] + 10):
-                value = encode_binary(points[rows], None if seconds is None else seconds[rows], pick(names, rows))
+            sizes = _lengths(names) + 8 * points.shape[1] + 10 + (_lengths(named) + 2 if named else 0)
+            for partition, rows in self._packs(keys, sizes):
+                texts_of_rows = pick(names, rows), named and pick(named, rows)
+                value = encode_binary(points[rows], None if seconds is None else seconds[rows], *texts_of_rows)
                 self._send([None], [value], partition)
 
     def upsert_records(self, ids: Sequence[str], records: Fields) -> None:
@@ -187,11 +197,26 @@ def _names(ids: Sequence[str]) -> list[bytes]:
     return keys
 
 
+def _groups(groups: Ids, count: int) -> list[bytes]:
+    try:
+        names = as_ids(groups).to_bytes()
+    except ValueError:
+        names = []
+    if len(names) != count or not all(names) or max(map(len, names)) > MAX_GROUP_BYTES:
+        raise UserError(f"groups must be {count} texts, numbers or tuples of them, of 1 to {MAX_GROUP_BYTES} bytes")
+    return names
+
+
 def _as_json(
-    points: NDArray[Any], seconds: Floats | None, ids: Sequence[str | None], fields: Fields | None
+    points: NDArray[Any],
+    seconds: Floats | None,
+    ids: Sequence[str | None],
+    fields: Fields | None,
+    groups: list[bytes] | None,
 ) -> list[bytes]:
     times = [None] * len(points) if seconds is None else seconds.tolist()
-    values = map(_Point, points.tolist(), times, ids)
+    names = [None] * len(points) if groups is None else list(map(bytes.decode, groups))
+    values = map(_Point, points.tolist(), times, ids, names)
     if fields is None:
         return list(map(msgspec.json.encode, values))
     return [

@@ -22,9 +22,10 @@ from streamproc.pipeline.records.documents import Documents, Layers, Parser
 from streamproc.pipeline.records.envelopes import reach_into_envelopes, read_change
 from streamproc.pipeline.records.fetch import Decoded, Fetch, Reject, RejectCode
 from streamproc.pipeline.records.former_rows import FormerRows
+from streamproc.pipeline.records.groups import GroupReader
 from streamproc.pipeline.records.ids import check_ids, position_name, read_names
 from streamproc.pipeline.records.keys import KeyReader
-from streamproc.pipeline.records.layout import BY_OFFSET, MAX_NESTING, MAX_RECORD_BYTES, TEXT, Layout
+from streamproc.pipeline.records.layout import BY_OFFSET, GROUP, MAX_NESTING, MAX_RECORD_BYTES, TEXT, Layout
 from streamproc.pipeline.records.optional_fields import AbsentFields, EarlyTimes, read_kept, read_times
 from streamproc.pipeline.records.registry import Registry
 from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Fault, Faults, Updates, pick, where
@@ -66,7 +67,9 @@ class Decoder:
         self._keys = KeyReader(layout, self._registry)
         self._former_rows = FormerRows(layout, self._keys)
         self._expects_envelopes = reach_into_envelopes(layout.paths)
-        self._reads_only_standard = not layout.paths
+        self._groups = GroupReader(layout, self._registry) if layout.group_by else None
+        self._group_field = layout.group_fields[0] if len(layout.group_fields) == 1 else GROUP
+        self._reads_only_standard = layout.paths == layout.group_fields and not {"time", "vector"} & set(layout.paths)
         self._absent, self._early_times = AbsentFields(layout), EarlyTimes(layout)
         # Unless something depends on it, a `time` field in some other spelling is no reason to lose a point.
         self._needs_times = bool(layout.time or settings.window or settings.max_points)
@@ -94,6 +97,7 @@ class Decoder:
 
         records = rows.places >> ITEM_BITS
         deleted, stamps = rows.deleted, fetch.stamps[records]
+        groups = self._groups.settle(rows, fetch.keys, faults) if self._groups else None
         ids = self._ids(fetch, rows, faults)
         if self._layout.id_fields and not self._keys.is_doubted:
             self._compare_keys(fetch, rows)
@@ -103,7 +107,8 @@ class Decoder:
         times = np.where(np.isfinite(rows.times), rows.times, stamps / 1000)
         sources = np.full(len(records), fetch.partition, np.int32)
         partial = rows.partial_rows() if self._layout.keep else None
-        batch = encoded.into(Batch(ids, rows.vectors, deleted, times, stamps, sources, rows.kept, partial=partial))
+        batch = Batch(ids, rows.vectors, deleted, times, stamps, sources, rows.kept, partial=partial, groups=groups)
+        batch = encoded.into(batch)
         if faults:
             good = faults.clear_of(rows.places)
             batch, records, raw = batch.take(good), records[good], raw and where(raw, good)
@@ -146,9 +151,10 @@ class Decoder:
         if tombstones.any():
             yield self._deletes(places[tombstones], [None] * int(tombstones.sum()))
         if (chosen := kinds == formats.JSON).any() and self._reads_only_standard:
-            taken, vectors, times = read_standard(texts, chosen, self._layout.dimensions)
+            taken, vectors, times, groups = read_standard(texts, chosen, self._layout.dimensions, self._group_field)
             count, chosen = len(times), chosen & ~taken
-            yield Updates(places[taken], vectors, times, [None] * count, Texts.blank(count), np.zeros(count, np.bool_))
+            kept, deleted = Texts.blank(count), np.zeros(count, np.bool_)
+            yield Updates(places[taken], vectors, times, [None] * count, kept, deleted, groups=groups)
         if chosen.any():
             yield from self._read_json(fetch, where(values, chosen), places[chosen], faults)
         if (chosen := kinds == formats.BINARY).any() and self._embedder:
@@ -165,7 +171,7 @@ class Decoder:
             documents, deletes = self._open_envelopes(fetch, documents, marked, faults)
             yield deletes
             vectors = self._vectors.read(documents, faults)
-        yield self._upserts(documents, vectors, faults)
+        yield self._upserts(fetch, documents, vectors, faults)
 
     def _open_envelopes(
         self, fetch: Fetch, documents: Documents, marked: Ints, faults: Faults
@@ -205,8 +211,9 @@ class Decoder:
             )
         return documents.with_changes(unwrapped, ticks, wanted), self._deletes(deleting, list(deletes.values()))
 
-    def _upserts(self, documents: Documents, vectors: Sequence[Any], faults: Faults) -> Updates:
+    def _upserts(self, fetch: Fetch, documents: Documents, vectors: Sequence[Any], faults: Faults) -> Updates:
         layout, places = self._layout, documents.places
+        groups = self._groups.read(documents, fetch.keys, faults) if self._groups else None
         times = read_times(documents, layout.time, faults if self._needs_times else Faults())
         names = [None] * len(places) if layout.id == BY_OFFSET else read_names(documents, layout, faults)
         kept, partial = read_kept(documents, layout.keep) if layout.keep else (Texts.blank(len(places)), None)
@@ -217,10 +224,11 @@ class Decoder:
         if faults:
             good = faults.clear_of(places)
             places, times, kept = places[good], times[good], kept.take(good)
-            partial = None if partial is None else partial[good]
+            partial, groups = None if partial is None else partial[good], groups and groups.take(good)
             vectors, names, captions = where(vectors, good), where(names, good), where(captions, good)
         array, raw = self._vectors.gather(vectors)
-        return Updates(places, array, times, names, kept, np.zeros(len(places), np.bool_), captions or raw, partial)
+        deleted = np.zeros(len(places), np.bool_)
+        return Updates(places, array, times, names, kept, deleted, captions or raw, partial, groups)
 
     def _deletes(self, places: Ints, names: Sequence[bytes | None]) -> Updates:
         count = len(places)

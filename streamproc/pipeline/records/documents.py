@@ -62,11 +62,19 @@ class Documents(msgspec.Struct, frozen=True, eq=False):
 
     def is_standard(self, row: int, keep: tuple[str, ...]) -> bool:
         """Whether a document has a vector, and of the user's own fields only kept ones."""
-        try:
-            fields = _split(self.texts[row]).keys()
-        except UNREADABLE:
-            return False
+        fields = self._fields(row)
         return "vector" in fields and fields <= {*_STANDARD_FIELDS, *keep}
+
+    def has_only(self, row: int, others: tuple[str, ...]) -> bool:
+        """Whether a document has no fields but the standard ones and these."""
+        fields = self._fields(row)
+        return bool(fields) and fields <= {*_STANDARD_FIELDS, *others}
+
+    def _fields(self, row: int) -> set[str]:
+        try:
+            return set(_split(self.texts[row]))
+        except UNREADABLE:
+            return set()
 
     def with_changes(self, unwrapped: dict[int, Layers], ticks: dict[int, Layers], wanted: Bools) -> "Documents":
         rows = np.cumsum(wanted) - 1
@@ -79,7 +87,8 @@ class Parser:
     """Parses each record alone, since two broken records can join into a valid one. Skips fields that nobody reads."""
 
     def __init__(self, layout: Layout) -> None:
-        keys = {key for path in (*_STANDARD_FIELDS, *DELETE_MARKS, *layout.paths) for key in _prefixes(path)}
+        paths = *_STANDARD_FIELDS, *DELETE_MARKS, *layout.paths, *layout.beside_vector
+        keys = {key for path in paths for key in _prefixes(path)}
         self._attributes = {key: f"field{number}" for number, key in enumerate(sorted(keys))}
         fields = [(name, Any, msgspec.field(default=None, name=key)) for key, name in self._attributes.items()]
         self._point: Any = msgspec.defstruct("Point", fields, gc=False)

@@ -20,8 +20,11 @@ RejectCode = Literal[
     "bad_number",
     "bad_id",
     "bad_time",
+    "bad_group",
     "schema",
     "unsupported",
+    "regrouped",  # a shard finds these two
+    "too_many_groups",
 ]
 REJECT_CODES: tuple[str, ...] = get_args(RejectCode)
 KEY_SCHEMA_ID, VALUE_SCHEMA_ID = _SCHEMA_HEADERS = "__key_schema_id", "__value_schema_id"

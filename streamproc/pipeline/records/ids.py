@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from streamproc.engine.messages import MAX_ID_BYTES
-from streamproc.engine.spelling import join_id, spell_number
+from streamproc.engine.spelling import join_id, join_ids, spell_number
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Ints
 from streamproc.pipeline.records.documents import Documents, Layers, look_up
@@ -19,8 +19,8 @@ def read_names(documents: Documents, layout: Layout, faults: Faults) -> Sequence
     """The id that each document gives itself; None where that is left to its record."""
     fields = layout.id_fields
     columns = [documents.column(path) for path in fields]
-    if len(columns) == 1 and set(map(type, columns[0])) <= {str, int} and UNAVAILABLE not in columns[0]:
-        return list(map(str.encode, map(str, columns[0])))
+    if (names := plain_names(columns)) is not None:
+        return list(map(str.encode, names))
     packed = documents.places & ITEM_MASK > 0
     if not fields and not packed.any():
         return [None] * len(packed)
@@ -30,11 +30,18 @@ def read_names(documents: Documents, layout: Layout, faults: Faults) -> Sequence
 
     def name(row: int) -> bytes | None:
         values = [column[row] for column in columns]
-        if fields and (None not in values or not documents.is_standard(row, layout.keep + layout.text)):
+        if fields and (None not in values or not documents.is_standard(row, layout.beside_vector)):
             return join_id(list(map(spell_id, fields, values))).encode()
         return spell_id("id", own[row]).encode() if packed[row] and own[row] is not None else None
 
     return faults.attempt(name, range(len(own)), documents.places)
+
+
+def plain_names(columns: list[list[Any]]) -> list[str] | None:
+    """Each row's values as one name, the quick way. None unless all are text or whole numbers."""
+    if not columns or any(not set(map(type, column)) <= {str, int} or UNAVAILABLE in column for column in columns):
+        return None
+    return join_ids([list(map(str, column)) for column in columns])
 
 
 def name_in(layers: Layers | None, fields: tuple[str, ...]) -> bytes | None:

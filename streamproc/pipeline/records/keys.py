@@ -72,6 +72,16 @@ class KeyReader:
             cause,
         )
 
+    def fields(self, key: bytes) -> dict[str, Any]:
+        """The fields of a key that has any. Empty for any other."""
+        with suppress(Fault, *UNREADABLE):
+            if key.startswith(_STRUCT) and key.endswith(b"}"):
+                return _struct_fields(key[len(_STRUCT) : -1].decode())
+            text = self._registry.key_as_json(key) if self._registry and is_framed(key) else key
+            if type(found := unwrapped(msgspec.json.decode(text))) is dict:
+                return found
+        return {}
+
     def _auto(self, key: bytes) -> bytes:
         if self._registry and is_framed(key):
             return self._json(key)

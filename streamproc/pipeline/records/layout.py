@@ -12,6 +12,7 @@ MAX_NESTING = 64
 MAX_KEPT_FIELDS = 16
 
 TEXT = "text"  # the field that an embedder reads unless others are named
+GROUP = "group"  # the field of the standard form that stands for all of --group-by
 BY_KEY = ("key",)
 BY_OFFSET = ("offset",)
 KEY_FORMATS = ("string", "long", "int", "uuid", "json", "auto")
@@ -32,6 +33,7 @@ class Layout:
     input_topic: str | None = None
     key_format: str = "auto"
     text: tuple[str, ...] = ()
+    group_by: tuple[str, ...] = ()  # BY_KEY, or fields
 
     def __post_init__(self) -> None:
         if not 1 <= self.dimensions <= MAX_DIMENSIONS:
@@ -42,6 +44,11 @@ class Layout:
             raise UserError(f"--keep takes at most {MAX_KEPT_FIELDS} fields")
         if self.key_format not in KEY_FORMATS:
             raise UserError(f"--key-format must be one of {', '.join(KEY_FORMATS)}, not {self.key_format!r}")
+        if set(self.id) <= set(self.group_by) and self.id != BY_OFFSET:
+            raise UserError(
+                f"with --id {self.id_rule} and --group-by {','.join(self.group_by)}, each point would be a group "
+                "of its own: name the points with --id offset, or with fields that tell a group's points apart"
+            )
         for path in self.paths:
             if not _FIELD.fullmatch(path) or len(path.encode()) > _MAX_FIELD_BYTES:
                 raise UserError(
@@ -58,6 +65,16 @@ class Layout:
         return () if self.id in (BY_KEY, BY_OFFSET) else self.id
 
     @property
+    def group_fields(self) -> tuple[str, ...]:
+        return () if self.group_by == BY_KEY else self.group_by
+
+    @property
+    def beside_vector(self) -> tuple[str, ...]:
+        """The fields that the standard form carries, apart from its vector, id and time."""
+        return *self.keep, *self.text, *((GROUP,) if self.group_by else ())
+
+    @property
     def paths(self) -> tuple[str, ...]:
         """Every field that the user named."""
-        return *self.features, *self.text, *self.id_fields, *self.keep, *(() if self.time is None else (self.time,))
+        time = () if self.time is None else (self.time,)
+        return *self.features, *self.text, *self.id_fields, *self.keep, *time, *self.group_fields

@@ -62,6 +62,7 @@ class Updates(msgspec.Struct, frozen=True, eq=False):
     deleted: Bools
     raw: Sequence[Any] | None = None  # each row's text, or under `standardize` its `Words`; None for a delete
     partial: Bools | None = None  # as in a `Batch`
+    groups: Texts | None = None  # empty where the value names none
 
     @classmethod
     def in_log_order(cls, parts: Sequence["Updates"]) -> "Updates":
@@ -80,6 +81,9 @@ class Updates(msgspec.Struct, frozen=True, eq=False):
         raw = None
         if any(part.raw for part in parts):
             raw = pick(list(chain.from_iterable(part.raw or [None] * len(part.places) for part in parts)), order)
+        groups = None
+        if any(part.groups is not None for part in parts):
+            groups = Texts.concatenate([part.named_groups() for part in parts]).take(order)
         return cls(
             places[order],
             vectors,
@@ -89,7 +93,11 @@ class Updates(msgspec.Struct, frozen=True, eq=False):
             np.concatenate([part.deleted for part in parts])[order],
             raw,
             np.concatenate([part.partial_rows() for part in parts])[order],
+            groups,
         )
+
+    def named_groups(self) -> Texts:
+        return Texts.blank(len(self.places)) if self.groups is None else self.groups
 
     def partial_rows(self) -> Bools:
         return np.zeros(len(self.places), np.bool_) if self.partial is None else self.partial

@@ -1,4 +1,4 @@
-"""A quick reader for `{"vector": […]}`, with or without a `time` after it, which makes no object for any number.
+"""A quick reader for `{"vector": […]}`, with or without a time and a group, which makes no object for any number.
 
 It takes only what it is sure to read as the general parser would, to the last bit, and leaves the rest to that.
 """
@@ -11,8 +11,10 @@ from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Bools, Bytes, Floats, Ints
 from streamproc.kernels.jit import as_int, inlined, step
+from streamproc.pipeline.records.layout import GROUP
 
-_VECTOR, _TIME = (np.frombuffer(name, np.uint8) for name in (b'"vector"', b'"time"'))
+_VECTOR, _TIME, _GROUP = (np.frombuffer(name, np.uint8) for name in (b'"vector"', b'"time"', b'"group"'))
+_QUOTE, _BACKSLASH, _SPACE, _TILDE, _UNDERSCORE = b'"\\ ~_'
 _OPEN, _CLOSE, _OPEN_ARRAY, _CLOSE_ARRAY, _COLON, _COMMA, _MINUS, _PLUS, _POINT, _ZERO, _E = b"{}[]:,-+.0e"
 _POWERS = np.array([float(10**power) for power in range(23)])  # all that a float64 holds exactly
 _FIVES = 5 ** np.arange(len(_POWERS))
@@ -21,34 +23,54 @@ _FULL = 10**17  # a mantissa below this has room for another digit
 _UNSURE = -1  # as a position. Every step passes it on
 
 
-def read_standard(values: Texts, candidates: Bools, dimensions: int) -> tuple[Bools, Floats, Floats]:
-    """Which of the candidates were read, with their vectors, and their times in seconds or NaN."""
+def read_standard(
+    values: Texts, candidates: Bools, dimensions: int, group: str = GROUP
+) -> tuple[Bools, Floats, Floats, Texts]:
+    """Which of the candidates were read, with their vectors, their times in seconds or NaN, and their groups.
+
+    A group is in the field `group`, or in the standard one. It is empty where there is neither.
+    """
     taken, count = candidates.copy(), int(np.count_nonzero(candidates))
     vectors, times = np.empty((count, dimensions)), np.empty(count)
-    count = _read_all(values.data, values.bounds, taken, vectors, times)
-    times = times[:count]
-    return taken, vectors[:count], times if np.isnan(times).all() else epoch_seconds(times)
+    spans, field = np.zeros((2, count), np.int64), np.frombuffer(f'"{group}"'.encode(), np.uint8)
+    count = _read_all(values.data, values.bounds, field, taken, vectors, times, spans)
+    times, groups = times[:count], Texts.gather(values.data, spans[0, :count], spans[1, :count])
+    return taken, vectors[:count], times if np.isnan(times).all() else epoch_seconds(times), groups
 
 
 @step
-def _read_all(data: Bytes, bounds: Ints, taken: Bools, vectors: Floats, times: Floats) -> int:
+def _read_all(
+    data: Bytes, bounds: Ints, field: Bytes, taken: Bools, vectors: Floats, times: Floats, spans: Ints
+) -> int:
     count = 0
     for row in range(len(taken)):
         if not taken[row]:
             continue
         at, stop = bounds[row], bounds[row + 1]
-        at = _past_name(data, _past(data, at, stop, _OPEN), stop, _VECTOR)
-        for axis in range(vectors.shape[1]):
-            at, vectors[count, axis] = _number(data, _past(data, at, stop, _COMMA if axis else _OPEN_ARRAY), stop)
-            if at == _UNSURE:
-                break
-        at, times[count] = _past(data, at, stop, _CLOSE_ARRAY), np.nan
-        more = _past(data, at, stop, _COMMA)
-        if more != _UNSURE:
-            at, times[count] = _number(data, _past_name(data, more, stop, _TIME), stop)
-        taken[row] = _past(data, at, stop, _CLOSE) == stop
+        member, has_vector = _past(data, at, stop, _OPEN), False
+        times[count], spans[1, count] = np.nan, 0
+        while member != _UNSURE:
+            at, time = _past_name(data, member, stop, _VECTOR), _past_name(data, member, stop, _TIME)
+            if at != _UNSURE:
+                at, has_vector = _vector(data, at, stop, vectors, count), True
+            elif time != _UNSURE:
+                at, times[count] = _number(data, time, stop)
+            elif spans[1, count] == 0:
+                group = max(_past_name(data, member, stop, field), _past_name(data, member, stop, _GROUP))
+                at, spans[0, count], spans[1, count] = _plain_name(data, group, stop)
+            member = _past(data, at, stop, _COMMA)
+        taken[row] = has_vector and _past(data, at, stop, _CLOSE) == stop
         count += taken[row]
     return count
+
+
+@inlined
+def _vector(data: Bytes, at: int, stop: int, vectors: Floats, row: int) -> int:
+    for axis in range(vectors.shape[1]):
+        at, vectors[row, axis] = _number(data, _past(data, at, stop, _COMMA if axis else _OPEN_ARRAY), stop)
+        if at == _UNSURE:
+            break
+    return _past(data, at, stop, _CLOSE_ARRAY)
 
 
 @inlined
@@ -76,6 +98,20 @@ def _past_name(data: Bytes, at: int, stop: int, name: Bytes) -> int:
         if at == _UNSURE or _byte(data, at + place, stop) != name[place]:
             return _UNSURE
     return _past(data, at + len(name), stop, _COLON)
+
+
+@inlined
+def _plain_name(data: Bytes, at: int, stop: int) -> tuple[int, int, int]:
+    """The position after a natural number or an ASCII string with no escape, and its text's start and length."""
+    if _byte(data, at, stop) != _QUOTE:
+        end = _digits(data, at, stop, as_int(0))[0]
+        return _UNSURE if end > at + 1 and _byte(data, at, stop) == _ZERO else end, at, end - at
+    end = at + 1
+    while _SPACE <= _byte(data, end, stop) <= _TILDE and _byte(data, end, stop) not in (_QUOTE, _BACKSLASH):
+        end += 1
+    # Debezium's placeholder starts with an underscore.
+    is_sure = _byte(data, end, stop) == _QUOTE and _byte(data, at + 1, stop) not in (_QUOTE, _UNDERSCORE)
+    return end + 1 if is_sure else _UNSURE, at + 1, end - at - 1
 
 
 @inlined

@@ -115,7 +115,7 @@ class ShardTask:
                 f"{self.config.topics.blocks} partition {self.index} lost offsets {self.progress.next_block} to "
                 f"{offset - 1}, whose points are in no checkpoint: start over with `streamproc reset`"
             )
-        batch = unseen_rows(value, self.progress.marks, self.config.epoch)
+        batch = unseen_rows(value, self.progress.marks, self.config.epoch).batch
         self.progress.next_block = offset + 1
         self.progress.rows += len(batch)
         self._recent_rows += len(batch)

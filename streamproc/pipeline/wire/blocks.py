@@ -16,6 +16,7 @@ from streamproc.pipeline.wire.chunks import PAYLOAD_BYTES
 
 _FIXED_ROW_BYTES = 56  # a row's entries in all arrays but the vectors and the texts' data
 _FIXED_CAPTION_BYTES = 9
+_FIXED_GROUP_BYTES = 8
 
 
 class Block(msgspec.Struct, frozen=True):
@@ -56,6 +57,7 @@ def to_shards(parts: Sequence[Block], topic: str, shards: int, epoch: int = 0) -
     order = np.argsort(owners, kind="stable")
     sizes = batch.ids.lengths() + batch.kept.lengths() + _FIXED_ROW_BYTES + batch.vectors[:1].nbytes
     sizes += batch.captions.lengths() + _FIXED_CAPTION_BYTES if batch.captions else 0
+    sizes += batch.groups.lengths() + _FIXED_GROUP_BYTES if batch.groups else 0
     sizes += 0 if batch.partial is None else batch.partial.itemsize
     writes = []
     for shard, rows in enumerate(np.split(order, np.cumsum(np.bincount(owners))[:-1])):
@@ -66,11 +68,11 @@ def to_shards(parts: Sequence[Block], topic: str, shards: int, epoch: int = 0) -
     return writes
 
 
-def unseen_rows(value: bytes, marks: dict[int, Mark], epoch: int = 0) -> Batch:
+def unseen_rows(value: bytes, marks: dict[int, Mark], epoch: int = 0) -> Block:
     """The rows of a block that lie past their source's mark. Moves the marks."""
     block = codec.decode(value, Block)
     if is_outdated(block.epoch, epoch):  # deletes that were read under settings since corrected
-        return block.batch.take(np.zeros(len(block.batch), np.bool_))
+        return block.take(np.zeros(0, np.int64))
     unseen = np.ones(len(block.batch), np.bool_)
     for source in np.flatnonzero(np.bincount(block.batch.sources)).tolist():
         rows = np.flatnonzero(block.batch.sources == source)
@@ -79,7 +81,7 @@ def unseen_rows(value: bytes, marks: dict[int, Mark], epoch: int = 0) -> Batch:
         if mark is not None and first <= mark:
             unseen[rows] = [_mark(block, row) > mark for row in rows.tolist()]
         marks[source] = max(last, mark or last)
-    return block.batch if unseen.all() else block.batch.take(unseen)
+    return block if unseen.all() else block.take(np.flatnonzero(unseen))
 
 
 def is_outdated(written_in: int, epoch: int) -> bool:

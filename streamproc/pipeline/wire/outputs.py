@@ -22,6 +22,7 @@ class _Label(msgspec.Struct, gc=False):
     time: float
     model: int
     nearest: int | UnsetType | None = UNSET
+    group: str | UnsetType = UNSET
 
 
 def label_values(changes: LabelChanges) -> list[bytes | None]:
@@ -32,8 +33,9 @@ def label_values(changes: LabelChanges) -> list[bytes | None]:
     known[previous != NO_LABEL] = previous[previous != NO_LABEL]
     near[cluster == OUTLIER] = [None if other < 0 else other for other in nearest[cluster == OUTLIER].tolist()]
     columns = cluster, known, changes.membership[rows].round(3), changes.score[rows].round(3), changes.time[rows]
+    groups = repeat(UNSET) if changes.groups is None else changes.groups.take(rows).to_strings()
     # Every label passes through here, and none of these loops runs in the interpreter.
-    labels = map(_Label, *(column.tolist() for column in columns), repeat(changes.model), near.tolist())
+    labels = map(_Label, *(column.tolist() for column in columns), repeat(changes.model), near.tolist(), groups)
     encoded: list[Any] = _ENCODER.encode_lines(labels).split(b"\n")[:-1]
     if changes.kept.data.size:
         pairs = zip(encoded, changes.kept.take(rows).to_bytes(), strict=True)

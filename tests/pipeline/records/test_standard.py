@@ -14,7 +14,7 @@ from tests.pipeline.records.test_fuzz import damaged
 
 
 def read(values, dimensions):
-    return read_standard(Texts.from_bytes(values), np.ones(len(values), np.bool_), dimensions)
+    return read_standard(Texts.from_bytes(values), np.ones(len(values), np.bool_), dimensions)[:3]
 
 
 def test_numbers_are_rounded_as_python_rounds_them():

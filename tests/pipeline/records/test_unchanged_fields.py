@@ -50,7 +50,7 @@ def test_the_right_rows_are_completed_among_rejects_and_deletes_and_after_the_tr
     ]
     blocks = [Block.of_records(each.batch, generation, each.offsets) for generation, each in enumerate(fetches)]
     [write] = to_shards(blocks, "blocks", 1)
-    shard.apply(unseen_rows(write.values[0], {}))
+    shard.apply(unseen_rows(write.values[0], {}).batch)
     assert shard.lookup(Texts.from_strings(["a", "b"])).kept.to_bytes() == [b'{"body":"long"}', b""]
 
 

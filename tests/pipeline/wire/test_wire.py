@@ -36,7 +36,7 @@ def test_repeats_are_dropped_even_within_a_packed_record():
 
     def unseen(rows, generation=0):
         block = Block.of_records(batch, generation, offsets).take(np.array(rows))
-        return unseen_rows(to_shards([block], "blocks", 1)[0].values[0], marks).ids.to_strings()
+        return unseen_rows(to_shards([block], "blocks", 1)[0].values[0], marks).batch.ids.to_strings()
 
     assert unseen([0, 1]) == ["0", "1"]
     assert unseen([0, 1, 2, 3, 4]) == ["2", "3", "4"]
