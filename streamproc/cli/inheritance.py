@@ -40,7 +40,7 @@ def inherit_settings(own: Settings, base: Settings, given: Collection[str]) -> S
 
 def inherit_layout(typed: dict[str, Any], base: Layout, given: Collection[str]) -> Layout:
     """Never the input topic: reading another app's input should be asked for."""
-    lists = {"features": base.features, "id": base.id, "keep": base.keep, "text": base.text}
+    lists = {"features": base.features, "id": base.id, "keep": base.keep, "text": base.text, "group_by": base.group_by}
     inherited = {name: ",".join(paths) or None for name, paths in lists.items()}
     dimensions = base.dimensions if typed["features"] in (None, inherited["features"]) else None
     defaults: dict[str, Any] = {**inherited, "dimensions": dimensions, "time": base.time, "key_format": base.key_format}

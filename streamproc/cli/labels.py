@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -11,9 +12,11 @@ from typer import Option
 from streamproc.cli.labelfile import CsvWriter
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.terminal import say, until_stopped
-from streamproc.pipeline.admin.stored_settings import existing_topics
+from streamproc.errors import UserError
+from streamproc.pipeline.admin.stored_settings import existing_settings
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.reader import LONG_POLL, Reader
+from streamproc.pipeline.kafka.topics import Topics
 
 OUTLIER = -1  # the engine has it too, but loads numba
 
@@ -25,6 +28,7 @@ class _Label(msgspec.Struct, gc=False):
     fields: msgspec.Raw = msgspec.Raw()
     score: float | None = None
     time: float | None = None
+    group: str | None = None
 
 
 _Row = tuple[str, _Label]
@@ -41,21 +45,29 @@ def labels(
     cluster: Annotated[
         int | None, Option(metavar="ID", min=OUTLIER, help="Only this cluster. -1 lists outliers, highest score first.")
     ] = None,
+    group: Annotated[str | None, Option(metavar="NAME", help="Only this group, in an app with --group-by.")] = None,
 ) -> None:
     """Print every live point's current label, as CSV.
 
     A score is as it was when the label was published. HTTP and the live view work it out afresh.
     """
-    topics = existing_topics(connection, app)
-    writer = CsvWriter(sys.stdout, ["id", "cluster", "membership", "nearest", "fields", "score"])
-    client_config, shown = connection.confluent({"group.id": topics.group}), _Selection(cluster)
+    fixed = existing_settings(connection, app).start.fixed_settings
+    if group is not None and not fixed.group_by:
+        raise UserError(f"{app} has no --group-by, so --group names nothing")
+    header = ["id", "cluster", "membership", "nearest", "fields", "score", *["group"] * bool(fixed.group_by)]
+    topics, writer = Topics(app, fixed.input_topic), CsvWriter(sys.stdout, header)
+    cells = partial(_cells, len(header))
+    client_config, shown = connection.confluent({"group.id": topics.group}), _Selection(cluster, group)
     with closing(Reader(client_config)) as reader:
         bounds = reader.bounds(topics.labels)
         current = shown.among(current_labels(reader, topics.labels, bounds))
         if cluster == OUTLIER:
             current = iter(sorted(current, key=lambda row: -(row[1].score or 0)))
-        writer.write(map(_cells, current))
-    if not shown.found and cluster is None:
+        writer.write(map(cells, current))
+    if not shown.found and group is not None:
+        label = "a label" if cluster is None else f"the label {cluster}"
+        say(f"No point of the group {group!r} has {label}. `streamproc status --app {app}` lists the groups.")
+    elif not shown.found and cluster is None:
         say(f"No point has a label yet. `streamproc status --app {app}` shows workers, lag and rejects.")
     elif not shown.found:
         say(f"No point has the label {cluster}. `streamproc status --app {app}` lists the clusters.")
@@ -64,19 +76,19 @@ def labels(
             reader.follow(topics.labels, [end for _, end in bounds])
             while True:
                 sys.stdout.flush()
-                writer.write(map(_cells, shown.among(_row(each.key(), each.value()) for each in reader.poll(0.1))))
+                writer.write(map(cells, shown.among(_row(each.key(), each.value()) for each in reader.poll(0.1))))
 
 
 class _Selection:
-    """Lets through the labels of one cluster or of all, and the change with which a point leaves that cluster."""
+    """Lets through the labels of one cluster, one group or all, and the change with which a point leaves those."""
 
-    def __init__(self, cluster: int | None) -> None:
-        self._cluster, self._members, self.found = cluster, set[str](), False
+    def __init__(self, cluster: int | None, group: str | None) -> None:
+        self._cluster, self._group, self._members, self.found = cluster, group, set[str](), False
 
     def among(self, rows: Iterable[_Row]) -> Iterator[_Row]:
         for name, label in rows:
-            if self._cluster is not None:
-                if label.cluster == self._cluster:
+            if self._cluster is not None or self._group is not None:
+                if self._cluster in (None, label.cluster) and self._group in (None, label.group):
                     self._members.add(name)
                 elif name in self._members:
                     self._members.remove(name)
@@ -97,6 +109,7 @@ def _row(key: bytes | None, value: bytes | None) -> _Row:
     return (key or b"").decode(), _decode(value or b"{}")
 
 
-def _cells(row: _Row) -> tuple[object, ...]:
+def _cells(columns: int, row: _Row) -> tuple[object, ...]:
     name, label = row
-    return name, label.cluster, label.membership, label.nearest, bytes(label.fields).decode() or None, label.score
+    fields = bytes(label.fields).decode() or None
+    return (name, label.cluster, label.membership, label.nearest, fields, label.score, label.group)[:columns]

@@ -21,6 +21,12 @@ from streamproc.pipeline.records.layout import BY_KEY, KEY_FORMATS, Layout
 from streamproc.units import parse_duration, parse_names, parse_numbers
 
 Command = Callable[..., None]
+GroupBy = Annotated[
+    str | None, Option(metavar="FIELDS", help="Cluster the points of each value of these fields as if they were alone.")
+]
+AllowRegrouping = Annotated[
+    bool, Option("--allow-regrouping", help="Move a point whose id comes with another group, and do not refuse it.")
+]
 
 
 def with_options(**groups: Callable[..., Any]) -> Callable[[Command], Command]:
@@ -100,6 +106,10 @@ def model_options(
         int | None, Option(metavar="N", help="The most leaves, which bounds how many clusters are told apart.")
     ] = None,
     max_points: Annotated[int | None, Option(metavar="N", help="Expire the oldest points beyond this many.")] = None,
+    allow_regrouping: AllowRegrouping = False,
+    max_groups: Annotated[
+        int, Option(metavar="N", help="With --group-by, take no new group beyond this many.")
+    ] = Settings.max_groups,
     embedder: Annotated[
         str | None,
         Option(
@@ -124,6 +134,8 @@ def model_options(
         max_points=max_points,
         max_leaves=max_leaves,
         max_gap=max_gap,
+        allow_regrouping=allow_regrouping,
+        max_groups=max_groups,
     )
 
 
@@ -184,6 +196,7 @@ def layout_options(
     text: Annotated[
         str | None, Option(metavar="FIELDS", help="The text to cluster. With --features, it gives only keywords.")
     ] = None,
+    group_by: GroupBy = None,
 ) -> Layout:
     paths = parse_names(features, "--features")
     if dimensions is None and not paths:
@@ -197,6 +210,5 @@ def layout_options(
         )
     dimensions = len(paths) if dimensions is None else dimensions
     rule, kept = parse_names(id, "--id") or BY_KEY, parse_names(keep, "--keep")
-    return Layout(
-        dimensions, paths, rule, time, kept, input_topic, key_format.lower(), text=parse_names(text, "--text")
-    )
+    texts, groups = parse_names(text, "--text"), parse_names(group_by, "--group-by")
+    return Layout(dimensions, paths, rule, time, kept, input_topic, key_format.lower(), texts, groups)

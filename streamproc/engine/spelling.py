@@ -10,6 +10,11 @@ def spell_number(value: float) -> str:
     return msgspec.json.encode(int(value) if type(value) is float and value.is_integer() else value).decode()
 
 
+def ids_within_groups(group_by: Sequence[str], ids: Sequence[str]) -> str:
+    """The `--id` under which the same id in two groups names two points."""
+    return ",".join(dict.fromkeys((*group_by, *(ids or ("id",)))))
+
+
 def join_ids(columns: Sequence[list[str]]) -> list[str]:
     """`join_id` of each row."""
     if len(columns) == 1:

@@ -51,12 +51,15 @@ class FixedSettings(msgspec.Struct, frozen=True):
     fingerprint: str | None = None
     schema: Schema | None = None
     text: tuple[str, ...] = ()
+    group_by: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, config: WorkerConfig) -> Self:
         layout, settings = config.layout, config.settings
         source = layout.dimensions, tuple(layout.features), layout.id_rule, layout.input_topic
-        return cls(*source, **{name: getattr(settings, name) for name in FIXED}, text=layout.text)
+        return cls(
+            *source, **{name: getattr(settings, name) for name in FIXED}, text=layout.text, group_by=layout.group_by
+        )
 
     @property
     def by_key(self) -> bool:
@@ -84,7 +87,7 @@ class Start(msgspec.Struct, frozen=True):
     def layout(self) -> Layout:
         fixed = self.fixed_settings
         reading = tuple(fixed.id_rule.split(",")), self.time, self.keep, fixed.input_topic, self.key_format
-        return Layout(fixed.dimensions, fixed.features, *reading, text=fixed.text)
+        return Layout(fixed.dimensions, fixed.features, *reading, text=fixed.text, group_by=fixed.group_by)
 
     @property
     def all_settings(self) -> Settings:
@@ -94,7 +97,8 @@ class Start(msgspec.Struct, frozen=True):
     @property
     def fixed(self) -> dict[str, object]:
         """What cannot change once a point is stored."""
-        keys = {"key_format": self.key_format} if self.fixed_settings.by_key else {}
+        reads_keys = self.fixed_settings.by_key or self.fixed_settings.group_by == BY_KEY
+        keys = {"key_format": self.key_format} if reads_keys else {}
         return msgspec.structs.asdict(self.fixed_settings) | keys
 
     @property
@@ -253,9 +257,9 @@ def _as_option(name: str, value: object) -> str:
     option = "--" + _OPTION_NAMES.get(name, name).replace("_", "-")
     if name == "fingerprint":
         return f"an embedder whose files have the fingerprint {value}" if value else "no --embedder"
-    if value is None or value == ():
+    if value is None or value is False or value == ():
         return f"no {option}"
-    if isinstance(value, Schema):
+    if value is True or isinstance(value, Schema):
         return option
     if isinstance(value, tuple):
         return f"{option} {','.join(map(str, value))}"

@@ -1,13 +1,18 @@
 """A shard's checkpoint, step by step. docs/guarantees.md says what a crash at each step does."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 from streamproc.engine.messages import Intake, LabelChanges
 from streamproc.pipeline.kafka import transactions
 from streamproc.pipeline.kafka.transactions import BY_KEY, Producer, Write
+from streamproc.pipeline.tasks.refusals import ReadBack, as_rejects
 from streamproc.pipeline.tasks.shard import ShardProgress, ShardTask, Uncommitted
 from streamproc.pipeline.wire.outputs import label_values
+
+_QUEUED_BYTES = 4 << 20  # of the records that were read back
 
 
 @dataclass
@@ -57,10 +62,19 @@ class Checkpoint:
         intake = shard.intake - taken.intake_before
         return cls(task, progress, labels, taken, intake, writes, len(part.data) if part else 0)
 
-    def commit(self, writer: Producer) -> None:
+    def commit(self, writer: Producer, read_back: ReadBack) -> None:
         """Blocks, while the task may take more input. Raises OwnershipLost, or KafkaException if refused."""
         # 6. One transaction: readers and the next owner see all of it, or none.
-        transactions.commit(writer, self.writes)
+        #    The records of the points that the shard refused leave in it too, as it moves past their blocks.
+        transactions.commit(writer, chain(self._refused(writer, read_back), self.writes))
 
         # 7. Only now may the group's offsets move and blocks be trimmed. Housekeeping does both, by `committed`.
         self.task.committed = self.progress
+
+    def _refused(self, writer: Producer, read_back: ReadBack) -> Iterator[Write]:
+        config, queued = self.task.config, 0
+        for key, value, headers, _ in as_rejects(config.topics.points, self.input.refused, read_back):
+            yield Write(config.topics.rejects, BY_KEY, [key], [value], [headers])
+            if (queued := queued + len(value or b"")) > _QUEUED_BYTES:  # a record may be far larger than its point
+                writer.flush(config.session_timeout)
+                queued = 0

@@ -23,6 +23,10 @@ class Rejected(NamedTuple):
     headers: list[tuple[str, bytes]]
     code: str
 
+    @property
+    def reason(self) -> str:
+        return dict(self.headers)["streamproc.reason"].decode()
+
 
 def route(
     config: WorkerConfig,
@@ -39,22 +43,30 @@ def route(
     for fetch in fetches:
         decoded = decoder.embed(decoder.decode(fetch), should_stop)
         blocks.append(Block.of_records(decoded.batch, fetch.generation, decoded.offsets))
-        rejects[fetch.partition] = [_written_back(config.topics.points, fetch, each) for each in decoded.rejects]
+        rejects[fetch.partition] = [written_back(config.topics.points, fetch, each) for each in decoded.rejects]
     writes = to_shards(blocks, config.topics.blocks, config.settings.shards, config.epoch)
     sizes = [(write.partition, len(value or b"")) for write in writes for value in write.values]
     offsets = deliver(plain, writes)
     return rejects, [SentBlock(shard, offset, size) for (shard, size), offset in zip(sizes, offsets, strict=True)]
 
 
-def _written_back(topic: str, fetch: Fetch, reject: Reject) -> Rejected:
+def written_back(topic: str, fetch: Fetch, reject: Reject, extra: Sequence[tuple[str, bytes]] = ()) -> Rejected:
+    """The record as it came, with headers that say why, and `extra` ones."""
+    room = PAYLOAD_BYTES - sum(len(fact) for _, fact in extra)
     key, value = fetch.keys[reject.index], fetch.values[reject.index]
     reason = reject.reason.encode(errors="replace")[:_MAX_REASON_BYTES].decode(errors="ignore")
-    facts = {"reason": reason, "topic": topic, "partition": fetch.partition, "offset": reject.offset}
-    if len(key or b"") + len(value or b"") > PAYLOAD_BYTES:
-        key = key and key[: PAYLOAD_BYTES // 2]
-        value = value and value[: PAYLOAD_BYTES - len(key or b"")]
+    facts = {
+        "reason": reason,
+        "code": reject.code,
+        "topic": topic,
+        "partition": fetch.partition,
+        "offset": reject.offset,
+    }
+    if len(key or b"") + len(value or b"") > room:
+        key = key and key[: room // 2]
+        value = value and value[: room - len(key or b"")]
         facts["truncated"] = "true"
     headers = [(f"streamproc.{name}", str(fact).encode()) for name, fact in facts.items()]
     schema_ids = fetch.schema_ids.get(reject.index, {})  # without which nobody could read the record
     headers += [(name, frame) for name, frame in schema_ids.items() if len(frame) <= _MAX_FRAME_BYTES]
-    return Rejected(key, value, headers, reject.code)
+    return Rejected(key, value, [*headers, *extra], reject.code)

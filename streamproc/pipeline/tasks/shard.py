@@ -15,6 +15,7 @@ from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.transactions import Write
 from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest
 from streamproc.pipeline.tasks.positions import Position
+from streamproc.pipeline.tasks.refusals import Refused, refused_records
 from streamproc.pipeline.tasks.route import Rejected
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
 from streamproc.pipeline.wire.blocks import Mark, is_outdated, unseen_rows
@@ -27,6 +28,7 @@ FULL_SIZE_SHARDS = 4  # a worker that owns more shares out the labels of this ma
 # A worker's checkpoints take several times the memory of the blocks that are in them.
 MIN_UNCOMMITTED_BYTES = 12 << 20
 UNCOMMITTED_SHARE = 0.02  # of the memory budget, on top
+_REJECT_BYTES = 500  # of memory, beside its key and value
 
 
 class ShardProgress(msgspec.Struct):
@@ -48,6 +50,7 @@ class Uncommitted:
 
     intake_before: Intake
     rejects: list[Rejected] = field(default_factory=list)
+    refused: list[Refused] = field(default_factory=list)
     oldest_stamp: int | None = None
     nbytes: int = 0
 
@@ -115,14 +118,19 @@ class ShardTask:
                 f"{self.config.topics.blocks} partition {self.index} lost offsets {self.progress.next_block} to "
                 f"{offset - 1}, whose points are in no checkpoint: start over with `streamproc reset`"
             )
-        batch = unseen_rows(value, self.progress.marks, self.config.epoch).batch
+        block = unseen_rows(value, self.progress.marks, self.config.epoch)
+        batch = block.batch
         self.progress.next_block = offset + 1
         self.progress.rows += len(batch)
         self._recent_rows += len(batch)
         self.uncommitted.nbytes += len(value)
         if len(batch):
             self.sweep.note(batch)
-            self.overwrites += self.shard.apply(batch).overwrites
+            overwrites, refusals = self.shard.apply(batch)
+            if refusals:
+                self.uncommitted.refused += refused_records(self.config, block, refusals)
+                self.uncommitted.nbytes += _REJECT_BYTES * len(refusals)
+            self.overwrites += overwrites
             self.upserts += len(batch) - int(np.count_nonzero(batch.deleted))
             oldest = self.uncommitted.oldest_stamp or batch.stamps[0]
             self.uncommitted.oldest_stamp = int(batch.stamps.min(initial=oldest))
@@ -145,7 +153,7 @@ class ShardTask:
             self.progress.positions[partition] = positions[partition]
             for reject in rejects.get(partition, ()):
                 self.uncommitted.rejects.append(reject)
-                self.uncommitted.nbytes += len(reject.value or b"") + len(reject.key or b"") + 500
+                self.uncommitted.nbytes += len(reject.value or b"") + len(reject.key or b"") + _REJECT_BYTES
 
     def tidy(self) -> None:
         if (stamp := self.sweep.due(self.progress.next_block)) is not None:

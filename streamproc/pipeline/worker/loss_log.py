@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from streamproc.engine.messages import Intake
+from streamproc.pipeline.tasks.refusals import Refused
 from streamproc.pipeline.tasks.route import Rejected
 from streamproc.pipeline.wording import DROP_CAUSES
 
@@ -55,17 +56,17 @@ class _Throttle:
 class RejectLog:
     def __init__(self, rejects_topic: str) -> None:
         self._topic, self._throttle = rejects_topic, _Throttle()
-        self._reasons: dict[str, bytes] = {}
+        self._reasons: dict[str, str] = {}
 
-    def note(self, records: int, rejects: Sequence[Rejected], now: float) -> None:
-        self._reasons |= {reject.code: dict(reject.headers)["streamproc.reason"] for reject in rejects}
+    def note(self, records: int, rejects: Sequence[Rejected | Refused], now: float) -> None:
+        self._reasons |= {reject.code: reject.reason for reject in rejects}
         if (losses := self._throttle.add(records, Counter(reject.code for reject in rejects), now)) is None:
             return
         if losses.are_most:
             what = f"Most records are being rejected ({losses}), so check --features, --dimensions and --id"
         else:
             what = f"Rejected recent records: {losses}"
-        reason = self._reasons[losses.by_cause.most_common(1)[0][0]].decode()
+        reason = self._reasons[losses.by_cause.most_common(1)[0][0]]
         log.warning("%s. The usual reason: %s. They go to %s", what, reason, self._topic)
 
 

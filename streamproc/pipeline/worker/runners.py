@@ -25,6 +25,7 @@ from streamproc.pipeline.tasks.checkpoint import Checkpoint
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.shard import ShardTask
 from streamproc.pipeline.worker.clients import Clients
+from streamproc.pipeline.worker.loss_log import RejectLog
 
 _ADVICE_SECONDS = 60.0
 
@@ -62,6 +63,7 @@ class ShardRunner(_Committer):
     def __init__(self, clients: Clients, writer: Producer, task: ShardTask) -> None:
         super().__init__(f"shard {task.index}", clients, writer)
         self.task, self._committing = task, asyncio.Lock()
+        self._refusal_log = RejectLog(clients.config.topics.rejects)
 
     def cursors(self) -> dict[TP, int]:
         """The next offset wanted from each partition that feeds the task."""
@@ -85,7 +87,7 @@ class ShardRunner(_Committer):
             if checkpoint is None:
                 return False
             left_over = len(checkpoint.labels) > 0 and self.task.shard.backlog > 0
-            if await self._transact(checkpoint.commit):
+            if await self._transact(lambda writer: checkpoint.commit(writer, self._clients.read_back)):
                 self._report(checkpoint, time.monotonic() - started)
             return left_over
 
@@ -99,7 +101,11 @@ class ShardRunner(_Committer):
         metrics.checkpointed(seconds, checkpoint.state_bytes, checkpoint.input.oldest_stamp)
         metrics.took_in(checkpoint.intake)
         metrics.published(checkpoint.labels)
-        for code, count in Counter(reject.code for reject in checkpoint.input.rejects).items():
+        taken = checkpoint.input
+        self._refusal_log.note(checkpoint.intake.upserts, taken.refused, time.monotonic())
+        for code, count in Counter(
+            [each.code for each in taken.rejects] + [each.code for each in taken.refused]
+        ).items():
             metrics.rejected(code, count)
         self._report_size()
 

@@ -88,7 +88,7 @@ class ShardOwner(Owner):
         if self._prepared is None:
             self._prepared = Checkpoint.prepare(self.task, self.world.now)
         else:
-            self._prepared.commit(self.writer)
+            self._prepared.commit(self.writer, read_back=lambda partition, offsets: ())
             self.world.positions |= self.task.committed.positions
             self._prepared = None
 

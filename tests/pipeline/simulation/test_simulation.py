@@ -54,6 +54,7 @@ def test_the_promise_holds_through_a_crash_at_every_step(seeds):
 
 def commit_in_two(is_first):
     def broken(writer, all_writes, commit=writes.commit):
+        all_writes = list(all_writes)
         commit(writer, [write for write in all_writes if is_first(write.topic)])
         commit(writer, [write for write in all_writes if not is_first(write.topic)])
 
