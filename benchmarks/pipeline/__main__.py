@@ -1,4 +1,4 @@
-"""python -m benchmarks.pipeline [--points N] [--runs N] [--json FILE] [NAME ...]"""
+"""python -m benchmarks.pipeline [--data FOLDER] [--points N] [--runs N] [--json FILE] [NAME ...]"""
 
 import argparse
 import json
@@ -18,6 +18,9 @@ RATIOS = [
     ("Rate over Quix Streams with River", "quix", "worker"),
     ("Share of the bare loop's rate, on a backlog", "bare", "worker"),
     ("Share of the bare loop's rate, while the producer sends", "bare-live", "worker-live"),
+    ("Share of the bare loop's rate, on CLINC150's vectors with a kept text", "bare-clinc", "clinc"),
+    ("CPU on those, over the engine's with a worker's 4 shards", "clinc", "engine-clinc"),
+    ("Share of MiniLM's own rate, on CLINC150's texts", "embedding", "minilm"),
     ("CPU of two workers over one", "two-workers", "worker"),
     ("Binary rate over JSON at 384 dimensions", "json-384", "binary-384"),
     ("CPU at 384 dimensions, binary, over the engine's", "binary-384", "engine-384"),
@@ -34,6 +37,7 @@ SUITES = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.pipeline")
     parser.add_argument("names", nargs="*", help=f"contenders to run, or {', '.join(SUITES)}; all by default")
+    parser.add_argument("--data", type=Path, help="the folder with texts/clinc150.csv.gz, for the contenders on it")
     parser.add_argument("--points", type=int, default=1_000_000)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--json", type=Path, help="write every run's figures here too")
@@ -41,6 +45,7 @@ def main():
     rows, figures = defaultdict(list), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder, LocalBroker(Path(folder)) as broker:
         contenders = throughput.contenders(broker.address, args.points)
+        contenders |= throughput.text_contenders(broker.address, args.data) if args.data else {}
         known = contenders | {name: partial(suite, broker.address, args.points) for name, suite in SUITES.items()}
         if unknown := set(args.names) - known.keys():
             parser.error(f"{min(unknown)!r} is none of {', '.join(known)}")

@@ -11,8 +11,10 @@ import numpy as np
 import psutil
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
-from sklearn.metrics import adjusted_rand_score
 
+from benchmarks.harness import Labelled
+from benchmarks.workloads import classes, read_table
+from streamproc.encoders.embedder import open_embedder
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.offsets import Offsets
 from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS, Topics, create_points_topic
@@ -21,24 +23,39 @@ from tests.pipeline.workers import Workers, wait_for
 
 GAUSSIANS = 20
 PATIENCE = 1800
+REPEATS, NOISE = 3, 0.01  # on each of the 384 axes, which leaves a cosine of 0.98 with the original
 
 
 class Data(NamedTuple):
     vectors: np.ndarray
-    truth: np.ndarray
+    truth: np.ndarray  # from 1; 0 is noise
+    texts: list[str] | None = None
 
     @classmethod
     def gaussians(cls, count, dimensions, seed=0):
         centres = np.random.default_rng(0).uniform(-20, 20, (GAUSSIANS, dimensions))
         random = np.random.default_rng(seed + 1)
         truth = random.integers(GAUSSIANS, size=count)
-        return cls((centres[truth] + random.normal(size=(count, dimensions))).round(4), truth)
+        return cls((centres[truth] + random.normal(size=(count, dimensions))).round(4), truth + 1)
+
+    @classmethod
+    def clinc(cls, folder):
+        """Its requests, shuffled, with MiniLM's vectors."""
+        table = read_table(folder / "texts/clinc150.csv.gz").sample(frac=1, random_state=0)
+        texts = table["text"].tolist()
+        return cls(open_embedder("minilm").embed(texts).vectors, classes(table["label"]), texts)
+
+    def repeated(self):
+        """With a little noise, so that no point is a copy."""
+        vectors = np.tile(self.vectors, (REPEATS, 1))
+        vectors += NOISE * np.random.default_rng(0).standard_normal(vectors.shape, np.float32)
+        return Data(vectors, np.tile(self.truth, REPEATS), self.texts * REPEATS)
 
     def first(self, count):
-        return Data(self.vectors[:count], self.truth[:count])
+        return Data(self.vectors[:count], self.truth[:count], self.texts and self.texts[:count])
 
     def ari(self, labels):
-        return adjusted_rand_score(self.truth, [labels[str(number)] for number in range(len(self.truth))])
+        return Labelled(None, [self.truth]).ari(np.array([labels[str(number)] for number in range(len(self.truth))]))
 
     def json_values(self):
         return [msgspec.json.encode({"vector": vector}) for vector in self.vectors.tolist()]
@@ -51,10 +68,16 @@ def new_app(broker, partitions=DEFAULT_SHARDS):
 
 
 def load(broker, topics, data, form="json"):
-    with PointProducer(broker, topics.app, form=form) as producer:
+    """In one of the producer's forms, or as `text` with no vector."""
+    with PointProducer(broker, topics.app, form="json" if form == "text" else form) as producer:
         for start in range(0, len(data.truth), 10_000):
             vectors = data.vectors[start : start + 10_000]
-            producer.upsert(list(map(str, range(start, start + len(vectors)))), vectors)
+            ids = list(map(str, range(start, start + len(vectors))))
+            fields = data.texts and [{"text": text} for text in data.texts[start : start + 10_000]]
+            if form == "text":
+                producer.upsert_records(ids, fields)
+            else:
+                producer.upsert(ids, vectors, fields=fields)
 
 
 def publish_at(bench, keys, values, rate, sent_at=None):
@@ -107,12 +130,12 @@ def last_labels(broker, topic, count):
 
 
 class Bench(Workers):
-    """An app whose workers have the default settings."""
+    """An app whose workers have the default settings. One that embeds has no `dimensions`."""
 
     def __init__(self, broker, dimensions, *options, shards=DEFAULT_SHARDS, forked=False):
         self.broker, self.topics, self.shards = broker, new_app(broker, shards), shards
         self._offsets = Offsets(Connection(broker), self.topics)
-        options = "--dimensions", dimensions, "--shards", shards, *options
+        options = *(("--dimensions", dimensions) if dimensions else ()), "--shards", shards, *options
         super().__init__(broker, self.topics.app, *options, quick=False, forked=forked)
 
     def __exit__(self, *failure):

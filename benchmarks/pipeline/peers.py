@@ -1,4 +1,4 @@
-"""The peers, each in a process of its own: peers.py {bare,faust,quix} BROKER INPUT OUTPUT COUNT
+"""The peers, each in a process of its own: peers.py {bare,bare-texts,faust,quix} BROKER INPUT OUTPUT COUNT
 
 It prints the CPU seconds from the first record to the last label's delivery. It imports nothing of streamproc,
 because Quix Streams needs an environment of its own.
@@ -8,6 +8,7 @@ import os
 import sys
 import tempfile
 import time
+from functools import partial
 
 RECLUSTER_EVERY = 1000
 
@@ -44,13 +45,14 @@ class River:
         return {"cluster": self._model.predict_one(point)}
 
 
-def bare(broker, source, sink, watch):
+def bare(broker, source, sink, watch, keeps_text=False):
     """Decodes each record and writes one back, with no clustering, state or transaction."""
     import msgspec
     from confluent_kafka import Consumer, Producer
 
     class Point(msgspec.Struct, gc=False):
         vector: list[float]
+        text: str | None = None
 
     common = {"bootstrap.servers": broker, "log_level": 2}
     reading = {"group.id": sink, "auto.offset.reset": "earliest", "fetch.queue.backoff.ms": 10}
@@ -59,13 +61,15 @@ def bare(broker, source, sink, watch):
         common | {"linger.ms": 100, "queue.buffering.max.messages": 0, "delivery.report.only.error": True}
     )
     consumer.subscribe([source], on_assign=lambda *_: print("assigned", flush=True))
-    decode, produce = msgspec.json.Decoder(Point).decode, producer.produce
+    decode, encode, produce = msgspec.json.Decoder(Point).decode, msgspec.json.encode, producer.produce
+    label = b'{"cluster":0,"previous":null,"membership":1.0,"model":1}'
+    with_text = label[:-1] + b',"fields":{"text":%b}}'
     while True:
         records = consumer.consume(10_000, 0.05)
         last = records and watch.tick(len(records))
         for record in records:
-            decode(record.value())
-            produce(sink, b'{"cluster":0,"previous":null,"membership":1.0,"model":1}', record.key())
+            point = decode(record.value())
+            produce(sink, with_text % encode(point.text) if keeps_text else label, record.key())
         if last:
             producer.flush()
             watch.finish()
@@ -111,4 +115,5 @@ def quix(broker, source, sink, watch):
 
 if __name__ == "__main__":
     peer, *topics, count = sys.argv[1:]
-    {"bare": bare, "faust": faust, "quix": quix}[peer](*topics, Stopwatch(int(count)))
+    peers = {"bare": bare, "bare-texts": partial(bare, keeps_text=True), "faust": faust, "quix": quix}
+    peers[peer](*topics, Stopwatch(int(count)))

@@ -12,6 +12,7 @@ from confluent_kafka.admin import AdminClient
 from benchmarks.harness import timed
 from benchmarks.pipeline.harness import Bench, Data, last_labels, load, new_app
 from benchmarks.streams import learn_and_label
+from streamproc.encoders.embedder import open_embedder
 from streamproc.engine.warmup import warm_up
 from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS, TopicSpec, create_missing
 
@@ -45,12 +46,12 @@ def peer(broker, name, data, live=False):
             process.stdout.readline()  # it has its partitions
             load(broker, topics, data)
         seconds = float(process.stdout.read().split()[-1])
-    return row(count, seconds, None if name == "bare" else data.ari(last_labels(broker, topics.labels, count)))
+    return row(count, seconds, None if "bare" in name else data.ari(last_labels(broker, topics.labels, count)))
 
 
 def worker(broker, data, *options, **how):
     count, dimensions = data.vectors.shape
-    with Bench(broker, dimensions, *options) as bench:
+    with Bench(broker, None if "--embedder" in options else dimensions, *options) as bench:
         cpu_seconds, _ = bench.consume(data, **how)
         return row(count, cpu_seconds, data.ari(last_labels(broker, bench.topics.labels, count)))
 
@@ -61,6 +62,13 @@ def engine(data, **settings):
     ids = list(map(str, range(len(data.truth))))
     labels, seconds = timed(lambda: learn_and_label(ids, data.vectors, **settings))
     return row(len(ids), seconds, data.ari(dict(zip(ids, labels, strict=True))))
+
+
+def embedding(texts):
+    """MiniLM alone, as a worker runs it."""
+    embedder = open_embedder("minilm")
+    embedder.embed(texts[:1])
+    return row(len(texts), timed(embedder.embed, texts)[1], None)
 
 
 def contenders(broker, points):
@@ -86,4 +94,17 @@ def contenders(broker, points):
         "binary-384": lambda: worker(broker, embeddings(), "--metric", "cosine", form="binary"),
         "engine-384": lambda: engine(embeddings(), metric="cosine"),
         "engine-384-4-shards": lambda: engine(embeddings(), metric="cosine", shards=DEFAULT_SHARDS),
+    }
+
+
+def text_contenders(broker, folder):
+    """On CLINC150, by name."""
+    once = cache(lambda: Data.clinc(folder))
+    thrice = cache(lambda: once().repeated())
+    return {
+        "clinc": lambda: worker(broker, thrice(), "--metric", "cosine", "--keep", "text"),
+        "bare-clinc": lambda: peer(broker, "bare-texts", thrice()),
+        "engine-clinc": lambda: engine(thrice(), metric="cosine", shards=DEFAULT_SHARDS),
+        "minilm": lambda: worker(broker, once(), "--embedder", "minilm", "--keep", "text", form="text"),
+        "embedding": lambda: embedding(once().texts),
     }
