@@ -14,7 +14,7 @@ from streamproc.engine.messages import Batch
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Bools, Bytes, Ints
+from streamproc.kernels.arrays import Bools, Bytes, Floats, Ints
 from streamproc.pipeline.records import formats
 from streamproc.pipeline.records.binary import read_binary
 from streamproc.pipeline.records.cells import CellReader
@@ -26,6 +26,7 @@ from streamproc.pipeline.records.groups import GroupReader
 from streamproc.pipeline.records.ids import check_ids, position_name, read_names
 from streamproc.pipeline.records.keys import KeyReader
 from streamproc.pipeline.records.layout import BY_OFFSET, GROUP, MAX_NESTING, MAX_RECORD_BYTES, TEXT, Layout
+from streamproc.pipeline.records.lifting import VectorLifter
 from streamproc.pipeline.records.optional_fields import AbsentFields, EarlyTimes, read_kept, read_times
 from streamproc.pipeline.records.registry import Registry
 from streamproc.pipeline.records.rows import ITEM_BITS, ITEM_MASK, Fault, Faults, Updates, pick, where
@@ -70,6 +71,8 @@ class Decoder:
         self._groups = GroupReader(layout, self._registry) if layout.group_by else None
         self._group_field = layout.group_fields[0] if len(layout.group_fields) == 1 else GROUP
         self._reads_only_standard = layout.paths == layout.group_fields and not {"time", "vector"} & set(layout.paths)
+        lifts = type(self._vectors) is VectorReader and not self._expects_envelopes and VectorLifter.suits(layout)
+        self._lifter = VectorLifter(layout, self._parser) if lifts else None
         self._absent, self._early_times = AbsentFields(layout), EarlyTimes(layout)
         # Unless something depends on it, a `time` field in some other spelling is no reason to lose a point.
         self._needs_times = bool(layout.time or settings.window or settings.max_points)
@@ -155,6 +158,10 @@ class Decoder:
             count, chosen = len(times), chosen & ~taken
             kept, deleted = Texts.blank(count), np.zeros(count, np.bool_)
             yield Updates(places[taken], vectors, times, [None] * count, kept, deleted, groups=groups)
+        if chosen.any() and self._lifter:
+            taken, documents, vectors = self._lifter.read(texts, chosen)
+            chosen &= ~taken
+            yield self._upserts(fetch, documents, vectors, faults)
         if chosen.any():
             yield from self._read_json(fetch, where(values, chosen), places[chosen], faults)
         if (chosen := kinds == formats.BINARY).any() and self._embedder:
@@ -211,7 +218,8 @@ class Decoder:
             )
         return documents.with_changes(unwrapped, ticks, wanted), self._deletes(deleting, list(deletes.values()))
 
-    def _upserts(self, fetch: Fetch, documents: Documents, vectors: Sequence[Any], faults: Faults) -> Updates:
+    def _upserts(self, fetch: Fetch, documents: Documents, vectors: Sequence[Any] | Floats, faults: Faults) -> Updates:
+        """`vectors` are as their reader gave them, or an array if they were lifted."""
         layout, places = self._layout, documents.places
         groups = self._groups.read(documents, fetch.keys, faults) if self._groups else None
         times = read_times(documents, layout.time, faults if self._needs_times else Faults())
@@ -225,8 +233,9 @@ class Decoder:
             good = faults.clear_of(places)
             places, times, kept = places[good], times[good], kept.take(good)
             partial, groups = None if partial is None else partial[good], groups and groups.take(good)
-            vectors, names, captions = where(vectors, good), where(names, good), where(captions, good)
-        array, raw = self._vectors.gather(vectors)
+            vectors = vectors[good] if isinstance(vectors, np.ndarray) else where(vectors, good)
+            names, captions = where(names, good), where(captions, good)
+        array, raw = (vectors, None) if isinstance(vectors, np.ndarray) else self._vectors.gather(vectors)
         deleted = np.zeros(len(places), np.bool_)
         return Updates(places, array, times, names, kept, deleted, captions or raw, partial, groups)
 

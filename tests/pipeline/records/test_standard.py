@@ -19,15 +19,22 @@ def read(values, dimensions):
 
 def test_numbers_are_rounded_as_python_rounds_them():
     rng = np.random.default_rng(0)
-    doubles = rng.normal(size=60_000) * 10.0 ** rng.integers(-3, 15, 60_000)
+    doubles = rng.normal(size=60_000) * 10.0 ** rng.integers(-35, 15, 60_000)
     usual = [*map(repr, doubles.tolist()), *map(repr, doubles.astype(np.float32).tolist())]
     halves = [f"{2**52 + step}.{tail}" for step in range(500) for tail in ("5", "49", "51")]
-    mantissas, powers = rng.integers(1, 10 ** rng.integers(1, 19, 60_000)), rng.integers(-25, 25, 60_000)
-    texts = [*usual, *halves, *map("{}E{:+}".format, mantissas, powers), "-0", "-0.0", "-0e0", str(2**53 + 1)]
+    halves += [
+        str((2**53 + 1 + 2 * step << shift) + off) for step in range(9) for shift in range(7) for off in (-1, 0, 1)
+    ]
+    halves += [f"{2.0**power * (1 - off):.17g}" for power in range(-60, 60) for off in (0, 2**-53)] + [
+        "1e23",
+        "0." + "9" * 17,
+    ]
+    mantissas, powers = rng.integers(1, 10 ** rng.integers(1, 19, 60_000)), rng.integers(-345, 290, 60_000)
+    texts = [*usual, *halves, *map("{}E{:+}".format, mantissas, powers), "-0", "-0.0", "-0e0", str(2**53 + 2)]
     taken, vectors, _ = read([b'{"vector":[%b]}' % text.encode() for text in texts], 1)
     wanted = np.array([float(json.loads(text)) for text in texts])
     assert vectors.tobytes() == wanted[taken].tobytes()
-    assert taken[: len(usual)].mean() > 0.99 and taken[-4:].all()
+    assert taken[: len(usual)].mean() > 0.999 and taken[-4:].all()
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -38,8 +45,8 @@ def test_any_record_gives_what_the_general_parser_gives(seed):
     values = [*good, *(b'{"vector":[7,%b]}' % text.encode() for text in odd), good[0] * 2, good[0][:-1], b"}", None]
     values += [damaged(dice, dice.choice(good)) for _ in range(3000)]
     assert read(good, 2)[0].all()
-    # A kept field that no record has changes nothing, but rules the quick reader out.
-    quick, general = decode(values), decode(values, keep=("absent",))
+    # A kept field that no record has changes nothing, but one inside the vector rules both quick readers out.
+    quick, general = decode(values), decode(values, keep=("vector.absent",))
     assert quick.rejects == general.rejects and quick.offsets.tolist() == general.offsets.tolist()
     for column in ("vectors", "times", "deleted"):
         assert getattr(quick.batch, column).tobytes() == getattr(general.batch, column).tobytes()
