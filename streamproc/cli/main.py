@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import os
 import sys
 from importlib.metadata import version
 from io import TextIOWrapper
@@ -51,6 +52,9 @@ class _Commands(TyperGroup):
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name == "worker":
+            # numpy reads this on import. BLAS's threads spin between products, on cores that the worker's own need.
+            os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         gc.disable()  # importing numba makes countless objects and no garbage
         module = importlib.import_module(f"streamproc.cli.{cmd_name}")
         gc.freeze()
