@@ -13,7 +13,7 @@ FORMAT_VERSION = 3  # earlier formats differ by fields that now have defaults
 
 _MAGIC = b"SPRC"
 _HEADER = struct.Struct("<4sHI")  # magic, format version, CRC-32 of the body
-_DTYPES = frozenset(np.dtype(name).str for name in ("?", "u1", "u2", "i2", "i4", "i8", "u8", "f4", "f8"))
+_DTYPES = frozenset(np.dtype(name).str for name in ("?", "u1", "u2", "i2", "i4", "i8", "u8", "f2", "f4", "f8"))
 
 Value = TypeVar("Value")
 
