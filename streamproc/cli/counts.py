@@ -90,7 +90,7 @@ async def _from_workers(
 
 
 def _from_state(connection: Connection, app: str, stored: StoredSettings, periods: Periods, select: Select) -> Counted:
-    _, shards, merger = read_model(connection, app, stored)
+    _, shards, coordinator = read_model(connection, app, stored)
     shards = list(shards)
-    selection = select(merger.lineage if merger else Lineage())
+    selection = select(coordinator.overview.lineage if coordinator else Lineage())
     return Counted.total([shard.counts(periods, selection) for shard in shards])

@@ -21,12 +21,15 @@ from streamproc.engine.corrections import Correction, Request, Unknown, correcti
 from streamproc.engine.encoding import Encoded
 from streamproc.engine.frames import as_cells, as_numbers, as_texts
 from streamproc.engine.inputs import Ids, as_ids, as_times
+from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.merge.merger import Merger
+from streamproc.engine.merge.overview import Overview
 from streamproc.engine.merge.predictor import Prediction
 from streamproc.engine.messages import (
     DIRECT,
     NO_LABEL,
     OUTLIER,
+    UNGROUPED,
     Batch,
     Cluster,
     Ended,
@@ -42,7 +45,7 @@ from streamproc.engine.shard.shard import Shard
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.engine.themes import Theme, themes_of
-from streamproc.engine.trends.counts import Count, Counted, Lineage, Periods, Selection, ThemeCount
+from streamproc.engine.trends.counts import Count, Counted, Periods, Selection, ThemeCount
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.validation import column_names
 from streamproc.methods.estimator import Estimator, all_or_nothing
@@ -76,7 +79,7 @@ class StreamClusterer(Estimator):
 
     _settings: Settings
     _shards: list[Shard]
-    _merger: Merger | None
+    _coordinator: Coordinator | None
     _embedder: Embedder | None  # opened at the first text
     _rows: int  # numbered so far by `partial_fit`
     _latest: float  # event time
@@ -142,12 +145,12 @@ class StreamClusterer(Estimator):
     @property
     def clusters(self) -> dict[int, Cluster]:
         """By id, as of the last refresh."""
-        return dict(self._merger.clusters) if self._merger else {}
+        return dict(self._overview.clusters)
 
     @property
     def ended(self) -> dict[int, Ended]:
         """By id, the clusters that may return: all named ones, and the latest others."""
-        return dict(sorted(self._merger.ended.items())) if self._merger else {}
+        return dict(self._overview.ended)
 
     @property
     def themes(self) -> dict[int, Theme]:
@@ -157,12 +160,12 @@ class StreamClusterer(Estimator):
     @property
     def corrections(self) -> dict[int, Correction]:
         """Those in force, by number."""
-        return self._merger.ledger.records if self._merger else {}
+        return dict(self._overview.corrections)
 
     @property
     def advice(self) -> list[str]:
         """The last refresh's warnings, each naming a setting to change."""
-        return list(self._merger.statistics.advice) if self._merger else []
+        return list(self._coordinator.statistics.advice) if self._coordinator else []
 
     @property
     def intake(self) -> Intake:
@@ -216,26 +219,33 @@ class StreamClusterer(Estimator):
         """Unknown ids are counted in `intake`."""
         texts = as_ids(ids)
         self._follow_settings()
-        if self._merger is not None:
+        if self._coordinator is not None:
             self._apply(deletes(texts, self.n_features_in_))
 
     def refresh(self) -> Update:
         """Merge now. The update holds the label changes and cluster events since the last refresh."""
         self._follow_settings()
-        if self._merger is None:
+        if self._coordinator is None:
             return Update(LabelChanges.concatenate([], 0), [], 0)
-        self._merger.feature_names = self._feature_names
+        coordinator = self._coordinator
+        coordinator.app.feature_names = self._feature_names
         newest = max(shard.newest for shard in self._shards)
         for shard in self._shards:
             shard.note_newest(newest)
-        result = self._merger.merge([shard.summary() for shard in self._shards], self._latest)
-        for index, model in result.models.items():
-            self._shards[index].adopt(model)
-        version = self._merger.version
+        for shard in self._shards:
+            coordinator.take(shard.report(whole=not coordinator.has_heard_from(shard.index)))
+        outcome = coordinator.merge(self._latest)
+        for index, answer in outcome.answers.items():
+            self._shards[index].follow(answer)
+        version = coordinator.version
         changes = LabelChanges.concatenate([shard.drain(EVERYTHING) for shard in self._shards], version)
-        if arrivals := [settled for shard in self._shards if (settled := shard.settled_arrivals())]:
-            result = self._merger.with_spikes(result, arrivals, self._latest)
-        return Update(changes, result.events, version)
+        events = []
+        for group, result in outcome.rounds.items():
+            for shard in self._shards:
+                if arrivals := shard.settled_arrivals():
+                    coordinator.take_arrivals(shard.index, group, arrivals)
+            events += coordinator.with_spikes(group, result, self._latest).events
+        return Update(changes, events, version)
 
     def labels(self, ids: Ids) -> Ints:
         """Each point's current cluster, or -1 for an outlier. Raises KeyError for an id that is not live."""
@@ -251,7 +261,7 @@ class StreamClusterer(Estimator):
 
     def vectors(self, ids: Ids) -> Floats:
         """Points of the last refresh as they are clustered: embedded, standardized or scaled. Raises KeyError."""
-        texts, width = as_ids(ids), self._merger.space.inner_dimensions if self._merger else 0
+        texts, width = as_ids(ids), self._coordinator.space.inner_dimensions if self._coordinator else 0
         found = np.empty((len(self.labels(texts.to_strings())), width))
         for shard, rows in self._owners(texts):
             if len(slots := shard.sampler.find(texts.take(rows))) < len(rows):
@@ -262,7 +272,7 @@ class StreamClusterer(Estimator):
     def members(self, cluster: int) -> list[str]:
         """The ids of a cluster's points; for -1 the outliers', highest score first. Raises KeyError."""
         if cluster != OUTLIER:
-            self._live_merger(cluster)
+            self._with_live(cluster)
         found = [shard.members(int(cluster)) for shard in self._shards]
         ids = Texts.concatenate([ids for ids, _ in found])
         if cluster == OUTLIER and found:
@@ -282,7 +292,7 @@ class StreamClusterer(Estimator):
     ) -> list[Count] | list[ThemeCount]:
         """How many points each cluster has in each period of `every` seconds, expired ones too. Outliers are -1."""
         periods = Periods.of(every.total_seconds() if isinstance(every, timedelta) else every, time_zone, since, until)
-        selection = Selection.of(self._merger.lineage if self._merger else Lineage(), cluster, theme, by)
+        selection = Selection.of(self._overview.lineage, cluster, theme, by)
         counted = Counted.total([shard.counts(periods, selection, published=False) for shard in self._shards])
         if caveat := counted.caveat(periods):
             warnings.warn(caveat, stacklevel=2)
@@ -291,13 +301,13 @@ class StreamClusterer(Estimator):
 
     def rename(self, cluster: int, name: str | None) -> None:
         """A name lasts as the id does, and is saved with the model. Raises KeyError if the cluster is not live."""
-        self._live_merger(cluster).rename(cluster, name)
+        self._with_live(cluster).rename(cluster, name)
 
     def rename_theme(self, theme: int, name: str | None) -> None:
         """Like `rename`. Raises KeyError if the theme is not live."""
-        if self._merger is None:
+        if self._coordinator is None:
             raise KeyError(f"no live theme has the id {theme!r}")
-        self._merger.rename_theme(theme, name)
+        self._coordinator.rename_theme(theme, name)
 
     def merge_clusters(self, clusters: Iterable[int]) -> int:
         """Make one cluster of these, from the next refresh on. Returns the correction's number.
@@ -319,9 +329,9 @@ class StreamClusterer(Estimator):
     def undo(self, correction: int) -> None:
         """Take a correction back, from the next refresh on. Raises KeyError if none has this number."""
         correction = correction_number(correction)
-        if self._merger is None:
+        if self._coordinator is None:
             raise Unknown(f"no correction has the number {correction!r}")
-        self._merger.undo(correction)
+        self._coordinator.undo(correction)
 
     def predict(self, X: ArrayLike) -> Ints:
         """The clusters that these points would join as of the last refresh. Changes nothing."""
@@ -354,9 +364,9 @@ class StreamClusterer(Estimator):
         if not Path(path).parent.is_dir():
             raise FileNotFoundError(f"cannot save {os.fspath(path)}: its folder does not exist")
         self._follow_settings()
-        dimensions = self._merger.space.dimensions if self._merger else None
+        dimensions = self._coordinator.space.dimensions if self._coordinator else None
         header = Header(self._settings, dimensions, self._rows, self._latest, self._feature_names, self._origin)
-        Saved(header, self._shards, self._merger).write(path)
+        Saved(header, self._shards, self._coordinator).write(path)
 
     @classmethod
     def load(cls, path: str | PathLike[str], **changed: Any) -> Self:
@@ -366,22 +376,26 @@ class StreamClusterer(Estimator):
     @classmethod
     def from_saved(cls, saved: Saved, **changed: Any) -> Self:
         header, model = saved.header, cls.from_settings(saved.header.settings)
-        model._shards, model._merger = list(saved.shards), saved.merger
+        model._shards, model._coordinator = list(saved.shards), saved.coordinator
         model._rows, model._latest, model._origin = header.rows, header.latest, header.origin
-        if model._merger is not None:
-            model._set_features(model._merger.space.dimensions, header.feature_names)
+        if model._coordinator is not None:
+            model._set_features(model._coordinator.space.dimensions, header.feature_names)
             model._share_clock(header.settings)
         model.set_params(**changed)._follow_settings()
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return self._merger is not None
+        return self._coordinator is not None
+
+    @property
+    def _overview(self) -> Overview:
+        return self._coordinator.overview if self._coordinator else Overview({})
 
     def _look_up(self, ids: Ids, scored: bool) -> LabelChanges:
         texts = as_ids(ids)
         if len(self._shards) == 1:
             return self._shards[0].lookup(texts, published=False, scored=scored)
-        found = LabelChanges.unknown(texts, self._merger.version if self._merger else 0)
+        found = LabelChanges.unknown(texts, self._coordinator.version if self._coordinator else 0)
         for shard, rows in self._owners(texts):
             part = shard.lookup(texts.take(rows), published=False, scored=scored)
             for column in ("cluster", "nearest", "membership", "score", "time"):
@@ -391,43 +405,44 @@ class StreamClusterer(Estimator):
     def _predict(self, X: ArrayLike) -> Prediction:
         self._require_fitted()
         vectors = self._points(X).encoded.vectors.astype(np.float64, copy=False)
-        if self._merger is None or self._merger.predictor is None:
+        if self._coordinator is None or (predictor := self._overview.predictor_of(UNGROUPED)) is None:
             return Prediction.unjudged(len(vectors))
-        _refuse(self._merger.space.faults(vectors))
-        return self._merger.predictor.predict(self._merger.space, vectors)
+        _refuse(self._coordinator.space.faults(vectors))
+        return predictor.predict(self._coordinator.space, vectors)
 
     def _correct(self, request: Request) -> int:
-        if self._merger is None:
+        if self._coordinator is None:
             raise Unknown(f"no live cluster has the id {request.clusters[0]}")
-        number = self._merger.correct(request, self._latest).id
-        self._give_orders(self._merger)
-        return number
+        record, _ = self._coordinator.correct(request, self._latest)
+        self._give_orders(self._coordinator.mergers[record.group or UNGROUPED])
+        return record.id
 
     def _give_orders(self, merger: Merger) -> None:
         """At once, which saves a correction the round that it takes a model to bring them."""
         for shard in self._shards:
             shard.obey(merger.orders_for(shard.index))
 
-    def _live_merger(self, cluster: int) -> Merger:
-        if self._merger is None or cluster not in self._merger.clusters:
-            raise KeyError(f"no live cluster has the id {cluster!r}")
-        return self._merger
+    def _with_live(self, cluster: int) -> Coordinator:
+        if self._coordinator is None:
+            raise Unknown(f"no live cluster has the id {cluster!r}")
+        self._coordinator.live_group(cluster)
+        return self._coordinator
 
     def _points(self, X: ArrayLike) -> _Points:
         settings = self._wanted_settings()
         if settings.embedder is not None:
             texts = as_texts(X)
-            if self._embedder is None or self._merger is None:
+            if self._embedder is None or self._coordinator is None:
                 self._embedder = open_embedder(settings.embedder, settings.fingerprint)
             settings = replace(settings, fingerprint=self._embedder.fingerprint)
             return _Points(Encoded.of_texts(self._embedder, texts), None, settings)
         if self.standardize:
             return self._table(X, settings)
-        vectors = as_numbers(X) if self._merger is None else self._more_real_points(X)
+        vectors = as_numbers(X) if self._coordinator is None else self._more_real_points(X)
         return _Points(Encoded(vectors), column_names(X), settings)
 
     def _table(self, X: ArrayLike, settings: Settings) -> _Points:
-        names, cells = as_cells(X, self._feature_names if self._merger else None)
+        names, cells = as_cells(X, self._feature_names if self._coordinator else None)
         if not len(cells.numbers):
             return _Points(Encoded(np.empty((0, getattr(self, "n_features_in_", 0)))), names, settings)
         if settings.schema is None and len(cells.numbers) < LEAST_ROWS:
@@ -447,7 +462,7 @@ class StreamClusterer(Estimator):
             return
         if not (lengths := ids.lengths()).all():
             raise ValueError(f"id {lengths.argmin()} is empty")
-        space = self._merger.space if self._merger else Space(settings, vectors.shape[1])
+        space = self._coordinator.space if self._coordinator else Space(settings, vectors.shape[1])
         _refuse(space.faults(vectors))
         if timestamps is None and settings.window is not None:
             raise ValueError("a model with a window needs timestamps; max_points works without them")
@@ -459,22 +474,22 @@ class StreamClusterer(Estimator):
             batch.stamps[:] = np.ceil(1000 * as_times("received", received, len(ids)))
 
         self._follow_settings()
-        if self._merger is None:
+        if self._coordinator is None:
             self._settings = settings
             self._shards = [Shard(settings, space.dimensions, index) for index in range(settings.shards)]
-            self._merger = Merger(settings, space.dimensions)
+            self._coordinator = Coordinator(settings, space.dimensions)
             self._set_features(space.dimensions, names)
         self._latest = max(self._latest, float(batch.times.max()))
         self._apply(points.encoded.into(batch))
 
     def _reset(self) -> None:
         self._settings = _checked(self.get_params())
-        self._shards, self._merger, self._embedder = [], None, None
+        self._shards, self._coordinator, self._embedder = [], None, None
         self._rows, self._latest, self._origin = 0, 0.0, None
 
     def _wanted_settings(self) -> Settings:
         old, settings = self._settings, _checked(self.get_params())
-        if self._merger is None:
+        if self._coordinator is None:
             return replace(settings, schema=old.schema if self.standardize else None)
         changed = [name for name in FIXED if name not in LEARNT and getattr(settings, name) != getattr(old, name)]
         if changed == ["embedder"] and settings.embedder and old.embedder:  # its files may have moved
@@ -489,8 +504,8 @@ class StreamClusterer(Estimator):
 
     def _follow_settings(self) -> None:
         settings = self._wanted_settings()
-        if settings != self._settings and self._merger is not None:
-            self._merger.settings = settings
+        if settings != self._settings and self._coordinator is not None:
+            self._coordinator.settings = settings
             for shard in self._shards:
                 shard.set_limits(settings)
             self._share_clock(settings)

@@ -26,6 +26,7 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     split: int | None = None
     assign: list[str] | None = None
     to: int | Literal["new"] | None = None
+    group: str | None = None  # never a user's to give: it is that of the points or clusters
 
     @staticmethod
     def of(

@@ -16,8 +16,9 @@ import numpy as np
 
 from streamproc.engine import codec
 from streamproc.engine.epochs import epoch_seconds
-from streamproc.engine.merge.merger import Merger
+from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.merge.predictor import Predictor
+from streamproc.engine.messages import UNGROUPED
 from streamproc.engine.record_file import Record, RecordReader, has_records, replace_file, write_records
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard.shard import SLICE, Shard
@@ -40,22 +41,22 @@ class Saved(NamedTuple):
 
     header: Header
     shards: Iterable[Shard]
-    merger: Merger | None
+    coordinator: Coordinator | None
 
     @classmethod
     def of_running(
-        cls, shards: Iterable[Shard], merger: Merger, feature_names: list[str] | None, origin: bytes
+        cls, shards: Iterable[Shard], coordinator: Coordinator, feature_names: list[str] | None, origin: bytes
     ) -> "Saved":
         """From restored tasks, which it brings to one model. No shard may be ahead of the merge."""
-        header = Header(merger.settings, merger.space.dimensions, feature_names=feature_names, origin=origin)
-        return cls(header, _settled(shards, merger, header), merger)
+        header = Header(coordinator.settings, coordinator.space.dimensions, feature_names=feature_names, origin=origin)
+        return cls(header, _settled(shards, coordinator, header), coordinator)
 
     @classmethod
     def read(cls, path: str | PathLike[str]) -> "Saved":
         """Raises FormatError."""
         with Path(path).open("rb") as file:
             stored = SavedFile(file)
-            return cls(stored.header, list(map(stored.shard, stored.shard_indexes)), stored.merger())
+            return cls(stored.header, list(map(stored.shard, stored.shard_indexes)), stored.coordinator())
 
     def write(self, path: str | PathLike[str]) -> None:
         """The file is replaced in one step, so a crash leaves the old one."""
@@ -66,9 +67,11 @@ class Saved(NamedTuple):
             for part in [shard.snapshot()]:
                 yield shard.index, part
             del shard  # before the next one is made
-        if self.merger is not None:
-            yield _MERGE, self.merger.state()
-            yield _PREDICTOR, codec.encode(self.merger.predictor)
+        if self.coordinator is not None:
+            yield _MERGE, self.coordinator.state()
+            for group, merger in self.coordinator.mergers.items():
+                if merger.predictor is not None:
+                    yield _PREDICTOR, codec.encode((group, merger.predictor))
         yield _HEADER, codec.encode(self.header)
 
 
@@ -90,13 +93,14 @@ class SavedFile:
     def shard(self, index: int) -> Shard:
         return Shard.restore(self.header.settings, self.header.dimensions or 0, index, self.parts(index))
 
-    def merger(self) -> Merger | None:
+    def coordinator(self) -> Coordinator | None:
         if self.header.dimensions is None:
             return None
-        merger = Merger.restore(self.header.settings, self.header.dimensions, *self._reader.values(_MERGE))
+        state = b"".join(self._reader.values(_MERGE))
+        coordinator = Coordinator.restore(self.header.settings, self.header.dimensions, state)
         for value in self._reader.values(_PREDICTOR):
-            merger.predictor = codec.decode(value, Predictor | None)  # type: ignore[arg-type]
-        return merger
+            coordinator.set_predictor(*codec.decode(value, tuple[str, Predictor]))
+        return coordinator
 
 
 class _OneValue(Header, kw_only=True):
@@ -120,17 +124,18 @@ class _OneValue(Header, kw_only=True):
             return Saved(header, [], None)
         if len(old.shards) != settings.shards:
             raise codec.FormatError(f"the data has {len(old.shards)} of its {settings.shards} shards")
-        merger = Merger.restore(settings, dimensions, old.merger)
-        merger.predictor = old.predictor
+        coordinator = Coordinator.restore(settings, dimensions, old.merger)
+        if old.predictor is not None:
+            coordinator.set_predictor(UNGROUPED, old.predictor)
         shards = (Shard.restore(settings, dimensions, at, [part]) for at, part in enumerate(old.shards))
-        return Saved(header, shards, merger)
+        return Saved(header, shards, coordinator)
 
 
-def _settled(shards: Iterable[Shard], merger: Merger, header: Header) -> Iterator[Shard]:
-    """Each shard with the labels of the last model. After the last, the merger has their counts and their cells."""
+def _settled(shards: Iterable[Shard], coordinator: Coordinator, header: Header) -> Iterator[Shard]:
+    """Each shard with the labels of the last model. After the last, the merge has their counts and their cells."""
     sizes, judged = Counter[int](), []
     for shard in shards:
-        if (model := merger.last_model(shard.index)) is not None:
+        for model in coordinator.last_models(shard.index):
             shard.adopt(model)
         while shard.backlog:
             shard.drain(SLICE)
@@ -139,11 +144,12 @@ def _settled(shards: Iterable[Shard], merger: Merger, header: Header) -> Iterato
         header.latest = max(header.latest, shard.newest)
         yield shard
         del shard  # before the next one is made
-    if merger.version:
-        merger.count(sizes)
+    if not coordinator.version:
+        return
+    coordinator.count(UNGROUPED, sizes)
     means, cells = map(np.concatenate, zip(*judged, strict=True))
-    merger.predictor = Predictor(
-        model=merger.version,
+    predictor = Predictor(
+        model=coordinator.version,
         means=means,
         halos=cells["halo"].copy(),
         clusters=cells["label"].copy(),
@@ -151,3 +157,4 @@ def _settled(shards: Iterable[Shard], merger: Merger, header: Header) -> Iterato
         scores=cells["score"].copy(),
         steepness=cells["steepness"].astype(float),
     )
+    coordinator.set_predictor(UNGROUPED, predictor)

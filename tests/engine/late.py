@@ -6,7 +6,7 @@ import numpy as np
 
 from streamproc import StreamClusterer
 from streamproc.engine.clusterer import EVERYTHING, Update
-from streamproc.engine.merge.merger import Merger
+from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.messages import LabelChanges
 from streamproc.engine.shard.shard import Shard
 
@@ -30,26 +30,27 @@ class Late(StreamClusterer):
         self._summaries, self._models = (
             [deque([None] * rounds) for rounds in delays] for delays in (self.SUMMARY_ROUNDS, self.MODEL_ROUNDS)
         )
-        self._arrived, self._merged = {}, None
+        self._arrived = {}
 
     def round(self):
         self._follow_settings()
         newest = max(shard.newest for shard in self._shards)
         for shard in self._shards:
             shard.note_newest(newest)
-            if summary := _passed(self._summaries[shard.index], shard.summary()):
-                self._arrived[shard.index] = summary
-        events, models = self._merge()
+            if report := _passed(self._summaries[shard.index], shard.report(whole=True)):
+                self._arrived[shard.index] = report
+                self._coordinator.take(report)
+        events, answers = self._merge()
         for shard in self._shards:
-            if model := _passed(self._models[shard.index], models.get(shard.index)):
-                shard.adopt(model)
-        version = self._merger.version
+            if answer := _passed(self._models[shard.index], answers.get(shard.index)):
+                shard.follow(answer)
+        version = self._coordinator.version
         return Update(
             LabelChanges.concatenate([shard.drain(EVERYTHING) for shard in self._shards], version), events, version
         )
 
     def refresh(self):
-        if self._merger is None:
+        if self._coordinator is None:
             return super().refresh()
         updates = []
         for _ in range(max(self.SUMMARY_ROUNDS) + max(self.MODEL_ROUNDS) + 1):
@@ -62,21 +63,17 @@ class Late(StreamClusterer):
         """All go on from their stored state. The summaries are lost, and the models wait on their topic."""
         shape, models = (self._settings, self.n_features_in_), self._models
         self._shards = [Shard.restore(*shape, shard.index, [shard.snapshot()]) for shard in self._shards]
-        self._merger = Merger.restore(*shape, self._merger.state())
+        self._coordinator = Coordinator.restore(*shape, self._coordinator.state())
         self._summaries, self._arrived = [deque([None] * len(queue)) for queue in self._summaries], {}
-        self._models, self._merged = models, None
+        self._models = models
 
     def _merge(self):
-        summaries = [summary for _, summary in sorted(self._arrived.items())]
-        seen = self._settings, self._merger.ledger.revision, [summary.revision for summary in summaries]
-        if (
-            len(summaries) < len(self._shards)
-            or seen == self._merged
-            or not all(map(self._merger.can_place, summaries))
-        ):
+        coordinator = self._coordinator
+        if len(self._arrived) < len(self._shards):
             return [], {}
-        self._merged, result = seen, self._merger.merge(summaries, self._latest)
-        return result.events, result.models
+        due = [group for group in coordinator.waiting if coordinator.is_behind(group) and coordinator.can_place(group)]
+        outcome = coordinator.conclude({group: coordinator.merge_group(group, self._latest) for group in due})
+        return outcome.events, outcome.answers
 
     def _meanwhile(self):
         pass

@@ -130,7 +130,7 @@ def check_names(published, config, merge_state):
     for cluster, name in published.names:
         assert name == told[cluster][-1] or name not in told[cluster], "a cluster lost its name"
         told[cluster].append(name)
-    records = MergeTask(config, merge_state).merger.clusters
+    records = MergeTask(config, merge_state).coordinator.overview.clusters
     for field in "name", "theme", "theme_name":
         stored = {cluster: getattr(record, field) for cluster, record in records.items()}
         assert stored == {at: record[field] for at, record in published.clusters.items()}, f"a {field} is not stored"

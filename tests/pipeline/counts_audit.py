@@ -11,7 +11,7 @@ from tests.pipeline.audit import points_in
 
 def stored_counts(config, state, merge_state):
     """By cluster and minute, as a reader gets them. `state` has each shard's table."""
-    periods, selection = Periods.of(60), Selection.of(MergeTask(config, dict(merge_state)).merger.lineage)
+    periods, selection = Periods.of(60), Selection.of(MergeTask(config, dict(merge_state)).coordinator.overview.lineage)
     shards = [ShardTask(config, index, dict(table)).shard for index, table in enumerate(state)]
     rows = Counted.total([shard.counts(periods, selection) for shard in shards]).rows(periods)
     return Counter({(cluster, start): count for cluster, start, count in rows})

@@ -4,7 +4,6 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
 
 import msgspec
 import numpy as np
@@ -92,14 +91,6 @@ class Merger:
         self._app.settings = settings
 
     @property
-    def feature_names(self) -> Sequence[str] | None:
-        return self._app.feature_names
-
-    @feature_names.setter
-    def feature_names(self, names: Sequence[str] | None) -> None:
-        self._app.feature_names = names
-
-    @property
     def space(self) -> Space:
         return self._app.space
 
@@ -175,6 +166,9 @@ class Merger:
         """Whether a point, a correction or a setting has changed since the last model."""
         return (_revisions(summaries), self._app.settings_digest) != (self._memory.revisions, self._memory.settings)
 
+    def has_seen(self, summary: Summary) -> bool:
+        return self._memory.revisions.get(summary.shard) == summary.revision
+
     def repeat(self) -> None:
         """Have the next merge make a model in any case."""
         self._memory.revisions = {}
@@ -209,7 +203,6 @@ class Merger:
         is_alike &= other.version > 0 and other.ledger.is_applied
         anew = {"revisions": {}, "models": {}, "layouts": {}, "settings": self._app.settings_digest}
         self._memory = replace(other._memory, statistics=statistics, imported=is_alike, **anew)
-        self._app.numbers = copy(other._app.numbers)
         births = [self._event(Change("born", record.id, []), now, record) for record in self.clusters.values()]
         return Round({}, [replace(event, initial=True) for event in births], dict(self.clusters), statistics)
 

@@ -71,7 +71,7 @@ def read_ended(connection: Connection, app: str, stored: StoredSettings) -> list
         for _ in range(2):  # the second pass has what replaced any record that was compacted during the first
             merges.read_to(reader, reader.bounds(config.topics.merge_state))
     with _naming_damage(app):
-        return [record for _, record in sorted(MergeTask(config, merges.entries).merger.ended.items())]
+        return list(MergeTask(config, merges.entries).coordinator.overview.ended.values())
 
 
 @contextmanager
@@ -111,7 +111,7 @@ def _copy(
 
     # 3. A transaction shows in one partition a moment before another, so the merge may have to catch up with a shard.
     deadline = time.monotonic() + REQUEST_SECONDS
-    while (merger := MergeTask(config, dict(merges.entries)).merger).version < max(models):
+    while (coordinator := MergeTask(config, dict(merges.entries)).coordinator).version < max(models):
         if time.monotonic() > deadline:
             raise codec.FormatError("the merge's state is older than the shards'")
         time.sleep(0.1)
@@ -120,7 +120,7 @@ def _copy(
     positions = resume_positions(progress, block_ends, labelled)
     names = list(layout.features) if len(layout.features) == layout.dimensions else None
     origin = codec.encode(Origin(stored.start, topics.points, positions))
-    return Saved.of_running(_restored(config, states), merger, names, origin)
+    return Saved.of_running(_restored(config, states), coordinator, names, origin)
 
 
 def _standing(config: WorkerConfig, index: int, entries: Entries) -> tuple[ShardProgress, int]:

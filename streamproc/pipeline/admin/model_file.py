@@ -8,7 +8,7 @@ from typing import Self
 import msgspec
 
 from streamproc.engine import codec
-from streamproc.engine.merge.merger import Merger
+from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.saved import SavedFile
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard.shard import Shard
@@ -38,7 +38,7 @@ class ModelFile:
     layout: Layout  # the exporting app's; from Python, the dimensions and any column names
     origin: Origin | None
     shards: list[Shard]
-    merger: Merger
+    coordinator: Coordinator
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -46,16 +46,22 @@ class ModelFile:
         try:
             with path.open("rb") as file:
                 stored = SavedFile(file)
-                saved, shards, merger = stored.header, list(map(stored.shard, stored.shard_indexes)), stored.merger()
+                saved, shards, coordinator = (
+                    stored.header,
+                    list(map(stored.shard, stored.shard_indexes)),
+                    stored.coordinator(),
+                )
                 file.seek(0)
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
             origin = codec.decode(saved.origin, Origin) if saved.origin else None
         except (OSError, ValueError) as error:
             raise UserError(f"cannot use {path}: {getattr(error, 'strerror', error)}") from error
-        if merger is None or not any(shard.points for shard in shards):
+        if coordinator is None or not any(shard.points for shard in shards):
             raise UserError(f"cannot use {path}: it holds no points")
-        layout = origin.start.layout if origin else Layout(merger.space.dimensions, tuple(saved.feature_names or ()))
-        return cls(path, digest, saved.settings, layout, origin, shards, merger)
+        layout = (
+            origin.start.layout if origin else Layout(coordinator.space.dimensions, tuple(saved.feature_names or ()))
+        )
+        return cls(path, digest, saved.settings, layout, origin, shards, coordinator)
 
     def require_suits(self, config: WorkerConfig) -> None:
         """Raise UserError if its points would mean something else under `config`."""

@@ -32,8 +32,8 @@ def store(entries: Entries, key: bytes, value: bytes | None) -> None:
 class Changelog:
     """One partition of a state topic. Keys begin with the partition, as a Faust table holds all in one mapping."""
 
-    def __init__(self, topic: str, partition: int) -> None:
-        self.topic, self.partition = topic, partition
+    def __init__(self, topic: str, partition: int, prefix: str = "") -> None:
+        self.topic, self.partition, self._prefix = topic, partition, prefix  # which tells several in one apart
         self.stop = 0
         self._chunk_counts: dict[int, int] = {}  # by part, in order
         self._outdated: list[bytes] = []
@@ -91,6 +91,11 @@ class Changelog:
             keys += [self._part_key(old, index) for index in range(self._chunk_counts.pop(old))]
         return Write(self.topic, self.partition, keys, [*pieces, *[None] * (len(keys) - len(pieces))])
 
+    def delete(self) -> Write:
+        """The tombstones of all that is stored."""
+        keys = [self._part_key(part, index) for part, size in self._chunk_counts.items() for index in range(size)]
+        return Write(self.topic, self.partition, [*keys, self._key("manifest")], [None] * (len(keys) + 1))
+
     def write_manifest(self, progress: object) -> Write:
         manifest = codec.encode(Manifest(self._first, self.stop, progress))
         return Write(self.topic, self.partition, [self._key("manifest")], [manifest])
@@ -103,7 +108,7 @@ class Changelog:
         return self._key(f"part/{number}/{index}")
 
     def _key(self, name: str) -> bytes:
-        return f"{self.partition}/{name}".encode()
+        return f"{self.partition}/{self._prefix}{name}".encode()
 
 
 class Replay:

@@ -1,27 +1,29 @@
-"""The merge as a task: it takes summaries, decides when a round is due, and turns each round into one transaction."""
+"""The merge as a task: it takes reports, decides when a round is due, and turns each round into one transaction."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from itertools import chain, islice
+from time import thread_time
 
 from streamproc.engine import codec
 from streamproc.engine.corrections import Correction, Request
-from streamproc.engine.merge.merger import Merger
-from streamproc.engine.messages import Round, Summary
+from streamproc.engine.merge.coordinator import Coordinator, Outcome
+from streamproc.engine.messages import Round
 from streamproc.engine.names import Nameable
-from streamproc.engine.trends.timeline import Arrivals
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.transactions import BY_KEY, Write
 from streamproc.pipeline.tasks.catch_up import CatchUp
-from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest
+from streamproc.pipeline.tasks.changelog import Entries
+from streamproc.pipeline.tasks.merge_state import MergeState
+from streamproc.pipeline.tasks.schedule import Schedule
 from streamproc.pipeline.wire import chunks
 from streamproc.pipeline.wire.outputs import cluster_value, event_value, metrics_value
-from streamproc.pipeline.wire.summaries import RESEND, SummaryReceiver
+from streamproc.pipeline.wire.summaries import RESEND, ReportReceiver
 
 _ASK_AGAIN_SECONDS = 30.0
 _ADOPTION_SECONDS = 30.0  # that a new owner waits at most for the shards to apply the last owner's model
-_REST = 30  # times as long as a round took, which keeps merging to a small share of a core
-_LEAST_REST = 4.5  # the same where a round is slow: under a fifth, with the work that goes with it
-_FRESH_SECONDS = 4.0  # between those two, a round and its rest take this long, so that a model comes within 5 s
+ROUND_SECONDS = 0.5  # of processor time, after which a round begins no further group
+MOST_TURNS = 2000  # in one round, which bounds its transaction
 
 
 class MergeTask:
@@ -30,36 +32,36 @@ class MergeTask:
     It stores no summaries: a new owner asks the shards for them. `merge` and `writes` may run in another thread.
     """
 
-    def __init__(self, config: WorkerConfig, entries: Entries) -> None:
-        self._config = config
-        self._changelog = Changelog(config.topics.merge_state, 0)
-        manifest = self._changelog.manifest(entries, Manifest[None])
-        shape = config.settings, config.layout.dimensions
-        self.merger = Merger.restore(*shape, *self._changelog.parts(entries, manifest)) if manifest else Merger(*shape)
-        self.is_new = manifest is None
-        self.merger.feature_names = config.layout.features
-        self._whole_part, self._whole_bytes, self._change_bytes = 0, 0, 0  # the stored state's first part, and the rest
-        self._stored_ledger = self.merger.ledger
-        self._receivers = [SummaryReceiver(config.epoch) for _ in range(config.settings.shards)]
+    def __init__(self, config: WorkerConfig, entries: Entries, timer: Callable[[], float] = thread_time) -> None:
+        self._config, self._timer, self._state = config, timer, MergeState(config.topics.merge_state)
+        self.coordinator = self._state.restore(config.settings, config.layout.dimensions, entries)
+        self.is_new = self._state.is_empty
+        self.coordinator.app.feature_names = config.layout.features
+        self._receivers = [ReportReceiver(config.epoch) for _ in range(config.settings.shards)]
         self._reported: set[int] = set()
         self._deadline = self._adopted_by = math.inf
-        self._ask_at = self._rested_at = -math.inf
-        self._revisions: list[int] = []
-        self.catch_up = CatchUp()  # the caller tells it how far the input is, while the merger is warming up
+        self._ask_at = -math.inf
+        self._schedule = Schedule()
+        self._urgent: set[str] = set()  # groups that a user waits for
+        self._turns: list[str] = []  # of the round that is due
+        self._costs: dict[str, float] = {}  # in the last round, of the groups that got a model
+        self._round_cost = 0.0  # of all its groups
+        self.catch_up = CatchUp()  # the caller tells it how far the input is, while a group is warming up
         self._merged_blocks: list[int] = []  # how far each shard was in the last round
-        self._arrivals: list[Arrivals] = []  # of every shard or none, for the round that is due
         self._caught_up = False  # as of the round that is due, or was last
+        self._backlogged: set[str] = set()  # groups that were still waiting when the others had caught up
+        self._left_over: set[str] = set()  # by the last round
 
-    def seed(self, source: Merger, time: float) -> list[Write]:
+    def seed(self, source: Coordinator, time: float) -> list[Write]:
         """Begin with a saved model's clusters. Commit the records, or drop the task."""
-        return self.writes(self.merger.take_over(source, time), time, 0.0)
+        return self.writes(self.coordinator.take_over(source, time), time, 0.0)
 
     def reconfigure(self, config: WorkerConfig) -> None:
         """Take up the app's changed options. Not during a round."""
         if config is not self._config:
-            self._config, self.merger.settings = config, config.settings
-            if self.merger.version:
-                self._deadline = -math.inf  # no summary will come while the input is idle
+            self._config, self.coordinator.settings = config, config.settings
+            if self.coordinator.version:
+                self._deadline = -math.inf  # no report will come while the input is idle
 
     def take_summary(self, key: bytes, value: bytes, now: float) -> None:
         """Take the next record of the summaries topic."""
@@ -67,74 +69,108 @@ class MergeTask:
         receiver, interval = self._receivers[shard], self._config.merge_interval
         if not receiver.add(value):
             return
-        if self.merger.version:
+        if self.coordinator.version:
             self._reported.add(shard)
             self._deadline = min(self._deadline, now + interval)
-        elif receiver.latest is not None and len(receiver.latest.cells.uids):
-            # A model of the first few points would call most points outliers, so wait for one more summary.
+        elif receiver.has_cells:
+            # A model of the first few points would call most points outliers, so wait for one more report.
             self._deadline = min(self._deadline, now + 1.5 * interval)
 
     def requests(self, now: float) -> list[Write]:
-        """Records that ask for the summaries which are missing. The reader's position must be fixed before."""
-        missing = [shard for shard, receiver in enumerate(self._receivers) if receiver.latest is None]
+        """Records that ask for the reports which are missing. The reader's position must be fixed before."""
+        missing = [shard for shard, receiver in enumerate(self._receivers) if not receiver.in_step]
         if not missing or now < self._ask_at:
             return []
         self._ask_at = now + _ASK_AGAIN_SECONDS
         return [Write(self._config.topics.models, shard, [RESEND], [b"."]) for shard in missing]
 
-    def due(self, now: float) -> Sequence[Summary]:
-        """The summaries to merge now; none if no round is due."""
-        summaries = [receiver.latest for receiver in self._receivers if receiver.latest is not None]
-        if len(summaries) < len(self._receivers):  # without a shard's summary, its clusters would seem to have died
-            return []
-        self._adopted_by = min(self._adopted_by, now + _ADOPTION_SECONDS)
-        if now < self._adopted_by and not all(map(self.merger.can_place, summaries)):
-            return []
-        caught_up = self._has_merged_backlog()
-        may_settle = self.merger.warming_up and caught_up and not self._caught_up  # even with no further input
-        if len(self._reported) < len(summaries) and now < self._deadline and not may_settle:
-            return []
-        revisions = [summary.revision for summary in summaries]
-        if revisions != self._revisions and now < self._rested_at:  # a round that only counts labels is cheap
-            return []
-        self._reported, self._deadline, self._revisions = set(), math.inf, revisions
-        self._caught_up, self._merged_blocks = caught_up, [receiver.next_block for receiver in self._receivers]
-        arrivals = [receiver.arrivals for receiver in self._receivers if receiver.arrivals is not None]
-        self._arrivals = arrivals if len(arrivals) == len(summaries) else []
-        return summaries
+    def hurry(self, group: str) -> None:
+        """Merge this group first, if it is waiting. Any thread may call it."""
+        self._urgent.add(group)
 
-    def merge(self, summaries: Sequence[Summary], time: float) -> Round:
-        """The round that is due."""
-        result = self.merger.merge(summaries, time, self._caught_up)
-        return self.merger.with_spikes(result, self._arrivals, time) if self._arrivals else result
+    def due(self, now: float) -> bool:
+        """Whether a round is due, which `merge` must then make."""
+        if not all(receiver.in_step for receiver in self._receivers):  # else a shard's clusters would seem to die
+            return False
+        self._adopted_by = min(self._adopted_by, now + _ADOPTION_SECONDS)
+        coordinator, caught_up = self.coordinator, self._has_merged_backlog()
+        may_settle = bool(coordinator.warming_up) and caught_up and not self._caught_up  # even with no further input
+        if len(self._reported) < len(self._receivers) and now < self._deadline and not may_settle:
+            return False
+        self._take_reports()
+        if may_settle:
+            coordinator.revisit(coordinator.warming_up)
+        urgent = sorted(group for group in self._urgent.copy() if group in coordinator.waiting)
+        turns = chain(urgent, self._schedule.turns(coordinator.waiting, now, coordinator.is_behind))
+        placeable = (group for group in turns if now >= self._adopted_by or coordinator.can_place(group))
+        self._turns = list(dict.fromkeys(islice(placeable, MOST_TURNS)))
+        if coordinator.waiting and not self._turns:
+            return False
+        if caught_up and not self._caught_up:
+            self._backlogged = self._left_over
+        self._reported, self._deadline, self._caught_up = set(), math.inf, caught_up
+        self._merged_blocks = [receiver.next_block for receiver in self._receivers]
+        return True
+
+    def merge(self, time: float) -> Outcome:
+        """The round that is due. The groups that it has no time for go on waiting."""
+        coordinator, rounds = self.coordinator, dict[str, Round]()
+        self._costs, self._round_cost = {}, 0.0
+        for group in self._turns:
+            began, caught_up = self._timer(), self._caught_up and group not in self._backlogged
+            rounds[group] = coordinator.with_spikes(group, coordinator.merge_group(group, time, caught_up), time)
+            self._round_cost += (cost := self._timer() - began)
+            if rounds[group].models:
+                self._costs[group] = cost
+            self._schedule.served(group)
+            self._urgent.discard(group)
+            self._backlogged.discard(group)
+            if self._round_cost >= ROUND_SECONDS:
+                break
+        self._left_over = set(coordinator.waiting)
+        if coordinator.waiting:
+            self._deadline = -math.inf
+        return coordinator.conclude(rounds)
 
     def rename(self, number: int, name: str | None, kind: Nameable = "cluster") -> list[Write]:
         """Commit them, or drop the task. Not during a round. Raises KeyError if nothing live has the id."""
-        rename = self.merger.rename_theme if kind == "theme" else self.merger.rename
+        rename = self.coordinator.rename_theme if kind == "theme" else self.coordinator.rename
         return self._state_and_clusters(rename(number, name))
 
     def correct(self, wanted: Request | int, time: float, token: str = "") -> tuple[Correction, list[Write]]:
         """Make a correction, or undo the one with this number. Else like `rename`. Raises Unknown or ValueError."""
-        record = self.merger.undo(wanted) if isinstance(wanted, int) else self.merger.correct(wanted, time, token)
-        self._deadline = -math.inf  # no summary will come while the input is idle
-        return record, self._state_and_clusters(Round({}, [], {}, self.merger.statistics))
+        coordinator = self.coordinator
+        record, outcome = (
+            coordinator.undo(wanted) if isinstance(wanted, int) else coordinator.correct(wanted, time, token)
+        )
+        self._urgent.update(outcome.rounds)
+        self._deadline = -math.inf  # no report will come while the input is idle
+        return record, self._state_and_clusters(outcome)
 
     def rest(self, now: float, busy: float) -> None:
-        """A round has just taken `busy` seconds of processor time."""
-        self._rested_at = max(self._rested_at, now + max(_LEAST_REST * busy, min(_REST * busy, _FRESH_SECONDS - busy)))
+        """The last round has just ended, and took `busy` seconds of processor time with its `writes`."""
+        factor = busy / self._round_cost if self._round_cost else 0.0
+        self._schedule.rest({group: factor * cost for group, cost in self._costs.items()}, now)
 
-    def writes(self, result: Round, time: float, duration: float) -> list[Write]:
+    def writes(self, outcome: Outcome, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""
-        topics, writes = self._config.topics, self._state_and_clusters(result)
-        for shard, model in result.models.items():
-            pieces = chunks.cut(codec.encode(model))
+        topics, writes, events = self._config.topics, self._state_and_clusters(outcome), outcome.events
+        for shard, answer in outcome.answers.items():
+            pieces = chunks.cut(codec.encode(answer))
             writes.append(Write(topics.models, shard, [b"%d" % index for index in range(len(pieces))], pieces))
-        event_keys = [b"%d" % event.cluster for event in result.events]
         return [
             *writes,
-            Write(topics.events, BY_KEY, event_keys, list(map(event_value, result.events))),
-            Write(topics.metrics, BY_KEY, [b"merge"], [metrics_value(result.statistics, time, duration)]),
+            Write(topics.events, BY_KEY, [b"%d" % event.cluster for event in events], list(map(event_value, events))),
+            Write(topics.metrics, BY_KEY, [b"merge"], [metrics_value(outcome.statistics, time, duration)]),
         ]
+
+    def _take_reports(self) -> None:
+        for shard, receiver in enumerate(self._receivers):
+            report, arrivals = receiver.take()
+            if report is not None:
+                self.coordinator.take(report)
+            for group, own in arrivals.items():
+                self.coordinator.take_arrivals(shard, group, own)
 
     def _has_merged_backlog(self) -> bool:
         backlog = self.catch_up.blocks
@@ -142,19 +178,9 @@ class MergeTask:
             return False
         return all(merged >= backlog.get(shard, 0) for shard, merged in enumerate(self._merged_blocks))
 
-    def _state_and_clusters(self, result: Round) -> list[Write]:
-        keys = [b"%d" % cluster for cluster in result.clusters]
-        values = [cluster_value(cluster) if cluster else None for cluster in result.clusters.values()]
-        state = self._state_part(result), self._changelog.write_manifest(None)
-        return [*state, Write(self._config.topics.clusters, BY_KEY, keys, values)]
-
-    def _state_part(self, result: Round) -> Write:
-        """What the round changed; or the whole state, once its changes outweigh it or the corrections differ."""
-        number = self._changelog.stop
-        if self._change_bytes >= self._whole_bytes or self._stored_ledger is not self.merger.ledger:
-            data, self._stored_ledger = self.merger.state(), self.merger.ledger
-            self._whole_part, self._whole_bytes, self._change_bytes = number, len(data), 0
-        else:
-            data = self.merger.state(since=result)
-            self._change_bytes += len(data)
-        return self._changelog.add(number, data, self._whole_part)
+    def _state_and_clusters(self, outcome: Outcome) -> list[Write]:
+        clusters = outcome.clusters
+        keys = [b"%d" % cluster for cluster in clusters]
+        values = [cluster_value(cluster) if cluster else None for cluster in clusters.values()]
+        state = self._state.writes(self.coordinator, outcome.rounds)
+        return [state, Write(self._config.topics.clusters, BY_KEY, keys, values)]

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine import codec
-from streamproc.engine.messages import Batch, Intake, LabelChanges, Model
+from streamproc.engine.messages import Answer, Batch, Intake, LabelChanges, Model
 from streamproc.engine.shard.shard import Restorer
 from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
@@ -20,7 +20,7 @@ from streamproc.pipeline.tasks.route import Rejected
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
 from streamproc.pipeline.wire.blocks import Mark, is_outdated, unseen_rows
 from streamproc.pipeline.wire.chunks import Assembler
-from streamproc.pipeline.wire.summaries import RESEND, SummarySender
+from streamproc.pipeline.wire.summaries import RESEND, ReportSender
 
 MAX_LABELS = 100_000  # in one checkpoint
 MAX_LABELS_WITH_FIELDS = 10_000
@@ -142,7 +142,7 @@ class ShardTask:
         if key == RESEND:
             self._start_summaries()
         elif (message := self._models.add(value)) is not None:
-            self.shard.adopt(codec.decode(message, Model))
+            self.shard.follow(_answer(message))
         else:
             return
         self.progress.next_model = offset + 1
@@ -171,8 +171,9 @@ class ShardTask:
         return self._version != self._last_sent and now >= self._summary_due
 
     def next_summary(self, now: float) -> Write:
-        arrivals = self.shard.settled_arrivals()
-        pieces = self._summaries.encode(self.shard.summary(), self.progress.next_block, arrivals)
+        report = self.shard.report(whole=self._summaries.is_first)
+        arrivals = {group: self.shard.settled_arrivals() for group in report.groups}
+        pieces = self._summaries.encode(report, self.progress.next_block, arrivals)
         self._last_sent = self._version
         if self.shard.points:
             # Large summaries come less often. An empty one holds nothing up, as labels wait for the first model.
@@ -185,6 +186,15 @@ class ShardTask:
             self.progress.labelled = self.progress.next_block
 
     def _start_summaries(self) -> None:
-        self._summaries = SummarySender(self.config.epoch)
+        self._summaries = ReportSender(self.config.epoch)
         self._summary_due = -math.inf
         self._last_sent = ()
+
+
+def _answer(message: bytes) -> Answer:
+    """Raises FormatError."""
+    try:
+        return codec.decode(message, Answer)
+    except codec.FormatError:  # a release without groups may have left its last model on the topic
+        model = codec.decode(message, Model)
+        return Answer(model.version, model.time, [model])

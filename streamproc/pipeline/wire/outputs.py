@@ -50,6 +50,7 @@ def label_values(changes: LabelChanges) -> list[bytes | None]:
 def cluster_value(cluster: Cluster) -> bytes:
     value = {
         "cluster": cluster.id,
+        "group": cluster.group,
         "name": cluster.name,
         "title": cluster.title,
         "keywords": cluster.keywords,

@@ -1,86 +1,129 @@
-"""Summaries on the wire. After the first, one carries only the cells that changed."""
+"""Reports on the wire. After a group's first summary, one carries only the cells that changed."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from streamproc.engine import codec
-from streamproc.engine.messages import CellRows, Summary
+from streamproc.engine.messages import CellRows, Report, Summary
 from streamproc.engine.trends.timeline import Arrivals
 from streamproc.kernels.arrays import Bools, Ints, rows_of
 from streamproc.pipeline.wire import chunks
 
-RESEND = b"resend"  # the key of the record on the models topic with which the merge asks for a whole summary
+RESEND = b"resend"  # the key of the record on the models topic with which the merge asks for a whole report
 
 
-class Delta(msgspec.Struct, frozen=True):
-    serial: int  # 0 for a whole summary, then counting up
+class Delta(msgspec.Struct, frozen=True, array_like=True):
+    """Of one group."""
+
     summary: Summary  # with the cells that are new or have changed, and the same of its activity
     gone: Ints  # uids
     active: Ints  # the uids of the activity's rows
-    next_block: int  # the summary covers the shard's blocks below this offset
+    arrivals: Arrivals | None  # since the last that were sent
+
+
+class Message(msgspec.Struct, frozen=True):
+    serial: int  # 0 for a whole report, then counting up
+    next_block: int  # the report covers the shard's blocks below this offset
     epoch: int
-    arrivals: Arrivals | None = None  # since the last that were sent
+    report: Report | None = None  # without its groups; None from a release that had none
+    deltas: list[Delta] = []
 
 
-class SummarySender:
-    """The first summary is sent whole."""
+class _Base(NamedTuple):
+    """What both ends know of a group. They keep none for a group that has no cell, so one that is gone leaves none."""
+
+    summary: Summary
+    arrivals: Arrivals | None
+
+
+class ReportSender:
+    """The first report must be whole."""
 
     def __init__(self, epoch: int = 0) -> None:
-        self._last: Summary | None = None
-        self._arrivals: Arrivals | None = None
+        self._bases: dict[str, _Base] = {}
         self._serial, self._epoch = 0, epoch
 
-    def encode(self, summary: Summary, next_block: int = 0, arrivals: Arrivals | None = None) -> list[bytes]:
-        cells, last = summary.cells, self._last
-        delta = Delta(self._serial, summary, cells.uids[:0], cells.uids, next_block, self._epoch)
-        if last is not None and len(last.cells.uids):
-            rows = rows_of(last.cells.uids, cells.uids)
-            pairs = zip(last.activity.columns, summary.activity.columns, strict=True)
-            active = np.flatnonzero((rows < 0) | np.any([old[rows] != new for old, new in pairs], axis=0))
-            part = replace(
-                summary, cells=cells.take(_changed(last.cells, cells)), activity=summary.activity.take(active)
-            )
-            gone = last.cells.uids[rows_of(cells.uids, last.cells.uids) < 0]
-            delta = Delta(self._serial, part, gone, cells.uids[active], next_block, self._epoch)
-        if arrivals is not None:
-            delta, self._arrivals = replace(delta, arrivals=arrivals.since(self._arrivals)), arrivals
-        self._last, self._serial = summary, self._serial + 1
-        return chunks.cut(codec.encode(delta))
+    @property
+    def is_first(self) -> bool:
+        return self._serial == 0
+
+    def encode(self, report: Report, next_block: int, arrivals: Mapping[str, Arrivals | None]) -> list[bytes]:
+        deltas = [self._delta(summary, arrivals.get(group)) for group, summary in report.groups.items()]
+        message = Message(self._serial, next_block, self._epoch, replace(report, groups={}), deltas)
+        self._serial += 1
+        return chunks.cut(codec.encode(message))
+
+    def _delta(self, summary: Summary, arrivals: Arrivals | None) -> Delta:
+        cells, base = summary.cells, self._bases.pop(summary.group, None)
+        if len(cells.uids):
+            self._bases[summary.group] = _Base(summary, arrivals or (base.arrivals if base else None))
+        if base is None:
+            return Delta(summary, cells.uids[:0], cells.uids[:0], arrivals)
+        last = base.summary
+        rows = rows_of(last.cells.uids, cells.uids)
+        pairs = zip(last.activity.columns, summary.activity.columns, strict=True)
+        active = np.flatnonzero((rows < 0) | np.any([old[rows] != new for old, new in pairs], axis=0))
+        part = replace(summary, cells=cells.take(_changed(last.cells, cells)), activity=summary.activity.take(active))
+        gone = last.cells.uids[rows_of(cells.uids, last.cells.uids) < 0]
+        return Delta(part, gone, cells.uids[active], arrivals and arrivals.since(base.arrivals))
 
 
-class SummaryReceiver:
-    """Follows one shard. `latest` is None until a whole summary comes, and again if one is missed."""
+class ReportReceiver:
+    """Follows one shard. It is not `in_step` until a whole report comes, nor again if one is missed."""
 
     def __init__(self, epoch: int = 0) -> None:
         self._epoch = epoch  # a worker of an earlier one holds no points, and would make the clusters seem to die
-        self.latest: Summary | None = None
-        self.arrivals: Arrivals | None = None  # the latest that came with a summary
+        self.in_step = False
         self.next_block = self._serial = 0
+        self._bases: dict[str, _Base] = {}
+        self._report: Report | None = None  # all that has come since the last `take`, as is the next
+        self._arrivals: dict[str, Arrivals] = {}
         self._assembler = chunks.Assembler()
 
+    @property
+    def has_cells(self) -> bool:
+        return bool(self._bases)
+
     def add(self, chunk: bytes) -> bool:
-        """Whether `latest` is a new summary now."""
-        message = self._assembler.add(chunk)
-        if message is None:
+        """Whether it completes a report that can be taken."""
+        data = self._assembler.add(chunk)
+        if data is None:
             return False
-        delta = codec.decode(message, Delta)
-        before, part = self.latest, delta.summary
-        if delta.epoch != self._epoch:
-            self.latest = None
-        elif delta.serial == 0:
-            self.latest, self.arrivals = part, None
-        elif before is not None and delta.serial == self._serial + 1:
-            cells = _updated(before.cells, part.cells, delta.gone)
+        message = codec.decode(data, Message)
+        follows = message.serial == 0 or (self.in_step and message.serial == self._serial + 1)
+        self.in_step = follows and message.epoch == self._epoch and message.report is not None
+        if message.serial == 0 or not self.in_step:
+            self._bases, self._report, self._arrivals = {}, None, {}
+        if self.in_step and message.report is not None:
+            report, before = message.report, self._report
+            groups = before.groups if before and not report.is_whole else {}
+            groups.update((delta.summary.group, self._summary(delta)) for delta in message.deltas)
+            self._report = replace(report, groups=groups, is_whole=report.is_whole or bool(before and before.is_whole))
+        self._serial, self.next_block = message.serial, message.next_block
+        return self.in_step
+
+    def take(self) -> tuple[Report | None, dict[str, Arrivals]]:
+        """The reports since the last call as one, and the latest arrivals that came with them, by group."""
+        news, self._report, self._arrivals = (self._report, self._arrivals), None, {}
+        return news
+
+    def _summary(self, delta: Delta) -> Summary:
+        summary, base = delta.summary, self._bases.pop(delta.summary.group, None)
+        arrivals = base.arrivals if base else None
+        if base is not None:
+            before, cells = base.summary, _updated(base.summary.cells, summary.cells, delta.gone)
             rows = rows_of(delta.active, cells.uids)
             rows = np.where(rows >= 0, rows, len(delta.active) + rows_of(before.cells.uids, cells.uids))
-            self.latest = replace(part, cells=cells, activity=part.activity.followed_by(before.activity).take(rows))
-        else:
-            self.latest = None
-        if self.latest is not None and delta.arrivals is not None:
-            self.arrivals = delta.arrivals.after(self.arrivals)
-        self._serial, self.next_block = delta.serial, delta.next_block
-        return self.latest is not None
+            summary = replace(summary, cells=cells, activity=summary.activity.followed_by(before.activity).take(rows))
+        if delta.arrivals is not None:
+            arrivals = self._arrivals[summary.group] = delta.arrivals.after(arrivals)
+        if len(summary.cells.uids):
+            self._bases[summary.group] = _Base(summary, arrivals)
+        return summary
 
 
 def _changed(before: CellRows, after: CellRows) -> Bools:

@@ -261,16 +261,16 @@ class Worker:
 
     def corrections(self) -> list[Correction] | None:
         merge = self._ownership.merge if self._ticked_at else None
-        return list(merge.corrections.values()) if merge and not merge.lost else None
+        return list(merge.overview.corrections.values()) if merge and not merge.lost else None
 
     def lineage(self) -> Lineage | None:
         merge = self._ownership.merge if self._ticked_at else None
-        return merge.lineage if merge and not merge.lost else None
+        return merge.overview.lineage if merge and not merge.lost else None
 
     def ended(self) -> dict[int, Ended] | None:
         merge = self._ownership.merge if self._ticked_at else None
-        return merge.ended if merge and not merge.lost else None
+        return merge.overview.ended if merge and not merge.lost else None
 
     def predictor(self) -> Predictor | None:
         merge = self._ownership.merge if self._ticked_at else None
-        return merge.predictor if merge else None
+        return merge.overview.predictor_of("") if merge else None

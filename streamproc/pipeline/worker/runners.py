@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -13,8 +14,8 @@ from confluent_kafka import KafkaException, Producer
 from faust.types import TP
 
 from streamproc.engine.corrections import Correction, Request, Unknown
+from streamproc.engine.merge.coordinator import Outcome
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import Round
 from streamproc.engine.names import Nameable
 from streamproc.engine.shard.shard import Shard
 from streamproc.pipeline.kafka.offsets import partitions_of
@@ -28,6 +29,7 @@ from streamproc.pipeline.worker.clients import Clients
 from streamproc.pipeline.worker.loss_log import RejectLog
 
 _ADVICE_SECONDS = 60.0
+_PREDICTOR_SECONDS = 3.0  # that a question waits for the first merge of its group after a restore
 
 Result = TypeVar("Result")
 
@@ -119,9 +121,8 @@ class MergeRunner(_Committer):
     def __init__(self, clients: Clients, writer: Producer, task: MergeTask, next_summary: int) -> None:
         super().__init__("the merge", clients, writer)
         self.task, self.next_summary = task, next_summary
-        self.predictor: Predictor | None = None
-        self.lineage, self.ended = task.merger.lineage, task.merger.ended  # as last committed
-        self.corrections = task.merger.ledger.records  # likewise
+        self.overview = task.coordinator.overview  # as last committed
+        self._committed = threading.Condition()
         self._advice: list[str] = []
         self._advised_at = -math.inf
         self._turn = asyncio.Lock()  # rounds and names share one producer and one state
@@ -143,6 +144,21 @@ class MergeRunner(_Committer):
         async with self._turn:  # a name may still be on its way, and the next to use the producer must not meet it
             self._stop = None
 
+    async def commit(self, writes: Sequence[Write]) -> bool:
+        if is_committed := await super().commit(writes):
+            with self._committed:
+                self.overview = self.task.coordinator.overview
+                self._committed.notify_all()
+        return is_committed
+
+    def predictor_of(self, group: str) -> Predictor | None:
+        """Blocks for a moment if the group awaits its predictor, so not for the event loop."""
+        with self._committed:
+            if self.overview.awaits_predictor(group):
+                self.task.hurry(group)
+                self._committed.wait_for(lambda: not self.overview.awaits_predictor(group), _PREDICTOR_SECONDS)
+            return self.overview.predictor_of(group)
+
     async def rename(self, number: int, name: str | None, kind: Nameable) -> bool | None:
         """Whether the cluster or theme is live, once its name is committed; None if the merge is moving."""
         async with self._turn:
@@ -163,17 +179,14 @@ class MergeRunner(_Committer):
                 record, writes = self.task.correct(wanted, time.time(), token)
             except (Unknown, ValueError) as refusal:
                 return refusal
-            if not await self.commit(writes):
-                return None
-            self.corrections = self.task.merger.ledger.records
-            return record
+            return record if await self.commit(writes) else None
 
     @property
     def _takes_changes(self) -> bool:
         return not (self._stop is None or self._stop.is_set() or self.lost)
 
     async def _check_progress(self) -> None:
-        if self.task.merger.warming_up and self.task.merger.clusters:
+        if self.task.coordinator.warming_up:
             with contextlib.suppress(KafkaException):  # others report an outage
                 self.task.catch_up.note(await asyncio.to_thread(self._progress), time.monotonic())
 
@@ -189,21 +202,19 @@ class MergeRunner(_Committer):
         )
 
     async def _merge_if_due(self) -> None:
-        summaries, merger, now = self.task.due(time.monotonic()), self.task.merger, time.time()
-        if not summaries:
+        if not self.task.due(time.monotonic()):
             return
+        now = time.time()
 
-        def merge() -> tuple[Round, list[Write], float, float]:
+        def merge() -> tuple[Outcome, list[Write], float, float]:
             started, busy = time.monotonic(), time.thread_time()
-            result, seconds = self.task.merge(summaries, now), time.monotonic() - started
+            result, seconds = self.task.merge(now), time.monotonic() - started
             return result, self.task.writes(result, now, seconds), seconds, time.thread_time() - busy
 
         result, writes, seconds, busy = await asyncio.to_thread(merge)
         self.task.rest(time.monotonic(), busy)
         if await self.commit(writes):
-            self.predictor, self.lineage, self.ended = merger.predictor, merger.lineage, merger.ended
-            self.corrections = merger.ledger.records
-            self._clients.metrics.merged(result, merger.clusters, seconds)
+            self._clients.metrics.merged(result.as_round, self.overview.clusters, seconds)
             self._advise(result.statistics.advice)
 
     def _advise(self, advice: list[str]) -> None:

@@ -60,8 +60,8 @@ class Seeding:
 
     def seed_merge(self, writer: Producer, digest: str, task: MergeTask) -> None:
         """Raises as `seed_shard` does."""
-        commit(writer, task.seed(self._model(digest).merger, time.time()))
-        log.info("Imported %d clusters from %s", len(task.merger.clusters), self._path)
+        commit(writer, task.seed(self._model(digest).coordinator, time.time()))
+        log.info("Imported %d clusters from %s", len(task.coordinator.overview.clusters), self._path)
 
     def release(self) -> None:
         self._opened = None

@@ -169,7 +169,7 @@ def test_a_delete_takes_a_point_out_of_its_corrections(driver, has_expired):
         model.crash()
 
     def is_stored(place):
-        return place.tobytes() in model._merger.state() + b"".join(shard.snapshot() for shard in model._shards)
+        return place.tobytes() in model._coordinator.state() + b"".join(shard.snapshot() for shard in model._shards)
 
     assert is_stored(places[0]) and model.corrections[number].assign == list(map(str, ids))
     model.delete(ids[:1])

@@ -158,5 +158,5 @@ def test_the_merges_state_holds_no_places_and_a_growing_stream_is_sent_none(rng)
 def test_a_running_fleet_is_exported_with_its_places(rng):
     watched = Watched(model := Late(shards=2), Fleet(rng, ROW))
     model.crash()
-    exported = StreamClusterer.from_saved(Saved.of_running(model._shards, model._merger, None, b""))
+    exported = StreamClusterer.from_saved(Saved.of_running(model._shards, model._coordinator, None, b""))
     assert exported.predict(ROW).tolist() == watched.places

@@ -128,7 +128,7 @@ def test_any_setting_changed_and_changed_back_returns_every_id_and_name(driver, 
             assert named(model) == before, change
             assert (model.labels(ids) == labels).mean() >= (0.95 if is_live else 1), change
     model.set_params(**usual).refresh()
-    assert named(model) == before and not model._merger.lineage.merged_into.keys() & before.keys()
+    assert named(model) == before and not model._coordinator.overview.lineage.merged_into.keys() & before.keys()
 
 
 def test_all_named_clusters_are_remembered_and_few_others(monkeypatch):
@@ -140,7 +140,7 @@ def test_all_named_clusters_are_remembered_and_few_others(monkeypatch):
     for at in range(5):
         scene.remove(str(at))
     assert scene.model.ended.keys() == {ids[0], ids[3], ids[4]}
-    assert scene.model._merger._memory.likenesses.keys() == {ids[0], *ids[3:]}
+    assert scene.model._coordinator.mergers[""]._memory.likenesses.keys() == {ids[0], *ids[3:]}
 
 
 def test_a_tiny_log_cluster_leaves_only_its_template_and_returns_by_it():
@@ -152,7 +152,7 @@ def test_a_tiny_log_cluster_leaves_only_its_template_and_returns_by_it():
     model.delete(["a"]), model.refresh()
     ended = model.ended[disk]
     assert (ended.name, ended.title, ended.keywords, ended.centroid) == ("Disks", "disk <*> is full", [], None)
-    assert not model._merger._memory.likenesses
+    assert not model._coordinator.mergers[""]._memory.likenesses
     model.upsert(["c"], ["disk 9 is full"])
     assert told(model.refresh().events) == [("returned", disk, [])] and model.clusters[disk].name == "Disks"
 

@@ -124,14 +124,14 @@ def test_counts_and_arrivals_are_the_same_on_another_number_of_shards(shards, tm
     model, times = days_of_points(5, shards=3)
     model.delete(model.ids[3:])  # so that some shards get no point
     model.refresh(), model.save(tmp_path / "model")
-    saved, sources, merger = Saved.read(tmp_path / "model")
+    saved, sources, coordinator = Saved.read(tmp_path / "model")
     dealt = [
         Shard.restore(saved.settings, 2, at, [part.data for part in deal(sources, at, shards, True)])
         for at in range(shards)
     ]
     for shard in dealt:
         shard.drain(100)
-    periods, selection = Periods.of(HOUR), Selection.of(merger.lineage if merger else Lineage())
+    periods, selection = Periods.of(HOUR), Selection.of(coordinator.overview.lineage if coordinator else Lineage())
     assert Counted.total([shard.counts(periods, selection) for shard in dealt]).rows(periods) == model.counts(HOUR)
     assert sum(int(shard.settled_arrivals().timeline.tally.counts.sum()) for shard in dealt) == len(times)
 

@@ -15,7 +15,8 @@ class User:
 
     def correct(self, task, writer, now):
         """A crash leaves it open whether the change was committed."""
-        pick, clusters, standing = self._random, list(task.merger.clusters), list(task.merger.ledger.records)
+        pick, overview = self._random, task.coordinator.overview
+        clusters, standing = list(overview.clusters), list(overview.corrections)
         if not clusters or pick.random() < 0.4:
             return
         wishes = [Request(split=pick.choice(clusters)), *pick.sample(standing, min(1, len(standing)))]
@@ -37,12 +38,16 @@ class User:
                 self.confirmed[record.id] = wish
 
     def audit(self, expected, published, config, merge_state):
-        merger = MergeTask(config, merge_state).merger
-        stored = merger.ledger.records
+        coordinator = MergeTask(config, merge_state).coordinator
+        stored = coordinator.overview.corrections
         assert not self.undone & stored.keys(), "a correction that was undone is back"
         for number, wish in self.confirmed.items():
             assert wish.assign or number in stored or number in self.maybe_undone, "a correction was lost"
         assert not any(record.pending for record in stored.values()), "a correction was never applied"
+        for merger in coordinator.mergers.values():
+            self._audit_assignments(merger, expected, published, config)
+
+    def _audit_assignments(self, merger, expected, published, config):
         wanted = {}
         for entry in merger.ledger.entries:
             if entry.record.split is not None:

@@ -1,6 +1,6 @@
 """Owners of the real tasks, with the steps that a worker would take spelled out so that a seed can order them."""
 
-from itertools import islice
+from itertools import count, islice
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from streamproc.pipeline.tasks import route
 from streamproc.pipeline.tasks.changelog import Changelog
 from streamproc.pipeline.tasks.checkpoint import Checkpoint
 from streamproc.pipeline.tasks.lookahead import LookAhead
-from streamproc.pipeline.tasks.merge import MergeTask
+from streamproc.pipeline.tasks.merge import ROUND_SECONDS, MergeTask
 from streamproc.pipeline.tasks.positions import InputLog, reconcile
 from streamproc.pipeline.tasks.shard import ShardTask
 from tests.pipeline.audit import table_of
@@ -110,7 +110,8 @@ class ShardOwner(Owner):
 class MergeOwner(Owner):
     def __init__(self, world):
         super().__init__(world, "merge", world.config.topics.merge_state, 0)
-        self.task, self._next = MergeTask(world.config, self.entries), self.kafka.end(self.topics.summaries, 0)
+        self.task = MergeTask(world.config, self.entries, timer=count(step=ROUND_SECONDS / 2).__next__)  # two groups
+        self._next = self.kafka.end(self.topics.summaries, 0)
         self.steps = [self.take_summaries, self.merge]
 
     def take_summaries(self):
@@ -124,15 +125,15 @@ class MergeOwner(Owner):
             self.world.user.correct(self.task, self.writer, self.world.now)
         if requests := self.task.requests(self.world.now):
             writes.commit(self.writer, requests)
-        if summaries := self.task.due(self.world.now):
-            writes.commit(self.writer, self.task.writes(self.task.merge(summaries, self.world.now), self.world.now, 0))
+        if self.task.due(self.world.now):
+            writes.commit(self.writer, self.task.writes(self.task.merge(self.world.now), self.world.now, 0))
 
     def rename(self):
-        if self.world.faults.rate and self.task.merger.clusters and self.world.random.random() < 0.2:
+        if self.world.faults.rate and self.task.coordinator.overview.clusters and self.world.random.random() < 0.2:
             cluster, name = (
-                self.world.random.choice(list(self.task.merger.clusters)),
+                self.world.random.choice(list(self.task.coordinator.overview.clusters)),
                 f"name {self.world.random.random()}",
             )
             writes.commit(self.writer, self.task.rename(cluster, name))
-            if (theme := self.task.merger.clusters[cluster].theme) is not None:
+            if (theme := self.task.coordinator.overview.clusters[cluster].theme) is not None:
                 writes.commit(self.writer, self.task.rename(theme, name, "theme"))

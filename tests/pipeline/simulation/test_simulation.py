@@ -80,7 +80,7 @@ def without_marks(value, marks, epoch):
 def rename_on_the_topic_alone(task, number, name, kind="cluster", rename=MergeTask.rename):
     if kind == "theme":
         return rename(task, number, name, kind)
-    record = task.merger.rename(number, name).clusters[number]
+    record = task.coordinator.rename(number, name).clusters[number]
     return [writes.Write("sim-clusters", 0, [b"%d" % number], [cluster_value(record)])]
 
 
@@ -148,7 +148,8 @@ def test_the_audit_catches_ids_that_ride_on_cells_alone(monkeypatch):
 
 
 def correct_in_memory(task, wanted, time):
-    return task.merger.undo(wanted) if isinstance(wanted, int) else task.merger.correct(wanted, time), []
+    coordinator = task.coordinator
+    return (coordinator.undo(wanted) if isinstance(wanted, int) else coordinator.correct(wanted, time))[0], []
 
 
 @pytest.mark.parametrize(

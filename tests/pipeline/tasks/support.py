@@ -48,8 +48,8 @@ class Wired:
         """A checkpoint of each shard, and a round if one is due. Returns the checkpoints."""
         self.now += 100
         checkpoints = list(filter(None, map(self.checkpoint, self.shards)))
-        if merge and (summaries := self.merge.due(self.now + 100)):
-            self.deliver(self.merge.writes(self.merge.merge(summaries, self.now), self.now, 0))
+        if merge and self.merge.due(self.now + 100):
+            self.deliver(self.merge.writes(self.merge.merge(self.now), self.now, 0))
         return checkpoints
 
     def settle(self):

@@ -36,10 +36,10 @@ def test_the_warm_up_ends_without_further_input_and_that_is_stored():
     ends = {task.index: task.progress.next_block for task in wired.shards}
     wired.merge.catch_up.note(Progress({}, {}, {**ends, 1: ends[1] + 1}), 0)
     wired.turn()
-    assert wired.merge.merger.warming_up
+    assert wired.merge.coordinator.warming_up
     wired.merge.catch_up.note(Progress({}, {}, ends), 0)
     wired.turn()
-    assert not MergeTask(wired.config, wired.tables[wired.config.topics.merge_state]).merger.warming_up
+    assert not MergeTask(wired.config, wired.tables[wired.config.topics.merge_state]).coordinator.warming_up
     assert not wired.merge.due(wired.now + 1000)
 
 
@@ -49,4 +49,8 @@ def test_an_idle_shard_counts_recent_points_by_the_whole_streams_time():
     for batch, recent in (blobs(range(300)), 290), (late, 1):
         wired.feed(batch)
         wired.settle()
-        assert recent <= sum(record.recent for record in wired.merge.merger.clusters.values()) <= recent * 1.04
+        assert (
+            recent
+            <= sum(record.recent for record in wired.merge.coordinator.overview.clusters.values())
+            <= recent * 1.04
+        )

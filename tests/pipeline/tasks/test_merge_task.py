@@ -3,6 +3,7 @@
 import pytest
 
 from streamproc.pipeline.tasks.merge import MergeTask
+from streamproc.pipeline.tasks.schedule import Schedule
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 
@@ -11,10 +12,17 @@ def report(wired, *shards):
         wired.checkpoint(wired.shards[shard])
 
 
+def has_round(wired, now):
+    is_due = wired.merge.due(now)
+    if is_due:
+        wired.deliver(wired.merge.writes(wired.merge.merge(now), now, 0))
+    return is_due
+
+
 def test_there_is_no_model_before_the_first_point():
     wired = Wired(config_with(shards=2))
     wired.settle()
-    assert wired.merge.merger.version == 0
+    assert wired.merge.coordinator.version == 0
 
 
 def test_a_round_starts_when_all_have_reported_or_on_a_timeout():
@@ -24,13 +32,13 @@ def test_a_round_starts_when_all_have_reported_or_on_a_timeout():
     wired.now += 10
     wired.feed(blobs(range(100)))
     report(wired, 0, 1)
-    assert len(wired.merge.due(wired.now)) == 2
+    assert has_round(wired, wired.now)
 
     wired.now += 10
     wired.feed(blobs(range(100, 200)))
     report(wired, 0)
     assert not wired.merge.due(wired.now + 0.9)
-    assert len(wired.merge.due(wired.now + 1.1)) == 2
+    assert has_round(wired, wired.now + 1.1)
     assert not wired.merge.due(wired.now + 1000)
 
 
@@ -45,7 +53,7 @@ def test_a_new_owner_asks_for_summaries_and_waits_for_them_all():
 
     wired.deliver(wired.merge.requests(wired.now + 31))
     report(wired, 1)
-    assert len(wired.merge.due(wired.now)) == 2
+    assert has_round(wired, wired.now)
 
 
 def test_a_slow_round_holds_back_the_next_model_but_not_the_sizes():
@@ -55,7 +63,7 @@ def test_a_slow_round_holds_back_the_next_model_but_not_the_sizes():
     wired.now += 10
     wired.merge.rest(wired.now, busy=0.2)
     report(wired, 0)
-    assert wired.merge.due(wired.now)
+    assert has_round(wired, wired.now)
 
     wired.now += 2
     wired.feed(blobs(range(100, 200)))
@@ -65,6 +73,6 @@ def test_a_slow_round_holds_back_the_next_model_but_not_the_sizes():
 
 @pytest.mark.parametrize(("busy", "period"), [(0.01, 0.31), (0.5, 4), (0.9, 4.95), (3, 16.5)])
 def test_merging_takes_under_a_fifth_of_the_time_and_comes_within_5_seconds_if_it_can(busy, period):
-    wired = Wired(config_with())
-    wired.merge.rest(wired.now + busy, busy)
-    assert wired.merge._rested_at == pytest.approx(wired.now + period)
+    schedule = Schedule()
+    schedule.rest({"": busy}, busy)
+    assert [list(schedule.turns({"": 1}, period + late, lambda _: True)) for late in (-0.001, 0.001)] == [[], [""]]

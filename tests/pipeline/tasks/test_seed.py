@@ -26,11 +26,11 @@ from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 
 def exported(wired):
-    return Saved.of_running([task.shard for task in wired.shards], wired.merge.merger, None, b"")
+    return Saved.of_running([task.shard for task in wired.shards], wired.merge.coordinator, None, b"")
 
 
 def seeded(saved, shards, same_input=True, **settings):
-    config, sources, merger = config_with(shards=shards, **settings), list(saved.shards), saved.merger
+    config, sources, coordinator = config_with(shards=shards, **settings), list(saved.shards), saved.coordinator
     empty = Wired(config)
     for index in range(shards):
         replay = Replay(index, partial(Restorer, config.settings, 2, index))
@@ -38,7 +38,7 @@ def seeded(saved, shards, same_input=True, **settings):
         for writes in seed_shard(config, index, {}, replay, dealing.deal(sources, index, shards, same_input), {}):
             empty.deliver(writes)
         assert not is_unseeded(config, index, empty.tables[config.topics.state])
-    empty.deliver(empty.merge.seed(merger, 0))
+    empty.deliver(empty.merge.seed(coordinator, 0))
     wired = Wired(config, empty.tables)
     wired.deliver(wired.merge.requests(0))
     return wired
@@ -57,10 +57,14 @@ def test_every_point_keeps_its_label_and_every_cluster_its_id_and_name(old, new,
     source.deliver(source.merge.rename(1, "one"))
     wired = seeded(exported(source), new)
     assert labels_of(wired.turn(merge=False)) == labels
-    assert not labels_of(wired.settle()) and wired.merge.merger.predictor
+    assert not labels_of(wired.settle()) and wired.merge.coordinator.overview.predictor_of("")
     wired.feed(blobs(range(12_000, 20_000)))
     wired.settle()
-    assert {record.id: record.name for record in wired.merge.merger.clusters.values()} == {0: None, 1: "one", 2: None}
+    assert {record.id: record.name for record in wired.merge.coordinator.overview.clusters.values()} == {
+        0: None,
+        1: "one",
+        2: None,
+    }
     assert sum(task.shard.points for task in Wired(wired.config, wired.tables).shards) == 20_000
 
 
@@ -99,7 +103,7 @@ def test_another_setting_applies_to_an_import_at_once():
     source.settle()
     wired = seeded(exported(source), 2, n_clusters=2)
     wired.settle()
-    assert len(wired.merge.merger.clusters) == 2
+    assert len(wired.merge.coordinator.overview.clusters) == 2
 
 
 def test_a_copy_taken_between_a_model_and_its_labels_is_whole():

@@ -14,10 +14,10 @@ def test_state_in_each_format_opens_and_goes_on(version):
     wired = Wired(CONFIG, sample.tables)
     assert sum(task.shard.points for task in wired.shards) == 270
     assert wired.shards[0].progress.positions[0].offset == 330
-    clusters = set(wired.merge.merger.clusters)
+    clusters = set(wired.merge.coordinator.overview.clusters)
     assert len(clusters) == 3
 
     wired.feed(blobs(range(300, 330)))
     wired.settle()
     assert sum(task.shard.points for task in wired.shards) == 300
-    assert set(wired.merge.merger.clusters) == clusters
+    assert set(wired.merge.coordinator.overview.clusters) == clusters

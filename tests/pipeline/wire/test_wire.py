@@ -11,7 +11,7 @@ from streamproc.engine.shard.shard import Shard
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.wire import chunks
 from streamproc.pipeline.wire.blocks import Block, to_shards, unseen_rows
-from streamproc.pipeline.wire.summaries import SummaryReceiver, SummarySender
+from streamproc.pipeline.wire.summaries import ReportReceiver, ReportSender
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 
@@ -46,11 +46,14 @@ def test_repeats_are_dropped_even_within_a_packed_record():
 
 
 def test_a_summary_carries_only_the_leaves_that_changed():
-    shard, sender, receiver = Shard(Settings(), 64, 0), SummarySender(), SummaryReceiver()
+    shard, sender, receiver = Shard(Settings(), 64, 0), ReportSender(), ReportReceiver()
 
     def send():
-        pieces = sender.encode(shard.summary())
+        pieces = sender.encode(shard.report(whole=True), 0, {})
         return sum(map(len, pieces)), [receiver.add(piece) for piece in pieces][-1]
+
+    def has_it_all():
+        return codec.encode(receiver.take()[0].groups[""]) == codec.encode(shard.summary())
 
     shard.apply(blobs(range(5000), 64))
     shard.summary()  # a young tree's leaves are still being split, which changes them too
@@ -58,9 +61,9 @@ def test_a_summary_carries_only_the_leaves_that_changed():
     shard.apply(blobs([1], 64))
     size, taken = send()
     assert taken and size < whole / 100
-    assert codec.encode(receiver.latest) == codec.encode(shard.summary())
+    assert has_it_all()
     shard.apply(deletes(blobs(range(0, 5000, 50), 64).ids, 64))
-    assert send()[0] < whole / 4 and codec.encode(receiver.latest) == codec.encode(shard.summary())
+    assert send()[0] < whole / 4 and has_it_all()
 
-    sender.encode(shard.summary())  # lost on the way
-    assert not send()[1] and receiver.latest is None
+    sender.encode(shard.report(), 0, {})  # lost on the way
+    assert not send()[1] and not receiver.in_step
