@@ -50,6 +50,6 @@ def _by_name(name: str) -> Embedder:
         from streamproc.encoders.sentences.embedder import SentenceEmbedder
     except ModuleNotFoundError as error:
         raise UserError(
-            f"the embedder {name} needs {error.name}: pip install 'streamproc[text]'. chars and log need nothing more"
+            f'the embedder {name} needs {error.name}: pip install ".[text]" in a clone. chars and log need nothing more'
         ) from error
     return SentenceEmbedder(name)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from streamproc.kernels.arrays import Bools, Floats, Ints, renumber
 from streamproc.kernels.neighbours import nearest_neighbours
 from streamproc.kernels.validation import as_weights
-from streamproc.methods.cure.agglomeration import agglomerate, represent
+from streamproc.methods.cure.agglomeration import REPRESENTATIVES, SHRINK, agglomerate, represent
 from streamproc.methods.estimator import Estimator, all_or_nothing
 from streamproc.methods.sampling import weighted_sample
 
@@ -28,8 +28,8 @@ class CURE(Estimator):
     def __init__(
         self,
         n_clusters: int = 2,
-        representatives: int = 10,
-        shrink: float = 0.3,
+        representatives: int = REPRESENTATIVES,
+        shrink: float = SHRINK,
         sample_size: int = 2500,
         partitions: int = 2,
         random_state: int | None = 0,
