@@ -56,16 +56,14 @@ def leading(groups: Ints, values: Ints, weights: Floats) -> tuple[Ints, Floats]:
 
 
 def weighted_median(values: Floats, weights: Floats) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+    return weighted_quantile(values, weights, 1 / 2)
 
 
-def components(count: int, firsts: Ints, seconds: Ints) -> Ints:
-    """The connected component, numbered from 0, of each of `count` nodes that these pairs link."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = coo_array((np.ones(len(firsts), np.bool_), (firsts, seconds)), (count, count))
-    return np.asarray(connected_components(links, directed=False)[1], np.int64)
+def weighted_quantile(values: Floats, weights: Floats, share: float) -> float:
+    """The least value up to which this share of the weight lies. `np.quantile` takes ten times as long on a few."""
+    order = values.argsort()
+    held = weights[order].cumsum()
+    return float(values[order[held.searchsorted(share * held[-1])]])
 
 
 def intersect(firsts: Ints, seconds: Ints) -> Ints:

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from streamproc.engine.messages import CellRows
-from streamproc.kernels.arrays import Floats, Ints, sum_by, sum_rows_by
+from streamproc.kernels.arrays import Floats, Ints, sum_by
+from streamproc.kernels.jit import step
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,12 +50,37 @@ class Cells:
 
 def group_moments(groups: Ints, weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, Floats]:
     """The mean and the variance of each group from 0. The variances are by axis if those given are."""
-    count, shares = int(groups.max(initial=-1)) + 1, weights / sum_by(groups, weights)[groups]
-    # From a member, as the origin may be far away.
-    origins = means[np.unique(groups, return_index=True)[1]]
-    offsets = means - origins[groups]
-    centres = sum_rows_by(groups, shares, offsets, count)
-    offsets -= centres[groups]
-    if variances.ndim == 1:
-        return origins + centres, sum_by(groups, shares * (np.einsum("ij,ij->i", offsets, offsets) + variances), count)
-    return origins + centres, sum_rows_by(groups, shares, offsets**2 + variances, count)
+    totals, is_by_axis = sum_by(groups, weights), variances.ndim > 1
+    origins, centres = np.zeros((2, len(totals), means.shape[1]))
+    scatters = np.zeros((len(totals), means.shape[1] if is_by_axis else 1))
+    columns = weights / totals[groups], means, variances if is_by_axis else variances[:, None]
+    arrays = (np.ascontiguousarray(column, np.float64) for column in columns)
+    _add_moments(np.ascontiguousarray(groups, np.int64), *arrays, origins, centres, scatters)
+    return origins + centres, scatters if is_by_axis else scatters[:, 0]
+
+
+@step
+def _add_moments(
+    groups: Ints, shares: Floats, means: Floats, variances: Floats, origins: Floats, centres: Floats, scatters: Floats
+) -> None:
+    """`centres` are measured from each group's first member, which goes into `origins`, as zero may be far away."""
+    dimensions = means.shape[1]
+    for row in range(len(groups) - 1, -1, -1):
+        group = groups[row]
+        for axis in range(dimensions):
+            origins[group, axis] = means[row, axis]
+    for row in range(len(groups)):
+        group, share = groups[row], shares[row]
+        for axis in range(dimensions):
+            centres[group, axis] += share * (means[row, axis] - origins[group, axis])
+    for row in range(len(groups)):
+        group, share = groups[row], shares[row]
+        if scatters.shape[1] == 1:
+            total = variances[row, 0]
+            for axis in range(dimensions):
+                total += (means[row, axis] - origins[group, axis] - centres[group, axis]) ** 2
+            scatters[group, 0] += share * total
+        else:
+            for axis in range(dimensions):
+                offset = means[row, axis] - origins[group, axis] - centres[group, axis]
+                scatters[group, axis] += share * (offset**2 + variances[row, min(axis, variances.shape[1] - 1)])

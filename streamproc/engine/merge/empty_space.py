@@ -1,10 +1,14 @@
 """Empty space, which no link crosses: from within a small group, or into a dense one."""
 
+import math
+
 import numpy as np
 
 from streamproc.engine.merge import constants
+from streamproc.engine.merge.dimension import order_row
 from streamproc.engine.merge.micro_clusters import MicroClusters
-from streamproc.kernels.arrays import Bools, Floats
+from streamproc.kernels.arrays import Bools, Floats, Ints
+from streamproc.kernels.jit import step
 
 
 def horizons(micros: MicroClusters) -> Floats:
@@ -13,16 +17,29 @@ def horizons(micros: MicroClusters) -> Floats:
     If the next of an even cloud's points is r times as far as m others, that had a chance of r ** -(dimension * m). A
     gap counts once it has a cluster's worth of points within it.
     """
-    if len(micros) < 2:
-        return np.full(len(micros), np.inf)
-    lengths = np.maximum(np.sort(micros.lengths - micros.variances[micros.neighbours] / 2, axis=1), 1e-300)
-    held = micros.distinct[micros.neighbours[:, :-1]].cumsum(axis=1)
-    # A neighbouring leaf's points lie together because it was made so, and count as one.
-    others = np.minimum(held, micros.distinct[:, None] + np.arange(held.shape[1])) - 1
-    surprises = micros.local_dimension / 2 * others * np.diff(np.log(lengths), axis=1)
-    gaps = (surprises > constants.EMPTY) & (held >= constants.SMALLEST_CLUSTER)
-    beyond = lengths[np.arange(len(micros)), gaps.argmax(axis=1) + 1] - micros.variances
-    return np.where(gaps.any(axis=1), beyond, np.inf)
+    lengths, beyond = micros.lengths - (micros.variances / 2)[micros.neighbours], np.full(len(micros), np.inf)
+    fewest, power = float(constants.SMALLEST_CLUSTER), micros.local_dimension / 2 / float(constants.EMPTY)
+    _find_gaps(lengths, micros.neighbours, micros.distinct, fewest, power, np.empty(lengths.shape[1], np.int64), beyond)
+    return beyond - micros.variances
+
+
+@step
+def _find_gaps(
+    lengths: Floats, neighbours: Ints, distinct: Floats, fewest: float, power: float, order: Ints, beyond: Floats
+) -> None:
+    """`power` times the log of a rise in length, for each point within, is its surprise as a share of EMPTY."""
+    for row in range(len(lengths)):
+        order_row(lengths, row, order)
+        held = 0.0
+        for rank in range(len(order) - 1):
+            held += distinct[neighbours[row, rank]]
+            # A neighbouring leaf's points lie together because it was made so, and count as one.
+            others = min(held, distinct[row] + rank) - 1
+            last, following = max(lengths[row, order[rank]], 1e-300), max(lengths[row, order[rank + 1]], 1e-300)
+            could_be = held >= fewest and power * others * (following - last) > last  # spares most of the logs
+            if could_be and power * others * (math.log(following) - math.log(last)) > 1:
+                beyond[row] = following
+                break
 
 
 def out_of_reach(micros: MicroClusters) -> Bools:

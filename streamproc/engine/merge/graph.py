@@ -9,11 +9,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from streamproc.engine.merge import constants, empty_space
 from streamproc.engine.merge.dimension import PLANE, bulk
-from streamproc.engine.merge.join_tree.communities import find_communities
+from streamproc.engine.merge.join_tree.communities import Links, find_communities, links_of
 from streamproc.engine.merge.micro_clusters import MicroClusters
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.jit import inlined, kernel
@@ -27,16 +26,13 @@ class Graph:
     radii: Floats  # mean squared distance from its mean to them
 
     @cached_property
-    def links(self) -> csr_array:
-        """Symmetric, with the weight that stays within a micro-cluster on the diagonal."""
-        rows, places = np.nonzero(self.shares)
-        halves = self.shares[rows, places] * self.micros.weights[rows] / 2
-        directed = csr_array((halves, (rows, self.micros.neighbours[rows, places])), (len(self.micros),) * 2)
-        return csr_array(directed + directed.T)
+    def links(self) -> Links:
+        return links_of(self.micros.neighbours, self.shares, self.micros.weights)
 
     @cached_property
     def communities(self) -> Ints:
-        return find_communities(self.links)
+        weight = float(self.micros.weights.sum())
+        return find_communities(self.links, min(1.0, weight / self.micros.norms.of("weight", lambda: weight)))
 
     @cached_property
     def log_densities(self) -> Floats:
@@ -76,7 +72,8 @@ def link(micros: MicroClusters) -> Graph:
 
 def kernel_points(micros: MicroClusters) -> float:
     """A plane needs enough to bridge chance gaps. Many dimensions have none, and few points need a fine kernel."""
-    in_bulk = min(constants.KERNEL_MOST, constants.KERNEL_ROOT * float(np.sqrt(micros.distinct.sum())))
+    distinct = micros.norms.of("distinct points", micros.distinct.sum)
+    in_bulk = min(constants.KERNEL_MOST, constants.KERNEL_ROOT * float(distinct) ** 0.5)
     return float(constants.KERNEL_POINTS * (in_bulk / constants.KERNEL_POINTS) ** bulk(micros.dimension))
 
 
@@ -86,8 +83,11 @@ def _kernels(micros: MicroClusters) -> Kernels:
     unbiased = variances * weights / np.maximum(weights - 1, 1)
     reaches = unbiased * (constants.LEAST_REACH + constants.TOUCHING / dimensions / np.sqrt(dimensions))
 
+    shares = weights[close]
+    shares /= shares.sum(axis=1)[:, None]
+
     def around(values: Floats) -> Floats:
-        return np.asarray(np.average(values[close], axis=1, weights=weights[close]))
+        return np.asarray(np.vecdot(values[close], shares))
 
     overlapping_shards = micros.shards ** min(1.0, PLANE / micros.dimension)
     return Kernels(

@@ -34,6 +34,7 @@ from streamproc.engine.merge.identify.warm_up import could_be_settled
 from streamproc.engine.merge.join_tree.tree import JoinTree
 from streamproc.engine.merge.keywords.step import with_keywords
 from streamproc.engine.merge.models import Answers
+from streamproc.engine.merge.norms import Norms
 from streamproc.engine.merge.pool import pool
 from streamproc.engine.merge.predictor import Predictor
 from streamproc.engine.merge.themes.history import ThemeHistory
@@ -286,7 +287,7 @@ class Merger:
         # 1. Cluster the cells as if for the first time.
         fresh, grouping = None, Grouping.empty()
         if len(present.cells):
-            tree = JoinTree(link(pool(present.cells, self.space)))
+            tree = JoinTree(link(pool(present.cells, self.space, Norms())))
             fresh = cut(present.cells, tree, self.settings, self.space)
             # 2. Hold on to the past, and give the groups their ids.
             grouping = held_grouping(memory, fresh, present, corrector, memory.statistics.points, memory.imported)

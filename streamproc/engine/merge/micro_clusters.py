@@ -8,6 +8,7 @@ import numpy as np
 from streamproc.engine.merge import constants
 from streamproc.engine.merge.cells import Cells, group_moments
 from streamproc.engine.merge.dimension import dimension_between
+from streamproc.engine.merge.norms import Norms
 from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, leading, sum_by, weighted_median
 from streamproc.kernels.neighbours import nearest_neighbours
 from streamproc.kernels.probing import neighbour_lists
@@ -28,6 +29,7 @@ class MicroClusters:
     shards: int
     neighbours: Ints  # nearest first, starting with itself
     distances: Floats  # squared, to them
+    norms: Norms
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -39,7 +41,8 @@ class MicroClusters:
     @cached_property
     def variance(self) -> float:
         """Of all distinct points."""
-        return float(group_moments(np.zeros(len(self), np.int64), self.distinct, self.means, self.variances)[1][0])
+        columns = np.zeros(len(self), np.int64), self.distinct, self.means, self.variances
+        return self.norms.of("variance", lambda: float(group_moments(*columns)[1][0]))
 
     @cached_property
     def units(self) -> Floats:
@@ -51,7 +54,8 @@ class MicroClusters:
         own, units = self.repeats, np.ones(len(self))
         if len(self) > 1 and (own > 1).any():
             judged = self.counts * (self.dimensions > 0)
-            usual = weighted_median(own, judged) if judged.any() else 1.0  # where no leaf is near
+            # Where no leaf is near.
+            usual = self.norms.of("repeats", lambda: weighted_median(own, judged) if judged.any() else 1.0)
             in_leaves = ((judged * own)[self.neighbours].sum(axis=1) + usual) / (
                 judged[self.neighbours].sum(axis=1) + 1
             )
@@ -83,14 +87,20 @@ class MicroClusters:
     @cached_property
     def dimension(self) -> float:
         """The data's own, as the means show it. A gap between clusters hides it, so three scales are tried."""
+        return self.norms.of("dimension", self._measure_dimension)
+
+    @cached_property
+    def local_dimension(self) -> float:
+        """As the very nearest points show it, which lie in one cluster however small that is."""
+        return self.norms.of("local dimension", self._measure_local_dimension)
+
+    def _measure_dimension(self) -> float:
         distances, distinct = self.distances[self._sample], self.distinct[self.neighbours[self._sample]]
         ranks = constants.COMPANY // 2, constants.COMPANY, constants.NEIGHBOURS // 2
         found = max(dimension_between(distances, distinct, rank, 2 * rank) for rank in ranks)
         return min(found, float(self.means.shape[1]))  # on a grid, equal distances would suggest any number
 
-    @cached_property
-    def local_dimension(self) -> float:
-        """As the very nearest points show it, which lie in one cluster however small that is."""
+    def _measure_local_dimension(self) -> float:
         near = self._sample, slice(constants.COMPANY + 1)
         lengths = self.lengths[near] * (np.arange(self.neighbours[near].shape[1]) > 0)
         return dimension_between(lengths, self.distinct[self.neighbours[near]], 1, constants.SMALLEST_CLUSTER - 1)
@@ -100,7 +110,9 @@ class MicroClusters:
         return slice(None, None, len(self) // DIMENSION_SAMPLE + 1)
 
 
-def gather(cells: Cells, of_cell: Ints, *, rounding: float = 0.0, as_points: Bools | None = None) -> MicroClusters:
+def gather(
+    cells: Cells, of_cell: Ints, norms: Norms, *, rounding: float = 0.0, as_points: Bools | None = None
+) -> MicroClusters:
     """One micro-cluster for each number from 0 in `of_cell`.
 
     `rounding` is the variance that rounding took away, and with it copies are distinct points. Those that are taken
@@ -131,6 +143,7 @@ def gather(cells: Cells, of_cell: Ints, *, rounding: float = 0.0, as_points: Boo
         shards=cells.shards,
         neighbours=neighbours,
         distances=distances,
+        norms=norms,
     )
 
 

@@ -1,6 +1,7 @@
 """The merge's first step: from cells to micro-clusters, in which copies and rounding show as no peaks or valleys."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -10,24 +11,27 @@ from streamproc.engine.merge.dimension import PLANE
 from streamproc.engine.merge.graph import link
 from streamproc.engine.merge.join_tree.tree import JoinTree
 from streamproc.engine.merge.micro_clusters import MicroClusters, gather
+from streamproc.engine.merge.norms import Norms
 from streamproc.engine.merge.rounding import VARIANCE_OF_ROUNDING, feature_steps, oblique_step
 from streamproc.engine.space import Space
-from streamproc.kernels.arrays import Floats, Ints, components, renumber, weighted_median
+from streamproc.kernels.arrays import Floats, Ints, renumber, weighted_median
+from streamproc.kernels.components import components
 
 
-def pool(cells: Cells, space: Space) -> MicroClusters:
+def pool(cells: Cells, space: Space, norms: Norms) -> MicroClusters:
     """Rounding is undone where it is finer than the clusters are wide, which takes a trial at each size of step."""
-    steps, continuous = feature_steps(cells, space)
+    steps, continuous = norms.of("steps", partial(feature_steps, cells, space))
     if continuous.any() or not steps.any():
-        micros, resolution = _without_copies(cells, may_be_oblique=bool(continuous.all())), 0.0
+        micros, resolution = _without_copies(cells, norms, may_be_oblique=bool(continuous.all())), 0.0
     else:
-        micros = _on_grid(cells, steps, resolution := float(steps[steps > 0].min()))
+        micros = _on_grid(cells, norms, steps, resolution := float(steps[steps > 0].min()))
     while True:
         micros = _coarse_if_thin(cells, _coarse_if_crowded(cells, micros))
-        coarser = steps[steps > (1 + constants.STEP_TOLERANCE) * resolution]
-        if not len(coarser) or not len(coarser := coarser[coarser <= 2 * _usual_radius(micros)]):
+        if len(coarser := steps[steps > (1 + constants.STEP_TOLERANCE) * resolution]):
+            coarser = coarser[coarser <= 2 * micros.norms.of("radius", partial(_usual_radius, micros))]
+        if not len(coarser):
             return micros
-        micros = _on_grid(cells, steps, resolution := float(coarser.max()))
+        micros = _on_grid(cells, norms, steps, resolution := float(coarser.max()))
 
 
 def _usual_radius(micros: MicroClusters) -> float:
@@ -41,20 +45,22 @@ def _equal_rows(keys: Floats) -> Ints:
     return np.unique(rows, return_inverse=True)[1]
 
 
-def _on_grid(cells: Cells, steps: Floats, resolution: float) -> MicroClusters:
-    places = np.floor((cells.means - cells.means[np.argmin(cells.spreads)]) / resolution + 1 / 2)
+def _on_grid(cells: Cells, norms: Norms, steps: Floats, resolution: float) -> MicroClusters:
+    origin = norms.of("origin", lambda: cells.means[np.argmin(cells.spreads)].copy())
+    places, norms = np.floor((cells.means - origin) / resolution + 1 / 2), norms.after(f"grid of {resolution}")
     rounded = np.count_nonzero((steps > 0) & (steps <= (1 + constants.STEP_TOLERANCE) * resolution))
-    return gather(cells, _equal_rows(places), rounding=rounded * VARIANCE_OF_ROUNDING * resolution**2)
+    return gather(cells, _equal_rows(places), norms, rounding=rounded * VARIANCE_OF_ROUNDING * resolution**2)
 
 
-def _without_copies(cells: Cells, may_be_oblique: bool) -> MicroClusters:
-    micros = gather(cells, _equal_rows(cells.means))
-    if may_be_oblique and (step := oblique_step(micros)):
-        return gather(cells, micros.of_cell, rounding=PLANE * VARIANCE_OF_ROUNDING * step**2)
+def _without_copies(cells: Cells, norms: Norms, may_be_oblique: bool) -> MicroClusters:
+    micros = gather(cells, _equal_rows(cells.means), norms)
+    if may_be_oblique and (step := norms.of("oblique step", partial(oblique_step, micros))):
+        return gather(cells, micros.of_cell, norms.after("oblique"), rounding=PLANE * VARIANCE_OF_ROUNDING * step**2)
     classes = _near_copies(micros)
-    if classes.max() + 1 >= len(micros) * (1 - 1 / constants.COMPANY):  # too few to be worth a second search
+    # A few are not worth a second search.
+    if norms.of("few near copies", lambda: classes.max() + 1 >= len(micros) * (1 - 1 / constants.COMPANY)):
         return micros
-    return gather(cells, classes[micros.of_cell], as_points=np.bincount(classes) > 1)
+    return gather(cells, classes[micros.of_cell], norms.after("near copies"), as_points=np.bincount(classes) > 1)
 
 
 def _near_copies(micros: MicroClusters) -> Ints:
@@ -69,12 +75,13 @@ def _near_copies(micros: MicroClusters) -> Ints:
 
 def _coarse_if_crowded(cells: Cells, micros: MicroClusters) -> MicroClusters:
     """Pool waiting points that fill a hole between heavy leaves. As each other's only neighbours, they seem apart."""
-    single, leaf_size = micros.counts == 1, weighted_median(micros.variances, micros.counts)
+    single, norms = micros.counts == 1, micros.norms
+    leaf_size = norms.of("leaf size", partial(weighted_median, micros.variances, micros.counts))
     crowded = single & (micros.distances[:, -1] < 2 * leaf_size) & (2 * single[micros.neighbours].mean(axis=1) > 1)
-    if crowded.sum() < constants.NEIGHBOURS:
+    if max(crowded.sum(), norms.of("crowded", crowded.sum)) < constants.NEIGHBOURS:
         return micros
     pools = renumber(np.where(crowded, len(micros) + link(micros).communities, np.arange(len(micros))))
-    return gather(cells, pools[micros.of_cell])
+    return gather(cells, pools[micros.of_cell], norms.after("crowded"))
 
 
 def _coarse_if_thin(cells: Cells, micros: MicroClusters) -> MicroClusters:
@@ -82,7 +89,12 @@ def _coarse_if_thin(cells: Cells, micros: MicroClusters) -> MicroClusters:
     coarser = micros
     while coarser.dimension < constants.THIN:  # the arms of a spiral are lines only until the pools grow too long
         micros, communities = coarser, link(coarser).communities
-        if not constants.NEIGHBOURS <= communities.max() <= len(micros) / 2:
+        if not micros.norms.of("worth pooling", partial(_are_worth_pooling, communities)):
             break
-        coarser = replace(gather(cells, communities[micros.of_cell]), shards=1)  # they no longer overlap
+        coarser = gather(cells, communities[micros.of_cell], micros.norms.after("thin"))
+        coarser = replace(coarser, shards=1)  # they no longer overlap
     return micros
+
+
+def _are_worth_pooling(communities: Ints) -> bool:
+    return bool(constants.NEIGHBOURS <= communities.max() <= len(communities) / 2)

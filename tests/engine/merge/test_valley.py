@@ -14,19 +14,35 @@ from streamproc.engine.merge.join_tree.joining import Joins, join_below
 from streamproc.engine.merge.join_tree.tree import JoinTree
 from streamproc.engine.merge.join_tree.valleys import Landscape, valley_depth
 from streamproc.engine.merge.micro_clusters import gather
-from streamproc.kernels.arrays import components, renumber
+from streamproc.engine.merge.norms import Norms
+from streamproc.kernels.arrays import renumber
+from streamproc.kernels.components import components
 from tests.engine.streams import mixture
 
 
 def graph_of(means):
     ones, zeros = np.ones(len(means)), np.zeros(len(means))
     cells = Cells(weights=ones, means=means, variances=0 * means, dimensions=zeros, copies=zeros)
-    return link(gather(cells, np.arange(len(means))))
+    return link(gather(cells, np.arange(len(means)), Norms()))
 
 
 @pytest.fixture
 def graph(rng):
     return graph_of(mixture(rng, [(0, 0), (5, 0), (0, 6)], 300)[0])
+
+
+def dense_links(graph):
+    directed = np.zeros((len(graph.micros),) * 2)
+    np.put_along_axis(directed, graph.micros.neighbours, graph.shares * graph.micros.weights[:, None], 1)
+    return (directed + directed.T) / 2
+
+
+def test_links_are_the_mean_of_both_directions(graph):
+    starts, ends, weights = graph.links
+    rows, columns = np.nonzero(expected := dense_links(graph))
+    assert np.array_equal(np.repeat(np.arange(len(expected)), np.diff(starts)), rows)
+    assert np.array_equal(ends, columns)
+    assert weights == pytest.approx(expected[rows, columns])
 
 
 def test_a_kernel_holds_its_points_and_falls_evenly_with_the_squared_distance(rng):
@@ -56,7 +72,7 @@ def code_length(links, communities):
 
 
 def test_no_single_move_shortens_the_map_equation(graph):
-    links, communities = graph.links.toarray(), find_communities(graph.links)
+    links, communities = dense_links(graph), find_communities(graph.links)
     found = code_length(links, communities)
     assert found < code_length(links, np.arange(len(links)))
     for site in range(0, len(links), 7):
@@ -66,13 +82,13 @@ def test_no_single_move_shortens_the_map_equation(graph):
 
 def test_a_vote_follows_the_links(graph, rng):
     groups, favoured = rng.integers(4, size=(2, len(graph.micros)))
-    votes = graph.links @ np.eye(4)[groups] * (1 + np.eye(4)[favoured])
+    votes = dense_links(graph) @ np.eye(4)[groups] * (1 + np.eye(4)[favoured])
     assert (vote(graph.links, groups, favoured, 2.0) == votes.argmax(axis=1)).all()
 
 
 def depths(graph, groups):
     landscape = Landscape(graph)
-    charted, borders = landscape.chart(groups, np.zeros(len(groups)))
+    charted, borders = landscape.chart(groups)
     found = [valley_depth(charted, borders, each, landscape.rules) for each in range(len(borders.links))]
     return np.array(found), borders.ends
 
@@ -80,7 +96,7 @@ def depths(graph, groups):
 def test_joining_step_by_step_equals_charting_afresh(graph):
     communities = groups = graph.communities
     landscape = Landscape(graph)
-    joins = join_below(*landscape.chart(communities, np.zeros(len(groups))), landscape.rules, np.inf)
+    joins = join_below(*landscape.chart(communities), landscape.rules, np.inf)
     assert groups.max() > 8
     for made in range(1, communities.max() - 1):
         found, ends = depths(graph, groups)

@@ -5,7 +5,8 @@ import numpy as np
 from streamproc.engine.merge import constants
 from streamproc.engine.merge.cells import Cells
 from streamproc.engine.space import Space
-from streamproc.kernels.arrays import Floats, Ints, components, renumber
+from streamproc.kernels.arrays import Floats, Ints, renumber
+from streamproc.kernels.components import components
 from streamproc.kernels.neighbours import nearest_neighbours
 from streamproc.kernels.probing import neighbour_lists
 

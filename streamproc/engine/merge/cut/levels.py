@@ -9,6 +9,7 @@ from streamproc.engine.merge import constants
 from streamproc.engine.merge.join_tree.joining import Joins
 from streamproc.engine.merge.join_tree.tree import JoinTree
 from streamproc.kernels.arrays import Floats, Ints, renumber, sum_by
+from streamproc.kernels.components import root_of
 from streamproc.kernels.jit import inlined, kernel
 
 
@@ -44,24 +45,16 @@ def down_to(joins: Joins, sizes: Floats, count: int) -> Ints:
 
 
 @inlined
-def _root(homes: Ints, node: int) -> int:
-    while homes[node] != node:
-        homes[node] = homes[homes[node]]
-        node = homes[node]
-    return node
-
-
-@inlined
 def _flatten(homes: Ints) -> None:
     for node in range(len(homes)):
-        homes[node] = _root(homes, node)
+        homes[node] = root_of(homes, node)
 
 
 @kernel
 def _join_below(ends: Ints, depths: Floats, sizes: Floats, level: float, smallest: float, deep: float) -> Ints:
     homes = np.arange(len(sizes))
     for join in range(len(depths)):
-        first, second = _root(homes, ends[join, 0]), _root(homes, ends[join, 1])
+        first, second = root_of(homes, ends[join, 0]), root_of(homes, ends[join, 1])
         is_small = min(sizes[first], sizes[second]) < smallest
         if first != second and depths[join] < (deep if is_small else level):
             homes[second] = first
@@ -77,7 +70,7 @@ def _join_down_to(ends: Ints, depths: Floats, sizes: Floats, count: int) -> Ints
     heap = [(-np.inf, join) for join in range(len(depths))]
     while heap and left > count:
         rank, join = heapq.heappop(heap)
-        first, second = _root(homes, ends[join, 0]), _root(homes, ends[join, 1])
+        first, second = root_of(homes, ends[join, 0]), root_of(homes, ends[join, 1])
         now = depths[join] + math.log(min(sizes[first], sizes[second], share) / share)
         if first != second and now > rank:
             heapq.heappush(heap, (now, join))

@@ -3,13 +3,16 @@ stream, and also than most of its own cluster. So a sparse cluster is no outlier
 around a tight swarm.
 """
 
+from functools import partial
+
 import numpy as np
 
 from streamproc.engine.merge import constants
 from streamproc.engine.merge.dimension import PLANE, dimension_between
 from streamproc.engine.merge.graph import Graph
 from streamproc.engine.merge.micro_clusters import MicroClusters
-from streamproc.kernels.arrays import Bools, Floats, Ints, renumber, sum_by
+from streamproc.kernels.arrays import Bools, Floats, Ints, renumber, weighted_quantile
+from streamproc.kernels.jit import step
 
 QUARTILE = 1 / 4
 
@@ -17,7 +20,7 @@ QUARTILE = 1 / 4
 def fences(graph: Graph, groups: Ints, depth: Floats | float) -> Floats:
     """For each micro-cluster, the log density below which one of its group is an outlier."""
     densities, weights = graph.log_densities, graph.micros.weights
-    overall = _quantiles(0 * groups, densities, weights, QUARTILE)[0]
+    overall = _usual_density(graph)
     levels = _levels(groups, densities, weights)
     levels[_is_background(graph, groups, levels)] = np.inf
     return np.asarray(np.minimum(levels, overall)[groups] - depth)
@@ -27,15 +30,23 @@ def fence_depth(graph: Graph, sensitivity: float) -> float:
     """How far the fence lies below the quartile. In more dimensions, a smaller step thins points as much."""
     if sensitivity == 0:
         return np.inf
-    return constants.FENCE * graph.micros.dimension / _sparse_dimension(graph) / sensitivity
+    sparse_dimension = graph.micros.norms.of("sparse dimension", partial(_sparse_dimension, graph))
+    return constants.FENCE * graph.micros.dimension / sparse_dimension / sensitivity
+
+
+def _usual_density(graph: Graph) -> float:
+    """The lower quartile."""
+    return graph.micros.norms.of(
+        "density", partial(weighted_quantile, graph.log_densities, graph.micros.weights, QUARTILE)
+    )
 
 
 def _sparse_dimension(graph: Graph) -> float:
     """That the sparsest points vary in. It can be far more than the data's usual one, as among odd texts."""
-    micros, densities, whole = graph.micros, graph.log_densities, np.zeros(len(graph.micros), np.int64)
+    micros, densities = graph.micros, graph.log_densities
     # Noise has its own dimension.
-    inside = densities >= _quantiles(whole, densities, micros.weights, QUARTILE)[0] - constants.FENCE
-    rows = inside & (densities <= _quantiles(whole, densities, micros.weights * inside, constants.SPARSEST)[0])
+    inside = densities >= _usual_density(graph) - constants.FENCE
+    rows = inside & (densities <= weighted_quantile(densities, micros.weights * inside, constants.SPARSEST))
     if rows.sum() < constants.COMPANY:
         return micros.dimension
     lengths, distinct = micros.lengths[rows, 1:], micros.distinct[micros.neighbours[rows, 1:]]
@@ -66,12 +77,10 @@ def lone_points(micros: MicroClusters, smallest: float) -> Bools:
     """
     single = micros.variances == 0
     heavy: Bools = single & (micros.counts >= max(smallest, 2))
-    if not heavy.any():
-        return heavy
     remote: Bools = single & (micros.company >= micros.variance)
     lone: Bools = heavy & remote
     are_usual = lone.sum() >= constants.SMALLEST_CLUSTER and 2 * micros.counts[lone].sum() > micros.counts.sum()
-    return np.asarray(remote if are_usual else lone)
+    return remote if micros.norms.of("lone points are usual", lambda: are_usual) else lone
 
 
 def halos(graph: Graph, fence: Floats) -> Floats:
@@ -84,12 +93,27 @@ def halos(graph: Graph, fence: Floats) -> Floats:
 
 def _levels(groups: Ints, densities: Floats, weights: Floats) -> Floats:
     """Each group's lower quartile, found from the top down, so that noise which has joined it does not count."""
-    levels, order = np.full(groups.max() + 1, -np.inf), np.lexsort((densities, groups))
-    np.maximum.at(levels, groups, densities)
-    for share in 1 / 2, 1 / 2, 1 / 2, QUARTILE:  # by the median first, or each step would let in more noise
-        counted = weights * (densities >= levels[groups] - constants.FENCE)
-        levels = _quantiles(groups, densities, counted, share, order)
+    levels = np.empty(groups.max() + 1)
+    _fill_levels(groups, densities, weights, np.lexsort((densities, groups)), float(constants.FENCE), levels)
     return levels
+
+
+@step
+def _fill_levels(groups: Ints, densities: Floats, weights: Floats, order: Ints, depth: float, levels: Floats) -> None:
+    start = 0
+    for stop in range(1, len(order) + 1):
+        if stop < len(order) and groups[order[stop]] == groups[order[start]]:
+            continue
+        level = densities[order[stop - 1]]
+        for share in (1 / 2, 1 / 2, 1 / 2, QUARTILE):  # by the median first, or each step would let in more noise
+            floor, mass, held = level - depth, 0.0, 0.0
+            for row in order[start:stop]:
+                mass += weights[row] * (densities[row] >= floor)
+            for row in order[start:stop]:
+                level, held = densities[row], held + weights[row] * (densities[row] >= floor)
+                if held >= share * mass:
+                    break
+        levels[groups[order[start]]], start = level, stop
 
 
 def _is_background(graph: Graph, groups: Ints, levels: Floats) -> Bools:
@@ -97,8 +121,3 @@ def _is_background(graph: Graph, groups: Ints, levels: Floats) -> Bools:
     beside = levels[groups][graph.micros.neighbours[:, : constants.COMPANY]].max(axis=1)
     is_body = graph.log_densities >= levels[groups]
     return np.bincount(groups[is_body & (beside > levels[groups] + constants.FENCE)], minlength=len(levels)) > 0
-
-
-def _quantiles(groups: Ints, values: Floats, weights: Floats, share: float, order: Ints | None = None) -> Floats:
-    order, masses = np.lexsort((values, groups)) if order is None else order, sum_by(groups, weights)
-    return values[order[np.searchsorted(np.cumsum(weights[order]), np.cumsum(masses) - (1 - share) * masses)]]

@@ -1,5 +1,7 @@
 """How strange each micro-cluster's place is, at a near scale and a wide one."""
 
+from functools import partial
+
 import numpy as np
 
 from streamproc.engine.merge import constants
@@ -18,7 +20,8 @@ ANCHORS = 128  # about so many Gaussians stand for all points at the wide scale
 def member_scores(graph: Graph, halos: Floats) -> Floats:
     """From 0 to 1: high where its own surroundings are sparse, or where most points are far away."""
     near, remoteness = _near_scores(graph, halos), _distances_to_measure(graph.micros)
-    remoteness /= max(weighted_median(remoteness, graph.micros.counts), 1e-300)
+    usual = graph.micros.norms.of("remoteness", partial(weighted_median, remoteness, graph.micros.counts))
+    remoteness /= max(usual, 1e-300)
     return np.asarray(1 - (1 - near**graph.micros.dimension) / np.sqrt(1 + remoteness))
 
 
@@ -27,7 +30,8 @@ def steepness_of(micros: MicroClusters, halos: Floats) -> float:
 
     In many dimensions a halo can reach most of the way to any point at all, so that nothing lies many halos out.
     """
-    reached = min(1.0, weighted_median(halos, micros.counts) / max(2 * micros.variance, 1e-300))
+    usual = micros.norms.of("halo", partial(weighted_median, halos, micros.counts))
+    reached = min(1.0, usual / max(2 * micros.variance, 1e-300))
     return 1 + constants.STEEPEST * bulk(micros.dimension) * reached**2
 
 
@@ -41,16 +45,24 @@ def _near_scores(graph: Graph, halos: Floats) -> Floats:
 
 def _distances_to_measure(micros: MicroClusters) -> Floats:
     """The mean squared distance to the nearest WIDE_SHARE of all points, after Chazal, Cohen-Steiner and Mérigot."""
-    rows = np.arange(len(micros))
-    order, bounds = split_groups(micros.means, rows, 0 * rows, 2 * len(rows) // ANCHORS + 1)
-    anchors = np.empty_like(rows)
-    anchors[order] = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
-    means, variances = group_moments(anchors, micros.counts, micros.means, micros.variances)
-    shares, found = sum_by(anchors, micros.counts) / (constants.WIDE_SHARE * micros.counts.sum()), np.empty(len(rows))
-    for run, block, sizes in Products(means, np.float64, variances).blocks(micros.means):
+    (anchors, shares), found = micros.norms.of("anchors", partial(_anchors, micros)), np.empty(len(micros))
+    for run, block, sizes in anchors.blocks(micros.means):
         _average_nearest(block, block.argsort(axis=1), shares, found[run])
         found[run] += sizes
     return np.asarray(np.maximum(found, 0) + micros.variances)
+
+
+def _anchors(micros: MicroClusters) -> tuple[Products, Floats]:
+    """Gaussians that stand for all points, and the weight of each as a share of WIDE_SHARE."""
+    anchors = rows = np.arange(len(micros))
+    means, variances = micros.means, micros.variances
+    if (most := 2 * len(rows) // ANCHORS + 1) > 1:
+        order, bounds = split_groups(means, rows, 0 * rows, most)
+        anchors = np.empty_like(rows)
+        anchors[order] = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        means, variances = group_moments(anchors, micros.counts, means, variances)
+    shares = sum_by(anchors, micros.counts) / (constants.WIDE_SHARE * micros.counts.sum())
+    return Products(means, np.float64, variances), shares
 
 
 @step

@@ -5,7 +5,8 @@ import numpy as np
 from streamproc.engine.merge import constants
 from streamproc.engine.merge.cells import group_moments
 from streamproc.engine.merge.join_tree.tree import JoinTree
-from streamproc.kernels.arrays import Floats, Ints, components, intersect, leading, renumber, sum_by
+from streamproc.kernels.arrays import Floats, Ints, intersect, leading, renumber, sum_by
+from streamproc.kernels.components import components
 
 
 def keep_forced_borders(tree: JoinTree, fresh: Ints, clusters: Ints, spread: Ints) -> Ints:

@@ -16,7 +16,8 @@ from streamproc.engine.merge.identify.margins import Doubt, Margins
 from streamproc.engine.merge.join_tree.communities import vote
 from streamproc.engine.merge.join_tree.joining import Kinship
 from streamproc.engine.settings import Settings
-from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, components, intersect, leading, renumber, sum_by
+from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, intersect, leading, renumber, sum_by
+from streamproc.kernels.components import components
 
 
 class Members(NamedTuple):

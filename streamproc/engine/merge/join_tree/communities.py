@@ -1,9 +1,9 @@
 """Communities in the neighbour graph, by Rosvall and Bergstrom's map equation, which has no parameter."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from streamproc.kernels.arrays import Floats, Ints, renumber
 from streamproc.kernels.jit import inlined, kernel
@@ -11,17 +11,64 @@ from streamproc.kernels.jit import inlined, kernel
 SWEEPS = 10
 
 
-def find_communities(links: csr_array) -> Ints:
+class Links(NamedTuple):
+    """A symmetric matrix in compressed rows, with the weight that stays within a node on the diagonal."""
+
+    starts: Ints
+    ends: Ints  # ascending in each row
+    weights: Floats
+
+
+def links_of(neighbours: Ints, shares: Floats, weights: Floats) -> Links:
+    """Where each node gives these shares of its weight to its neighbours, a link has the mean of both directions."""
+    return Links(*_symmetrise(neighbours, shares, weights))
+
+
+def find_communities(links: Links, share: float = 1.0) -> Ints:
     """Each node starts alone, and moves to a neighbour's community while that shortens a random walk's description.
 
-    Communities are not merged as wholes here, so they err on the small side.
+    Communities are not merged as wholes here, so they err on the small side. The links may be only a `share` of those
+    that the walk takes, which makes each step between communities longer to describe.
     """
-    return renumber(_move_nodes(links.indptr.astype(np.int64), links.indices.astype(np.int64), links.data))
+    return renumber(_move_nodes(*links, -math.log(share)))
 
 
-def vote(links: csr_array, groups: Ints, favoured: Ints, bonus: float) -> Ints:
+def vote(links: Links, groups: Ints, favoured: Ints, bonus: float) -> Ints:
     """Move each node to the group that most of its links lead to. Those to its `favoured` group count `bonus` times."""
-    return _vote(links.indptr.astype(np.int64), links.indices.astype(np.int64), links.data, groups, favoured, bonus)
+    return _vote(*links, groups, favoured, bonus)
+
+
+@kernel
+def _symmetrise(neighbours: Ints, shares: Floats, weights: Floats) -> tuple[Ints, Ints, Floats]:
+    """Lists each half link at both its ends. Transposing that sorts the rows, which puts twins side by side."""
+    count = len(neighbours)
+    bounds = np.zeros(count + 1, np.int64)
+    for node in range(count):
+        for place in range(neighbours.shape[1]):
+            bounds[node + 1] += shares[node, place] > 0
+            bounds[neighbours[node, place] + 1] += shares[node, place] > 0
+    for node in range(count):
+        bounds[node + 1] += bounds[node]
+    others, halves, stops = np.empty(bounds[-1], np.int64), np.empty(bounds[-1]), bounds.copy()
+    for node in range(count):
+        for place in range(neighbours.shape[1]):
+            if shares[node, place] > 0:
+                for near, far in ((node, neighbours[node, place]), (neighbours[node, place], node)):
+                    others[stops[near]], halves[stops[near]] = far, shares[node, place] * weights[node] / 2
+                    stops[near] += 1
+    ends, sums, stops = np.empty(bounds[-1], np.int64), np.zeros(bounds[-1]), bounds.copy()
+    for node in range(count):
+        for link in range(bounds[node], bounds[node + 1]):
+            other = others[link]
+            stops[other] += stops[other] == bounds[other] or ends[stops[other] - 1] != node
+            ends[stops[other] - 1] = node
+            sums[stops[other] - 1] += halves[link]
+    starts, kept = np.zeros(count + 1, np.int64), 0
+    for node in range(count):
+        for link in range(bounds[node], stops[node]):
+            ends[kept], sums[kept], kept = ends[link], sums[link], kept + 1
+        starts[node + 1] = kept
+    return starts, ends[:kept], sums[:kept]
 
 
 @inlined
@@ -36,7 +83,7 @@ def _code_length(exits: float, volume: float) -> float:
 
 
 @kernel
-def _move_nodes(starts: Ints, ends: Ints, weights: Floats) -> Ints:
+def _move_nodes(starts: Ints, ends: Ints, weights: Floats, toll: float) -> Ints:
     count = len(starts) - 1
     communities, degrees, leaving, linked = np.arange(count), np.zeros(count), np.zeros(count), np.zeros(count)
     for node in range(count):
@@ -57,7 +104,8 @@ def _move_nodes(starts: Ints, ends: Ints, weights: Floats) -> Ints:
                 other = communities[ends[link]]
                 if other != own and linked[other] > 0:
                     new_exits = exits[other] + leaving[node] - 2 * linked[other]
-                    gain = by_leaving - _entropy(all_exits + own_exits - exits[own] + new_exits - exits[other])
+                    more_exits = own_exits - exits[own] + new_exits - exits[other]
+                    gain = by_leaving - _entropy(all_exits + more_exits) - toll * more_exits
                     gain += _code_length(exits[other], volumes[other])
                     gain -= _code_length(new_exits, volumes[other] + degrees[node])
                     if gain > best_gain:

@@ -7,7 +7,8 @@ import numpy as np
 from streamproc.engine.merge.graph import Graph
 from streamproc.engine.merge.join_tree.joining import Joins, Kinship, join_below
 from streamproc.engine.merge.join_tree.valleys import MASS, Borders, Groups, Landscape, Rules, depths_of
-from streamproc.kernels.arrays import Floats, Ints, components, sum_by
+from streamproc.kernels.arrays import Floats, Ints, sum_by
+from streamproc.kernels.components import components
 
 
 class JoinTree:
@@ -32,24 +33,40 @@ class JoinTree:
 
     def joins_between(self, groups: Ints, limit: float = -np.inf, kinship: Kinship | None = None) -> Joins:
         """As `joins`, from other groups of the micro-clusters: those shallower than `limit`, then the valleys left."""
-        return _joins(self._landscape, groups, self.priors, limit, kinship)
+        return self._joins(groups, self._landscape.chart(groups), limit, kinship)
 
     @cached_property
     def _landscape(self) -> Landscape:
         return Landscape(self.graph)
 
-    @cached_property
+    @property
     def priors(self) -> Floats:
         """Of each micro-cluster."""
-        communities = self.graph.communities
-        groups, borders = self._landscape.chart(communities, np.zeros(len(communities)))
-        return shares_apart(groups, borders, self._landscape.rules)[communities]
+        return self._charted[1]
+
+    @cached_property
+    def _charted(self) -> tuple[tuple[Groups, Borders], Floats]:
+        """The chart of the communities, which growing the tree uses up, and the priors."""
+        chart = self._landscape.chart(self.graph.communities)
+        return chart, shares_apart(*chart, self._landscape.rules)[self.graph.communities]
 
     @cached_property
     def _grown(self) -> tuple[Joins, Ints]:
         communities = self.graph.communities
-        joins = self.joins_between(communities, 0.0)
+        joins = self._joins(communities, self._charted[0], 0.0, None)
         return joins, components(communities.max() + 1, *joins.ends[joins.depths < 0].T)[communities]
+
+    def _joins(self, groups: Ints, chart: tuple[Groups, Borders], limit: float, kinship: Kinship | None) -> Joins:
+        (charted, borders), rules = chart, self._landscape.rules
+        if not len(borders.links):
+            return Joins(borders.ends, np.zeros(0))
+        priors = sum_by(groups, self.graph.micros.weights * self.priors) / charted.sums[:, MASS]
+        made = join_below(charted._replace(priors=priors), borders, rules, limit, kinship)
+        joined = components(groups.max() + 1, *made.ends.T)
+        left, borders = self._landscape.chart(joined[groups])
+        firsts, depths = np.unique(joined, return_index=True)[1], np.maximum(depths_of(left, borders, rules), limit)
+        order = np.argsort(depths, kind="stable")
+        return Joins(np.concatenate([made.ends, firsts[borders.ends[order]]]), np.append(made.depths, depths[order]))
 
 
 def shares_apart(groups: Groups, borders: Borders, rules: Rules) -> Floats:
@@ -61,15 +78,3 @@ def shares_apart(groups: Groups, borders: Borders, rules: Rules) -> Floats:
     apart = np.bincount(borders.ends[depths_of(groups, borders, rules) < 0].ravel(), minlength=count) == 0
     connected = components(count, *borders.ends.T)
     return np.asarray((sum_by(connected, masses * apart) / sum_by(connected, masses))[connected])
-
-
-def _joins(landscape: Landscape, groups: Ints, priors: Floats, limit: float, kinship: Kinship | None) -> Joins:
-    made = join_below(*landscape.chart(groups, priors), landscape.rules, limit, kinship)
-    joined = components(groups.max() + 1, *made.ends.T)
-    left, borders = landscape.chart(joined[groups], np.zeros(len(groups)))
-    firsts, depths = (
-        np.unique(joined, return_index=True)[1],
-        np.maximum(depths_of(left, borders, landscape.rules), limit),
-    )
-    order = np.argsort(depths, kind="stable")
-    return Joins(np.concatenate([made.ends, firsts[borders.ends[order]]]), np.concatenate([made.depths, depths[order]]))

@@ -67,12 +67,12 @@ class Landscape:
         micros, self.graph, self.rules = graph.micros, graph, Rules.of(graph)
         self._radii, self._scale = graph.radii + micros.variances / 2, min(PLANE, micros.dimension)
         densities = self._scale * (np.log(graph.masses) / micros.dimension - np.log(self._radii) / 2)
-        self._densities = (densities + (graph.shares * densities[micros.neighbours]).sum(axis=1)) / 2
+        self._densities = (densities + np.vecdot(graph.shares, densities[micros.neighbours])) / 2
         lengths = np.where(micros.lengths > 0, micros.lengths, graph.radii[:, None])
-        self._log_steps = (graph.shares * np.log(lengths)).sum(axis=1)
+        self._log_steps = np.vecdot(graph.shares, np.log(lengths, out=lengths, where=graph.shares > 0))
 
-    def chart(self, groups: Ints, priors: Floats) -> tuple[Groups, Borders]:
-        """`groups` counts from 0, and it and `priors` have one entry a micro-cluster."""
+    def chart(self, groups: Ints) -> tuple[Groups, Borders]:
+        """With no priors. `groups` counts from 0, and has one entry a micro-cluster."""
         micros, borders = self.graph.micros, self._borders(groups)
         weights = micros.weights
         means, variances = group_moments(groups, weights, micros.means, micros.variances)
@@ -80,11 +80,13 @@ class Landscape:
         exits = sum_by(borders.ends.ravel(), np.repeat(borders.links, 2), len(means))
         sums = np.stack([*(sum_by(groups, column) for column in weighted), exits], axis=1)
         heights = _log_sums(groups, np.log(weights) + constants.PEAK_POWER * self._densities, len(means))
-        return Groups(sums, means, heights, sum_by(groups, weights * priors) / sums[:, MASS]), borders
+        return Groups(sums, means, heights, np.zeros(len(means))), borders
 
     def _borders(self, groups: Ints) -> Borders:
         micros, shares, count = self.graph.micros, self.graph.shares, int(groups.max()) + 1
         rows, places = np.nonzero((groups[micros.neighbours] != groups[:, None]) & (shares > 0))
+        if not len(rows):
+            return Borders(np.zeros((0, 2), np.int64), np.zeros(0), np.zeros(0))
         others, links = micros.neighbours[rows, places], shares[rows, places] * micros.weights[rows] / 2
         # A link is as dense as its sparser end, and less so if it is longer than the ball around that end is wide.
         passes, ball = np.full(len(rows), np.inf), (micros.dimension + 2) / micros.dimension

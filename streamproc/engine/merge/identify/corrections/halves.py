@@ -7,8 +7,9 @@ from streamproc.engine.merge import constants
 from streamproc.engine.merge.cells import group_moments
 from streamproc.engine.merge.cut.exact_count import bisect
 from streamproc.engine.merge.join_tree.tree import JoinTree
-from streamproc.kernels.arrays import Bools, Ints, components, renumber, sum_by
+from streamproc.kernels.arrays import Bools, Ints, renumber, sum_by
 from streamproc.kernels.bisection import two_means
+from streamproc.kernels.components import components
 
 
 def halve(tree: JoinTree, rows: Ints) -> Bools:
