@@ -1,6 +1,9 @@
 """Fixtures that every test folder shares: real Apache Kafka, names that keep tests apart on it, and points."""
 
+import ctypes
+import gc
 import os
+import platform
 import shutil
 import sys
 import uuid
@@ -12,9 +15,10 @@ import pytest
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.local.broker import LocalBroker
 
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 BROKER_FIXTURES = {"broker", "own_broker", "secure"}
 # Tests on Kafka mostly wait. They take turns in three lanes of about equal length, each a process with its own shared
-# broker, while a fourth process begins on the rest. The first lane with a path that fits takes a test.
+# broker, while two more processes begin on the rest. The first lane with a path that fits takes a test.
 KAFKA_LANES = {
     "kafka-faults": (
         *("deploy/", "pipeline/chaos/", "pipeline/local/"),
@@ -38,6 +42,15 @@ def pytest_configure(config):
     # Without saved bytecode, each of the many commands and workers that tests start spends seconds compiling imports.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
+    gc.set_threshold(50_000)  # by default each 700 new objects set off a collection
+    # glibc would hand each large array back to the system, and fault its pages in again for the next.
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in (M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 256 << 20):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the imports and the tests themselves, which each full collection would go through
 
 
 def pytest_itemcollected(item):
@@ -67,16 +80,20 @@ def group_of(item):
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Groups are handed out in this order: the lanes, and then the largest first."""
+    """Groups are handed out in this order: the lanes, those with slow tests, and the rest, each largest first.
+
+    So no core idles at the end while the other is on a long test.
+    """
     groups = {item: item.get_closest_marker("xdist_group").args[0] for item in items}
     sizes = Counter(groups.values())
-    items.sort(key=lambda item: (groups[item] not in KAFKA_LANES, -sizes[groups[item]]))
+    slow = {groups[item] for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: (groups[item] not in KAFKA_LANES, groups[item] not in slow, -sizes[groups[item]]))
 
 
 def pytest_runtest_setup(item):
     # Workers have sessions to keep alive, and tests that only compute can wait. No lane follows those in a process.
-    if hasattr(item.config, "workerinput") and not item.get_closest_marker("kafka") and os.nice(0) < 4:
-        os.nice(4)
+    if hasattr(item.config, "workerinput") and not item.get_closest_marker("kafka") and os.nice(0) < 7:
+        os.nice(7)
     missing = [name for marker in item.iter_markers("system") for name in marker.args if not shutil.which(name)]
     if missing:
         give_up = pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip

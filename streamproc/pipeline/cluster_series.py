@@ -25,29 +25,35 @@ class Facts(NamedTuple):
 
 
 class ClusterSeries:
-    """Follows the merge's rounds. Not thread-safe."""
+    """Follows the merge's rounds, and goes through all clusters only for a scrape. Not thread-safe."""
 
     def __init__(self) -> None:
         self._shown: dict[Subject, Facts] = {}
         self._arrivals: dict[Subject, float] = {}
+        self._unshown = Counter[int]()  # arrivals since the last scrape, by cluster
         self._spiked: dict[int, float] = {}  # when, oldest first
 
-    def note(self, result: Round, clusters: Mapping[int, Cluster]) -> None:
+    def note(self, result: Round) -> None:
         spikes = [event.cluster for event in result.events if event.type == "spiked" and not event.initial]
         now = time.time()
         earlier = {cluster: at for cluster, at in self._spiked.items() if cluster not in spikes}
+        ended = {cluster for cluster, record in result.clusters.items() if record is None}
         spiked = [
-            (cluster, at) for cluster, at in (earlier | dict.fromkeys(spikes, now)).items() if cluster in clusters
+            (cluster, at) for cluster, at in (earlier | dict.fromkeys(spikes, now)).items() if cluster not in ended
         ]
         self._spiked = {cluster: at for cluster, at in spiked[-MOST_SPIKES:] if now - at < SPIKE_SECONDS}
+        self._unshown.update({cluster: round(count) for cluster, count in result.arrivals.items()})
+        for cluster in ended:
+            del self._unshown[cluster]
 
+    def _choose(self, clusters: Mapping[int, Cluster]) -> None:
         facts, arrivals = dict[Subject, Facts](), Counter[Subject]()
         for record in clusters.values():
             own = [(Subject("cluster", record.id), record.name)] if record.name or record.id in self._spiked else []
             theme = [] if record.theme is None else [(Subject("theme", record.theme), record.theme_name)]
             for subject, name in own + theme:
                 facts[subject] = Facts(name, record.size + (facts[subject].size if subject in facts else 0))
-                arrivals[subject] += round(result.arrivals.get(record.id, 0))
+                arrivals[subject] += self._unshown[record.id]
 
         def rank(subject: Subject) -> tuple[bool, bool, bool, int]:
             """Those that have series keep them, so that the choice does not flicker as sizes change."""
@@ -56,8 +62,10 @@ class ClusterSeries:
 
         self._shown = {subject: facts[subject] for subject in sorted(facts, key=rank)[-MOST_SUBJECTS:]}
         self._arrivals = {subject: self._arrivals.get(subject, 0) + arrivals[subject] for subject in self._shown}
+        self._unshown.clear()
 
-    def collect(self, with_names: bool) -> Iterator[Metric]:
+    def collect(self, clusters: Mapping[int, Cluster], with_names: bool) -> Iterator[Metric]:
+        self._choose(clusters)
         for kind in ("cluster", "theme"):
             prefix = f"streamproc_{kind}"
             sizes = GaugeMetricFamily(f"{prefix}_points", f"Live points of one {kind}.", labels=[kind])

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import Counter as Tally
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,7 +47,7 @@ class Metrics:
         self._lock = threading.Lock()
         self._shards: dict[int, ShardGauges] = {}
         self._lag: dict[str, dict[int, int]] = {}
-        self._merge: tuple[Statistics, list[int]] | None = None
+        self._merge: tuple[Statistics, Callable[[], Mapping[int, Cluster]]] | None = None
         self._owns_merge, self._series = False, ClusterSeries()
         self.applied_by_shard: Tally[int] = Tally()  # the live view's rate
         self.intake = Intake()  # what this process has committed
@@ -111,16 +111,16 @@ class Metrics:
         self._recoveries.observe(seconds)
         self._restored.inc(state_bytes)
 
-    def merged(self, result: Round, clusters: Mapping[int, Cluster], seconds: float) -> None:
-        """Call after every round, with all live clusters."""
+    def merged(self, result: Round, clusters: Callable[[], Mapping[int, Cluster]], seconds: float) -> None:
+        """Call after every round, with what gives all live clusters to a scrape."""
         if result.models:
             self._merges.observe(seconds)
         for event in result.events:
             self._events.labels(event.type).inc()
         with self._lock:
             if self._owns_merge:
-                self._merge = result.statistics, [cluster.size for cluster in clusters.values()]
-                self._series.note(result, clusters)
+                self._merge = result.statistics, clusters
+                self._series.note(result)
 
     def own(self, shards: Collection[int], merge: bool) -> None:
         """Say what this worker owns now. All other gauges vanish, and late updates of them are ignored."""
@@ -143,7 +143,8 @@ class Metrics:
     def collect(self, *others: Metric, with_names: bool = False) -> Iterator[Metric]:
         """Every family, with `others`, labelled with the app so that apps can share a Prometheus."""
         with self._lock:
-            gauges = [*self._ownership_gauges(), *self._merge_gauges(), *self._series.collect(with_names)]
+            series = self._series.collect(self._merge[1]() if self._merge else {}, with_names)
+            gauges = [*self._ownership_gauges(), *self._merge_gauges(), *series]
         for family in (*self._registry.collect(), *gauges, *others):
             family.samples = [
                 sample._replace(labels={"app": self._app, **sample.labels})
@@ -166,7 +167,7 @@ class Metrics:
     def _merge_gauges(self) -> Iterator[Metric]:
         if self._merge is None:
             return
-        statistics, sizes = self._merge
+        statistics, sizes = self._merge[0], [cluster.size for cluster in self._merge[1]().values()]
         yield gauge("model", "The latest model's version.", statistics.model)
         yield gauge("points", "Points that the last merge saw.", statistics.points)
         yield gauge("clusters", "Live clusters.", statistics.clusters)

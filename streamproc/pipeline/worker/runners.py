@@ -214,7 +214,7 @@ class MergeRunner(_Committer):
         result, writes, seconds, busy = await asyncio.to_thread(merge)
         self.task.rest(time.monotonic(), busy)
         if await self.commit(writes):
-            self._clients.metrics.merged(result.as_round, self.overview.clusters, seconds)
+            self._clients.metrics.merged(result.as_round, lambda: self.overview.clusters, seconds)
             self._advise(result.statistics.advice)
 
     def _advise(self, advice: list[str]) -> None:

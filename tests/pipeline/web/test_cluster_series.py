@@ -14,7 +14,7 @@ def metrics_of(clusters, *rounds):
     metrics = Metrics("test", 1)
     metrics.own([], merge=True)
     for result in rounds:
-        metrics.merged(result, {cluster.id: cluster for cluster in clusters}, 0.1)
+        metrics.merged(result, lambda: {cluster.id: cluster for cluster in clusters}, 0.1)
     return metrics
 
 

@@ -34,7 +34,7 @@ def metrics():
     made.set_shard(0, ShardGauges(60, 25, 6000, 0, 7))
     made.set_shard(1, ShardGauges(45, 15, 4500, 0, 7))
     made.set_lag("input", {0: 3, 1: 4})
-    made.merged(ROUND, CLUSTERS, 0.1)
+    made.merged(ROUND, lambda: CLUSTERS, 0.1)
     return made
 
 
@@ -52,7 +52,7 @@ def test_gauges_of_lost_work_vanish_and_late_updates_do_not_bring_them_back(serv
     metrics.own([1], merge=False)
     metrics.set_lag("input", {1: 4})
     metrics.set_shard(0, ShardGauges(61, 25, 6000, 0, 7))
-    metrics.merged(ROUND, CLUSTERS, 0.1)
+    metrics.merged(ROUND, lambda: CLUSTERS, 0.1)
     assert scrape(url, "shard_points") == [45]
     assert scrape(url, "lag_records") == [4]
     assert scrape(url, "clusters") == scrape(url, "cluster_size_points") == []

@@ -85,7 +85,9 @@ def test_an_export_under_load_goes_on_with_other_shards(service, shell, tmp_path
             new.settle(len(sent))
             assert new.labels.keys() == sent and clusters_of(new.labels) == clusters_of(old.settle(len(sent)).labels)
             assert new.clusters[named]["name"] == "Lost cards"
-            assert [(event["type"], event["initial"]) for event in new.events] == [("born", True)] * 3
+            flood = "spiked", new.labels["a-0"]["cluster"]  # which the load is, if it lasts long enough
+            events = [event for event in new.events if (event["type"], event["cluster"]) != flood]
+            assert [(event["type"], event["initial"]) for event in events] == [("born", True)] * 3
             assert new.metrics[-1]["intake"]["upserts"] < len(sent) - 2100  # it did not read from the start
 
             workers.started[-1].stop()
