@@ -248,7 +248,7 @@ def tree_rows(rng):
     for dimensions in 2, 16:
         points = 500 ** (1 / dimensions) * 5 * rng.normal(size=(2500, dimensions))[rng.integers(2500, size=50_000)]
         points += rng.normal(size=points.shape)
-        cells = StreamClusterer().fit(points)._shards[0]._cells
+        cells = StreamClusterer().fit(points)._shards[0]._groups.cells(0)
         index, means = (
             LeafTree().index(cells, Search(False, shard_constants.CLOSE, 2.0, np.inf)),
             cells.moments.mean[cells_of(cells, LEAF)],

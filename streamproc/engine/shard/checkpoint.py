@@ -12,11 +12,11 @@ import numpy as np
 
 from streamproc.engine.codec import narrowed
 from streamproc.engine.messages import NO_LABEL, UNSTAMPED
-from streamproc.engine.shard.id_index import captions_of, index_all, texts_of, with_text_room, write_text
-from streamproc.engine.shard.leaves import CELL, UNUSED, VACATED, Cells, add_member, free_cells, with_unused
+from streamproc.engine.shard.groups import UNSTORED, CellStore, GroupRows, Groups, cells_in
+from streamproc.engine.shard.id_index import RowTexts, captions_of, index_all, texts_of, with_text_room, write_text
+from streamproc.engine.shard.leaves import CELL, UNUSED, VACATED, add_member, free_cells
 from streamproc.engine.shard.pages import reserve
 from streamproc.engine.shard.points import (
-    ARRIVALS,
     DEAD,
     FREE,
     LIVE,
@@ -37,10 +37,10 @@ from streamproc.engine.shard.points import (
 )
 from streamproc.engine.shard.vectors import stored
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Bools, Bytes, Int32s, Ints, Records
+from streamproc.kernels.arrays import Bools, Int32s, Ints, Records
 from streamproc.kernels.jit import as_int, inlined, step
 
-POINT_COLUMNS = ("time", "stamp", "arrival", "cell", "label", "source", "state")
+POINT_COLUMNS = ("time", "stamp", "group", "arrival", "cell", "label", "source", "state")
 CELL_COLUMNS = (
     "uid",
     "origin",
@@ -54,7 +54,7 @@ CELL_COLUMNS = (
     "copies",
     "steepness",
 )
-ROW_BYTES = 51  # stored for a slot, apart from its vector and text
+ROW_BYTES = 55  # stored for a slot, apart from its vector and text
 PART_OVERHEAD = 16384  # bytes that a part counts for at least, so that many tiny parts are swept too
 MOST_SWEPT_FOR_SMALL_ROWS = 4 << 20  # bytes
 EXPIRED = -2  # as a touched slot's cell. All points can expire at once, and their whole rows would not fit in memory
@@ -84,10 +84,12 @@ class PartRows(msgspec.Struct, eq=False):
     kept: Texts
     vectors: Records  # of the live slots; float32 where that loses nothing
     touched: Int32s  # (3, n): slot, cell and label, where nothing else changed
-    cells: Ints
+    cells: Ints  # each among its group's
     cell_columns: dict[str, Records]
     vacated_means: Records | None = None  # of those cells that have no points to tell them; None before format 3
     captions: Texts | None = None  # None if all are empty
+    cell_groups: Ints | None = None  # None, as is the next, if the part is older than groups
+    groups: GroupRows | None = None
 
     @property
     def text_bytes(self) -> int:
@@ -97,23 +99,22 @@ class PartRows(msgspec.Struct, eq=False):
 class Journal:
     """Chooses what goes into each part."""
 
-    def __init__(self, cells: Cells, progress: PartSeries, arrivals: int = 0) -> None:
-        self.progress, self._saved_arrivals = progress, arrivals
-        self._saved_cells = cells.records.copy()
+    def __init__(self, progress: PartSeries) -> None:
+        self.progress = progress
 
-    def next_rows(self, points: Points, cells: Cells, state_bytes: int) -> PartRows:
+    def next_rows(self, points: Points, groups: Groups, state_bytes: int) -> PartRows:
         """The changes, which now count as saved. `record` must follow."""
         progress, changed = self.progress, queued(points, UNSAVED)
         rewritten = np.empty(len(changed), np.bool_)
-        _mark_saved(points, changed, self._saved_arrivals, rewritten)
-        self._saved_arrivals = int(points.counters[ARRIVALS])
+        _mark_saved(points, groups.records, changed, rewritten)
         whole, touched = changed[rewritten], changed[~rewritten]
-        known, differs = len(self._saved_cells), cells.records["kind"] != UNUSED
-        differs[:known] = np.any([cells.records[name][:known] != self._saved_cells[name] for name in CELL_COLUMNS], 0)
-        self._saved_cells = cells.records.copy()
-        if progress.sweep_start == NONE and progress.needed_bytes > 2 * state_bytes + 32 * PART_OVERHEAD:
+        begins = progress.sweep_start == NONE and progress.needed_bytes > 2 * state_bytes + 32 * PART_OVERHEAD
+        if begins:
             progress.sweep_start, progress.sweep_slot, progress.sweep_bytes = progress.number, 0, 0
-            differs[:] = True
+        unstored = np.arange(len(groups.names)) if begins else groups.flagged(UNSTORED)
+        places = _changed_cells(groups, unstored, begins)
+        groups.records["saved_arrivals"][unstored] = groups.records["arrivals"][unstored]
+        groups.records["flags"][unstored] &= ~UNSTORED
         if progress.sweep_start != NONE:
             # By bytes, as a deleted point's row is far smaller than those that the sweep passes.
             row_bytes = state_bytes // max(1, int(points.counters[NAMED])) + 1
@@ -127,14 +128,14 @@ class Journal:
                 min(progress.sweep_slot + length, int(points.counters[USED])),
             )
             whole = np.union1d(whole, np.arange(start, progress.sweep_slot))
-        return gather_rows(points, cells, whole, touched, np.flatnonzero(differs))
+        return gather_rows(points, groups, whole, touched, places, unstored)
 
     def record(self, points: Points, rows: PartRows, other_bytes: int) -> int:
         """Count a part in, with what it holds besides its rows. Returns its number."""
         progress = self.progress
         size = PART_OVERHEAD + rows.vectors.nbytes + rows.touched.nbytes + rows.text_bytes
         size += ROW_BYTES * len(rows.slots) + CELL.itemsize * len(rows.cells) + other_bytes
-        size += 0 if rows.vacated_means is None else rows.vacated_means.nbytes
+        size += sum(each.nbytes for each in (rows.vacated_means, rows.groups) if each is not None)
         progress.needed_bytes += size
         progress.sweep_bytes += size
         if progress.sweep_start != NONE and progress.sweep_slot == points.counters[USED]:
@@ -144,8 +145,18 @@ class Journal:
         return progress.number - 1
 
 
-def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, changed_cells: Ints) -> PartRows:
-    records = points.records
+def _changed_cells(groups: Groups, chosen: Ints, all_count: bool) -> Ints:
+    """The places of these groups' cells that differ from those saved, and now count as saved."""
+    places = groups.places(chosen)
+    now, saved = groups.store.records.take(places), groups.saved_cells.take(places)
+    differs = np.any([now[name] != saved[name] for name in CELL_COLUMNS], axis=0)
+    groups.saved_cells[places[differs]] = now[differs]
+    return places if all_count else places[differs]
+
+
+def gather_rows(points: Points, groups: Groups, whole: Ints, touched: Ints, places: Ints, chosen: Ints) -> PartRows:
+    """These slots, the cells in these places, and these groups."""
+    records, store, owners = points.records, groups.store, groups.owners(places)
     columns = {name: records[name][whole] for name in POINT_COLUMNS}
     live = columns["state"] == LIVE
     vectors = stored(points.vectors).take(whole[live], axis=0)
@@ -158,48 +169,64 @@ def gather_rows(points: Points, cells: Cells, whole: Ints, touched: Ints, change
         *texts_of(points, whole, with_kept=live),
         narrowed(vectors),
         touches,
-        changed_cells,
-        {name: cells.records[name][changed_cells] for name in CELL_COLUMNS},
-        narrowed(cells.moments.mean[changed_cells[cells.records["kind"][changed_cells] == VACATED]]),
+        places - store.starts[owners],
+        {name: store.records[name][places] for name in CELL_COLUMNS},
+        narrowed(store.moments.mean[places[store.records["kind"][places] == VACATED]]),
         captions if len(captions.data) else None,
+        owners,
+        groups.rows(chosen),
     )
 
 
-def scatter_rows(points: Points, cells: Cells, rows: PartRows) -> tuple[Points, Cells]:
+def scatter_rows(points: Points, groups: Groups, rows: PartRows) -> Points:
     """Write stored rows back. After the last of them, `rebuild` makes the shard usable."""
     slots, touched = rows.slots.astype(np.int64), rows.touched[0]
     used = int(max(points.counters[USED], slots.max(initial=NONE) + 1, touched.max(initial=NONE) + 1))
     points = with_text_room(with_slots(points, used), rows.text_bytes)
     points.counters[USED] = used
     _write_touches(points, rows.touched)
-    for name in POINT_COLUMNS:
-        points.records[name][slots] = rows.columns[name]
+    for name, column in rows.columns.items():
+        points.records[name][slots] = column
     if len(rows.vectors):  # an app that never stored a point may have had other dimensions
         points, vectors = with_precision(points, rows.vectors)
         stored(points.vectors)[slots[rows.columns["state"] == LIVE]] = vectors
-    ids, kept, captions = rows.ids, rows.kept, rows.captions or Texts.blank(len(slots))
-    _write_texts(points, slots, ids.data, ids.bounds, kept.data, kept.bounds, captions.data, captions.bounds)
-    cells = with_unused(cells, int(rows.cells.max(initial=NONE)) + 1)  # all count as unused until `rebuild`
+    _write_texts(points, slots, RowTexts.of(rows.ids, rows.kept, rows.captions, 0, len(slots)))
+    _scatter_cells(groups, rows)
+    return points
+
+
+def _scatter_cells(groups: Groups, rows: PartRows) -> None:
+    if rows.groups is not None:
+        groups.restore(rows.groups)
+    owners = np.zeros(len(rows.cells), np.int64) if rows.cell_groups is None else rows.cell_groups
+    sizes = np.zeros(len(groups.records), np.int64)
+    np.maximum.at(sizes, owners, rows.cells + 1)
+    groups.reserve(np.arange(len(sizes)), sizes)  # all count as unused until `rebuild`
+    store = groups.store
+    places = store.starts[owners] + rows.cells
     for name, column in rows.cell_columns.items():
-        cells.records[name][rows.cells] = column
-    vacated = rows.cells[rows.cell_columns["kind"] == VACATED]
+        store.records[name][places] = column
+    vacated = places[rows.cell_columns["kind"] == VACATED]
     if rows.vacated_means is None:
-        cells.records["kind"][vacated] = UNUSED
+        store.records["kind"][vacated] = UNUSED
     elif len(vacated):
-        cells.moments.mean[vacated] = rows.vacated_means
-    return points, cells
+        store.moments.mean[vacated] = rows.vacated_means
 
 
-def rebuild(points: Points, cells: Cells) -> Points:
+def rebuild(points: Points, groups: Groups) -> Points:
     named = int(np.count_nonzero(points.records["state"][: points.counters[USED]] != FREE))
     size = max(16, 1 << int(named / 0.7).bit_length())
     points = points._replace(table=reserve((size,), np.int64, 8 * size))
     index_all(points)
-    cells.records["head"], vacated = NONE, cells.records["kind"] == VACATED
-    cells.moments.mean[~vacated] = 0
-    _gather_members(points, cells)
-    cells.records["changes"] *= cells.records["dimension"] == 0  # format 1's leaves are all due for review
-    free_cells(cells, np.flatnonzero((cells.moments.weight == 0) & ~vacated))
+    store = groups.store
+    store.records["head"], vacated = NONE, store.records["kind"] == VACATED
+    store.moments.mean[~vacated] = 0
+    _gather_members(points, store)
+    store.records["changes"] *= store.records["dimension"] == 0  # format 1's leaves are all due for review
+    store.records["kind"][(store.moments.weight == 0) & ~vacated] = UNUSED
+    for group in groups.all().tolist():
+        free_cells(groups.cells(group), np.zeros(0, np.int64))
+    groups.resume()
     return points
 
 
@@ -228,37 +255,30 @@ def _write_touches(points: Points, touches: Int32s) -> None:
 
 
 @step
-def _mark_saved(points: Points, slots: Ints, saved_arrivals: int, rewritten: Bools) -> None:
+def _mark_saved(points: Points, groups: Records, slots: Ints, rewritten: Bools) -> None:
     for row in range(len(slots)):
         point = points.records[slots[row]]
         # A label shows that the slot holds an upsert, and the arrival that an earlier part has it.
-        is_stored = point["label"] != NO_LABEL and (saved_arrivals - point["arrival"]) & 0x80000000 == 0
+        is_stored = point["label"] != NO_LABEL and point["group"] != NONE
+        is_stored = is_stored and (groups[point["group"]]["saved_arrivals"] - point["arrival"]) & 0x80000000 == 0
         rewritten[row] = point["flags"] & REWRITTEN != 0 and not (is_stored and _has_expired(points, slots[row]))
         point["flags"] &= ~(REWRITTEN | 1 << UNSAVED)
     points.counters[UNSAVED] = 0
 
 
 @step
-def _write_texts(
-    points: Points,
-    slots: Ints,
-    ids: Bytes,
-    id_bounds: Ints,
-    kept: Bytes,
-    kept_bounds: Ints,
-    captions: Bytes,
-    caption_bounds: Ints,
-) -> None:
+def _write_texts(points: Points, slots: Ints, texts: RowTexts) -> None:
     for row in range(len(slots)):
-        write_text(points, slots[row], ids, id_bounds, kept, kept_bounds, captions, caption_bounds, row)
+        write_text(points, slots[row], texts, row)
 
 
 @step
-def _gather_members(points: Points, cells: Cells) -> None:
+def _gather_members(points: Points, store: CellStore) -> None:
     for slot in range(points.counters[USED]):
         point = points.records[slot]
         if point["state"] == LIVE:
-            add_member(points, cells, slot, as_int(point["cell"]))
+            add_member(points, cells_in(store, as_int(point["group"])), slot, as_int(point["cell"]))
+            store.groups[point["group"]]["live"] += 1
             point["flags"] &= ~(1 << UNSAVED)
             points.counters[UNSAVED] = 0
             points.counters[LIVE_COUNT] += 1

@@ -7,8 +7,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamproc.engine.messages import NO_LABEL, LabelChanges
-from streamproc.engine.shard.leaves import Cells
+from streamproc.engine.shard.groups import CellStore
 from streamproc.engine.shard.points import LIVE, USED, Points
+from streamproc.engine.trends.counts import Counted, Periods, Selection
 from streamproc.engine.trends.owners import Owners
 from streamproc.engine.trends.recorder import RUN as RUN
 from streamproc.engine.trends.recorder import UNGROUPED, Recorded, Recorder
@@ -95,15 +96,26 @@ class Chronicle:
         self._arrivals.coarsen(ARRIVALS, group)
         return shown
 
+    def counted(
+        self,
+        periods: Periods,
+        selection: Selection,
+        live: Iterable[tuple[Floats, Int32s, Int32s]],
+        names: Sequence[str],
+    ) -> Counted:
+        """Of these live points and the expired."""
+        keyed = ((times, self._owners.keys(labels, groups, names)) for times, labels, groups in live)
+        return Counted.of_shard(periods, selection, keyed, self.expired.timeline(), self._owners)
+
     def whole(self) -> ChroniclePart:
         return self._part(self.expired.whole(), self._arrivals.whole(), True)
 
-    def without(self, live: Iterable[tuple[Floats, Int32s]]) -> ChroniclePart:
+    def without(self, live: Iterable[tuple[Floats, Int32s, Int32s]], names: Sequence[str]) -> ChroniclePart:
         """A part that adds all but these points' arrivals, for another shard that is going to publish them again."""
         arrivals = Recorder(UNSEEN_ARRIVALS)
         arrivals.restore(self._arrivals.whole())
-        for times, labels in live:
-            arrivals.add(times, labels, each=-1)
+        for run in live:
+            arrivals.add(*run, names, each=-1)
         return self._part(self.expired.whole(), arrivals.whole(), False)
 
     def save(self, whole: bool) -> ChroniclePart:
@@ -124,13 +136,16 @@ class Chronicle:
         return ChroniclePart(counts, self._owners.of(*counts.tallies()), upserts, is_whole)
 
 
-def live_points(points: Points, cells: Cells, published: bool) -> Iterator[tuple[Floats, Int32s]]:
-    """The live points' times and labels, in runs: as last published, or else as they stand."""
+def live_points(points: Points, store: CellStore, published: bool) -> Iterator[tuple[Floats, Int32s, Int32s]]:
+    """The live points' times, labels and groups, in runs. Labels are as last published, or else as they stand."""
     used = points.records[: points.counters[USED]]
     for start in range(0, len(used), RUN):
         records = used[start : start + RUN]
         rows = (records["state"] == LIVE) & (not published or records["label"] != NO_LABEL)
-        yield (
-            records["time"][rows],
-            records["label"][rows] if published else cells.records["label"][records["cell"][rows]],
+        groups = records["group"][rows]
+        labels = (
+            records["label"][rows]
+            if published
+            else store.records["label"][store.starts[groups] + records["cell"][rows]]
         )
+        yield records["time"][rows], labels, groups

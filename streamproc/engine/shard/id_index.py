@@ -3,6 +3,8 @@
 An entry is 0, or 31 bits of hash above `slot + 1`. The hash's top bits choose the place, so growing is sequential.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from streamproc.engine.messages import NO_LABEL, UNSTAMPED
@@ -30,6 +32,26 @@ from streamproc.kernels.jit import as_int, inlined, step
 LOOKAHEAD = 256  # ids
 STALE_SHARE = 1 / 6  # of a shard's bytes, which text that was replaced or deleted may add
 _SLOT_BITS = 0xFFFFFFFF
+
+
+class RowTexts(NamedTuple):
+    """What some rows' points keep as text, as kernels take it."""
+
+    ids: Bytes
+    id_bounds: Ints
+    kept: Bytes
+    kept_bounds: Ints
+    captions: Bytes
+    caption_bounds: Ints
+
+    @classmethod
+    def of(cls, ids: Texts, kept: Texts, captions: Texts | None, start: int, stop: int) -> "RowTexts":
+        rows, captions = slice(start, stop + 1), captions or Texts.blank(stop)
+        return cls(ids.data, ids.bounds[rows], kept.data, kept.bounds[rows], captions.data, captions.bounds[rows])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(int(bounds[-1] - bounds[0]) for bounds in (self.id_bounds, self.kept_bounds, self.caption_bounds))
 
 
 def with_room(points: Points, count: int, text_bytes: int) -> Points:
@@ -85,11 +107,6 @@ def home(index: Ints, hashed: int) -> int:
 
 
 @inlined
-def hash_and_slot(entry: int) -> tuple[int, int]:
-    return entry >> 32, (entry & _SLOT_BITS) - 1
-
-
-@inlined
 def same_bytes(first: Bytes, start: int, second: Bytes, other_start: int, length: int) -> bool:
     differing = 0
     for at in range(length):
@@ -131,23 +148,15 @@ def claim_slot(points: Points, hashed: int) -> int:
         counters[FIRST_FREE] = points.records[slot]["next"]
     point = points.records[slot]
     point["state"], point["cell"], point["label"] = DEAD, NONE, NO_LABEL
+    point["hash"], point["group"] = hashed, NONE
     _insert(points.table, hashed << 32 | slot + 1)
     counters[NAMED] += 1
     return slot
 
 
 @inlined
-def write_text(
-    points: Points,
-    slot: int,
-    ids: Bytes,
-    id_bounds: Ints,
-    kept: Bytes,
-    kept_bounds: Ints,
-    captions: Bytes,
-    caption_bounds: Ints,
-    row: int,
-) -> None:
+def write_text(points: Points, slot: int, texts: RowTexts, row: int) -> None:
+    ids, id_bounds, kept, kept_bounds, captions, caption_bounds = texts
     point = points.records[slot]
     id_length, kept_length = id_bounds[row + 1] - id_bounds[row], kept_bounds[row + 1] - kept_bounds[row]
     caption_length = caption_bounds[row + 1] - caption_bounds[row]
@@ -171,8 +180,7 @@ def _text_length(points: Points, slot: int) -> int:
 
 @inlined
 def _entry_of(points: Points, slot: int) -> int:
-    point = points.records[slot]
-    return hash_id(points.text, point["text"], point["text"] + as_int(point["id_length"])) << 32 | slot + 1
+    return as_int(points.records[slot]["hash"]) << 32 | slot + 1
 
 
 @inlined
@@ -220,6 +228,8 @@ def index_all(points: Points) -> None:
         if points.records[slot]["state"] == FREE:
             points.records[slot]["next"], points.counters[FIRST_FREE] = points.counters[FIRST_FREE], slot
         else:
+            point = points.records[slot]
+            point["hash"] = hash_id(points.text, point["text"], point["text"] + as_int(point["id_length"]))
             _insert(points.table, _entry_of(points, slot))
             points.counters[NAMED] += 1
 

@@ -5,17 +5,17 @@ import numpy as np
 
 from streamproc.engine.halos import label_within
 from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
+from streamproc.engine.shard.groups import UNREPORTED, CellStore, Groups, place_of
 from streamproc.engine.shard.id_index import find_slots, texts_of
 from streamproc.engine.shard.leaves import UNUSED, VACATED, Cells, cells_of, copy_label, free_cells, republish
 from streamproc.engine.shard.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue, queued
 from streamproc.engine.shard.revisions import RESTATED, restate_point
 from streamproc.engine.shard.scores import scores_of
+from streamproc.engine.shard.tour import SCAN_ADVANTAGE, members_of
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, step
 from streamproc.kernels.neighbours import squared_distance
-
-SCAN_ADVANTAGE = 16  # slots read in order in the time of one reached through a member list
 
 
 @step
@@ -51,9 +51,11 @@ def _give_first_labels(cells: Cells, unseen: Ints) -> None:
         give_first_label(cells, cell, cells.moments.mean, cell, as_int(NONE))
 
 
-def apply_model(points: Points, cells: Cells, model: Model) -> bool:
+def apply_model(points: Points, groups: Groups, group: int, model: Model) -> bool:
     """Costs in proportion to the cells, and to the points whose label changes. Says whether it restated any."""
-    records = cells.records
+    cells, store = groups.cells(group), groups.store
+    records, is_first = cells.records, groups.records["model"][group] == 0
+    groups.records["model"][group] = model.version
     used = np.flatnonzero(records["kind"] != UNUSED)
     before, uids, unjudged = records["label"][used], records["uid"][used], records["nearest"][used] == OUTLIER
     rows = model.rows_of(uids)
@@ -74,9 +76,13 @@ def apply_model(points: Points, cells: Cells, model: Model) -> bool:
         vacated = cells_of(cells, VACATED)
         free_cells(cells, vacated[model.rows_of(records["uid"][vacated]) == NONE])
 
+    if is_first and groups.are_named:  # `_publish` has passed them over, and some may have come from another group
+        slots = members_of(points, store, store.starts[group] + used)
+        _queue(points, slots)
+        return restate(points, slots) > 0
     changed = used[records["label"][used] != before]
     if cells.moments.weight[changed].sum() * SCAN_ADVANTAGE > points.counters[USED]:
-        _republish_by_scan(points, cells)
+        _republish_by_scan(points, cells, group)
     else:
         _republish_all(points, cells, changed)
     # An outlier that was published with no cluster to judge it by has a score only now.
@@ -84,20 +90,22 @@ def apply_model(points: Points, cells: Cells, model: Model) -> bool:
     return _restate_members(points, cells, judged) > 0
 
 
-def take_changes(points: Points, cells: Cells, limit: int, model: int) -> LabelChanges:
-    """Up to `limit` changes, now marked as published.
+def take_changes(points: Points, groups: Groups, limit: int, model: int) -> tuple[LabelChanges, Int32s]:
+    """Up to `limit` changes, now marked as published, and their groups' numbers.
 
     Half are the oldest, so that none starves, and half the newest, so that a relabelling does not hold up new points.
     """
     room = min(limit, int(points.counters[UNPUBLISHED]))
     slots, previous = np.empty(room, np.int64), np.empty(room, np.int32)
-    count = _publish(points, cells, slots, previous)
+    count = _publish(points, groups.store, slots, previous)
     slots, previous = slots[:count], previous[:count]
     cluster, nearest = np.empty((2, len(slots)), np.int32)
     membership, time = np.empty((2, len(slots)))
-    _read_labels(points, cells, slots, True, cluster, nearest, membership, time)
-    ids, kept = texts_of(points, slots)
-    return LabelChanges(ids, cluster, previous, nearest, membership, scores_of(points, cells, slots), time, kept, model)
+    owners = np.empty(len(slots), np.int32)
+    _read_labels(points, groups.store, slots, True, cluster, nearest, membership, time, owners)
+    (ids, kept), scores = texts_of(points, slots), scores_of(points, groups.store, slots)
+    columns = cluster, previous, nearest, membership, scores, time
+    return LabelChanges(ids, *columns, kept, model, groups.names_of(owners)), owners
 
 
 def restated_slots(points: Points) -> Ints:
@@ -107,18 +115,28 @@ def restated_slots(points: Points) -> Ints:
     return restated
 
 
-def look_up(points: Points, cells: Cells, ids: Texts, published: bool, model: int, scored: bool) -> LabelChanges:
-    found, slots = LabelChanges.unknown(ids, model), find_slots(points, ids)
-    _read_labels(points, cells, slots, published, found.cluster, found.nearest, found.membership, found.time)
+def look_up(points: Points, groups: Groups, ids: Texts, published: bool, model: int, scored: bool) -> LabelChanges:
+    found, slots, owners = LabelChanges.unknown(ids, model), find_slots(points, ids), np.empty(len(ids), np.int32)
+    columns = found.cluster, found.nearest, found.membership, found.time, owners
+    _read_labels(points, groups.store, slots, published, *columns)
     if scored:
-        found.score[:] = scores_of(points, cells, slots)
-    return msgspec.structs.replace(found, kept=texts_of(points, slots)[1]) if published else found
+        found.score[:] = scores_of(points, groups.store, slots)
+    kept = texts_of(points, slots)[1] if published else found.kept
+    return msgspec.structs.replace(found, kept=kept, groups=groups.names_of(owners))
 
 
 @step
-def restate(points: Points, slots: Ints) -> None:
+def restate(points: Points, slots: Ints) -> int:
+    restated = 0
     for slot in slots:
-        restate_point(points, slot)
+        restated += restate_point(points, slot)
+    return restated
+
+
+@step
+def _queue(points: Points, slots: Ints) -> None:
+    for slot in slots:
+        enqueue(points, UNPUBLISHED, slot)
 
 
 @step
@@ -140,16 +158,17 @@ def _republish_all(points: Points, cells: Cells, changed: Ints) -> None:
 
 
 @step
-def _republish_by_scan(points: Points, cells: Cells) -> None:
+def _republish_by_scan(points: Points, cells: Cells, group: int) -> None:
     for slot in range(points.counters[USED]):
         point = points.records[slot]
-        if point["state"] == LIVE and point["label"] != cells.records[point["cell"]]["label"]:
+        is_own = point["state"] == LIVE and point["group"] == group
+        if is_own and point["label"] != cells.records[point["cell"]]["label"]:
             enqueue(points, UNPUBLISHED, slot)
 
 
 @step
-def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int:
-    """Returns how many rows of the outputs it filled."""
+def _publish(points: Points, store: CellStore, slots: Ints, previous: Int32s) -> int:
+    """Returns how many rows of the outputs it filled. Points whose group has had no model just leave the queue."""
     queue, front, back, row = points.queues[UNPUBLISHED], 0, points.counters[UNPUBLISHED], 0
     takes_all = back <= len(slots)
     while row < len(slots) and front < back:
@@ -158,8 +177,12 @@ def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int
         else:
             slot, back = as_int(queue[back - 1]), back - 1
         point = points.records[slot]
-        label = cells.records[point["cell"]]["label"] if point["state"] == LIVE else NO_LABEL
-        if label != point["label"] or (label != NO_LABEL and point["flags"] & RESTATED):
+        is_live = point["state"] == LIVE
+        label = store.records[place_of(points, store, slot)]["label"] if is_live else NO_LABEL
+        is_due = label != point["label"] or (is_live and point["flags"] & RESTATED != 0)
+        if is_due and not (is_live and store.groups[point["group"]]["model"] == 0):
+            if point["group"] != NONE and store.groups[point["group"]]["arrivals"] > 0:  # else it is forgotten
+                store.groups[point["group"]]["flags"] |= UNREPORTED
             slots[row], previous[row], point["label"] = slot, point["label"], label
             row += 1
             enqueue(points, UNSAVED, slot)
@@ -173,20 +196,21 @@ def _publish(points: Points, cells: Cells, slots: Ints, previous: Int32s) -> int
 @step
 def _read_labels(
     points: Points,
-    cells: Cells,
+    store: CellStore,
     slots: Ints,
     published: bool,
     cluster: Int32s,
     nearest: Int32s,
     membership: Floats,
     time: Floats,
+    owners: Int32s,
 ) -> None:
     for row in range(len(slots)):
-        cluster[row], nearest[row], membership[row], time[row] = NO_LABEL, OUTLIER, 0.0, np.nan
+        cluster[row], nearest[row], membership[row], time[row], owners[row] = NO_LABEL, OUTLIER, 0.0, np.nan, NONE
         if slots[row] != NONE:
             point = points.records[slots[row]]
             cluster[row] = point["label"] if published else NO_LABEL
             if point["state"] == LIVE:
-                cell = cells.records[point["cell"]]
+                cell, owners[row] = store.records[place_of(points, store, slots[row])], point["group"]
                 nearest[row], membership[row], time[row] = cell["nearest"], cell["membership"], point["time"]
                 cluster[row] = point["label"] if published else cell["label"]

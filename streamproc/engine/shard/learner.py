@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamproc.engine.shard import constants, patches, placement, resolution
+from streamproc.engine.shard.groups import Groups
 from streamproc.engine.shard.leaf_index import LeafTree, Search
 from streamproc.engine.shard.leaves import (
     LEAF,
@@ -11,28 +12,39 @@ from streamproc.engine.shard.leaves import (
     leaves_by_parent,
     return_lone_points,
     variances_of,
-    with_unused,
 )
 from streamproc.engine.shard.points import NONE, Points
 from streamproc.engine.shard.strategies import Descent, Nearest, Strategy
+from streamproc.engine.shard.tour import tour_of
 from streamproc.engine.shard.vectors import stored
 from streamproc.kernels.arrays import Bools, Ints
 
 
 class Learner:
-    """Owns the cells, which it replaces as they grow."""
+    """Learns one group's cells, and sees no others."""
 
-    def __init__(self, cells: Cells, limit: int, widest: float) -> None:
-        self.cells = cells
+    def __init__(self, groups: Groups, group: int, limit: int, widest: float) -> None:
+        self._groups, self.group = groups, group
         self.limit = limit  # of occupied cells
         self.widest = widest  # a leaf's mean squared distance from its mean
-        self.summarised = 0  # cells from this uid on have been in no summary
         self.limited = False  # the limit has kept clumps together
         self._tree = LeafTree()
         self._strategy: Strategy = Nearest()
         self._buffer_size = constants.BUFFER_SIZE
         self._dimension = constants.ROUND_DIMENSION  # until a leaf shows its own; more dimensions mean a shorter reach
         self._unreviewed = self._untidied = self._tidy_leaves = 0
+
+    @property
+    def cells(self) -> Cells:
+        return self._groups.cells(self.group)
+
+    def reserve(self, count: int) -> None:
+        """Have at least so many unused cells. That outdates every earlier view of `cells`."""
+        self._groups.reserve_for(self.group, count)
+
+    def note_placed(self, count: int) -> None:
+        """So many points were put in the buffer without it."""
+        self._unreviewed, self._untidied = self._unreviewed + count, self._untidied + count
 
     @property
     def _search(self) -> Search:
@@ -113,7 +125,7 @@ class Learner:
         """How many of the first slots were dealt with, and whether a full buffer stopped it there."""
         index, capacity = self._tree.index(self.cells, self._search), self._capacity
         run = self._strategy.next_run(points, self.cells, self._tree, slots, capacity)
-        self.cells = with_unused(self.cells, min(len(run.slots), capacity - int(self.cells.counters[WAITING])))
+        self.reserve(min(len(run.slots), capacity - int(self.cells.counters[WAITING])))
         done = placement.place_points(points, self.cells, index, *run, capacity, labelled)
         return done, done < len(run.slots)
 
@@ -134,10 +146,11 @@ class Learner:
 
     def _split(self, points: Points, leaves: Ints, apart: Ints | None = None) -> Ints:
         """Returns the members that they had, one leaf after another."""
-        self.cells = with_unused(self.cells, len(leaves))
+        self.reserve(len(leaves))
         members = np.empty(int(self.cells.moments.weight[leaves].sum()), np.int64)
         apart = np.full(len(leaves), NONE) if apart is None else apart
-        resolution.split_leaves(points, self.cells, leaves, apart, self.summarised, members)
+        summarised = int(self._groups.records["summarised"][self.group])
+        resolution.split_leaves(points, self.cells, leaves, apart, summarised, members)
         return members
 
     def _narrow(self, points: Points) -> bool:
@@ -161,12 +174,16 @@ class Learner:
         self._tree.rebuild(self.cells, self._search, afresh=True)
         leaves = leaves_by_parent(self.cells)
         if len(leaves):
-            clumpy, coarse = patches.survey(points, self.cells, leaves, self._dimension)
+            clumpy, coarse = self._survey(points, leaves)
             self._strategy = Nearest() if 2 * clumpy.sum() > len(leaves) else Descent()
             self._coarsen(points, leaves[~clumpy])
             self._refine(points, leaves, coarse)
         placement.empty_buffer(points, self.cells, self._tree, self._search, self._capacity, True)
         self._untidied, self._tidy_leaves = 0, int(counters[LEAF])
+
+    def _survey(self, points: Points, leaves: Ints) -> patches.Survey:
+        tour = tour_of(points, self._groups, np.array([self.group]))
+        return patches.survey(points, tour, self.cells, leaves, self._dimension)
 
     def _coarsen(self, points: Points, leaves: Ints) -> None:
         """Merge light leaves, in two rounds of pairs."""
@@ -186,4 +203,4 @@ class Learner:
             self._place_again(points, self._split(points, wanted))
             leaves, parents = leaves_by_parent(self.cells), self.cells.records["parent"]
             leaves = leaves[np.isin(parents[leaves], parents[wanted])]
-            coarse = patches.survey(points, self.cells, leaves, self._dimension).coarse
+            coarse = self._survey(points, leaves).coarse

@@ -39,6 +39,8 @@ NEXT_UID, RESHAPED = 6, 7  # in `counters`, after the count of each kind. RESHAP
 
 
 class Cells(NamedTuple):
+    """One group's, in one shard."""
+
     records: Records
     moments: Gaussians
     unused: Ints  # a stack, `counters[UNUSED]` high
@@ -49,22 +51,6 @@ def new_cells(dimensions: int) -> Cells:
     axes = dimensions if dimensions <= AXES_UP_TO else 0
     moments = Gaussians(np.zeros(0), np.zeros((0, dimensions)), np.zeros((0, axes)), np.zeros(0))
     return Cells(np.zeros(0, CELL), moments, np.zeros(0, np.int64), np.zeros(RESHAPED + 1, np.int64))
-
-
-def with_unused(cells: Cells, count: int) -> Cells:
-    """The same cells, with at least `count` unused ones."""
-    spare, size = int(cells.counters[UNUSED]), len(cells.records)
-    if count <= spare:
-        return cells
-    more = max(count - spare, size // 4)
-    records, *moments = (
-        np.concatenate([column, np.zeros((more, *column.shape[1:]), column.dtype)])
-        for column in (cells.records, *cells.moments)
-    )
-    unused = np.zeros(size + more, np.int64)
-    unused[:more], unused[more : more + spare] = np.arange(size, size + more)[::-1], cells.unused[:spare]
-    cells.counters[UNUSED] += more
-    return Cells(records, Gaussians(*moments), unused, cells.counters)
 
 
 def cells_of(cells: Cells, kind: int) -> Ints:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamproc.engine.messages import OUTLIER, Members, Place
+from streamproc.engine.shard.groups import CellStore, Groups
 from streamproc.engine.shard.id_index import texts_of
-from streamproc.engine.shard.leaves import Cells
 from streamproc.engine.shard.points import LIVE, USED, Points
 from streamproc.engine.shard.scores import scores_of
 from streamproc.kernels.arrays import Floats, Ints
@@ -13,14 +13,16 @@ KEPT_RANKS = 250_000  # in all of a shard's listings, at 16 bytes each
 FEWEST_LISTINGS, MOST_LISTINGS = 4, 256
 
 
-def labelled(points: Points, cells: Cells, cluster: int, published: bool) -> Ints:
-    """The slots of the live points that have this label, as last published or else as it stands."""
+def labelled(points: Points, groups: Groups, cluster: int, group: str | None, published: bool) -> Ints:
+    """The slots of the live points that have this label, as published or as it stands. None is any group."""
     records = points.records[: points.counters[USED]]
+    is_wanted = records["label"] == cluster if published else records["state"] == LIVE
+    if group is not None:
+        is_wanted &= (records["group"] == groups.numbers.get(group, 0)) & (group in groups.numbers)
+    slots = np.flatnonzero(is_wanted)
     if published:
-        slots = np.flatnonzero(records["label"] == cluster)
-    else:  # a point with no cell finds the last entry
-        slots = np.flatnonzero(np.append(cells.records["label"] == cluster, False)[records["cell"]])
-    return np.asarray(slots[records["state"][slots] == LIVE])
+        return np.asarray(slots[records["state"][slots] == LIVE])
+    return np.asarray(slots[(groups.store.records["label"] == cluster)[groups.store.places(points, slots)]])
 
 
 class Pager:
@@ -34,13 +36,19 @@ class Pager:
         self._listings: dict[int, tuple[Ints, Floats]] = {}  # slots and ranks, the least recently used first
 
     def page(
-        self, points: Points, cells: Cells, cluster: int, after: Place | None, count: int, newest_first: bool
+        self,
+        points: Points,
+        groups: Groups,
+        slots: Ints,
+        cluster: int,
+        after: Place | None,
+        count: int,
+        newest_first: bool,
     ) -> Members:
-        """The first `count` that come after a place."""
-        slots = labelled(points, cells, cluster, published=True)
+        """The first `count` of a label's slots that come after a place."""
         by_score, times = cluster == OUTLIER and not newest_first, points.records["time"]
         if by_score:
-            ranked = self._ranked(points, cells, slots, after)
+            ranked = self._ranked(points, groups.store, slots, after)
         else:
             ranked = slots, -times[slots] if newest_first else np.zeros(len(slots))
         slots, ranks = ranked or (slots[:0], np.zeros(0))
@@ -55,17 +63,18 @@ class Pager:
             slots, ranks = slots[contenders], ranks[contenders]
         first = np.argsort(ranks, kind="stable")[:count]
         slots, ranks = slots[first], ranks[first]
-        scores = -ranks if by_score else scores_of(points, cells, slots)
-        return Members(
-            self._shard, ranks, slots, *texts_of(points, slots), scores, times[slots], more, forgotten=ranked is None
-        )
+        scores = -ranks if by_score else scores_of(points, groups.store, slots)
+        texts, names = texts_of(points, slots), groups.names_of(points.records["group"][slots])
+        return Members(self._shard, ranks, slots, *texts, scores, times[slots], more, ranked is None, names)
 
-    def _ranked(self, points: Points, cells: Cells, outliers: Ints, after: Place | None) -> tuple[Ints, Floats] | None:
+    def _ranked(
+        self, points: Points, store: CellStore, outliers: Ints, after: Place | None
+    ) -> tuple[Ints, Floats] | None:
         """Those that were outliers when the listing began, with their ranks then. None if it has been forgotten."""
         if after is None or not after.listing:
-            return outliers, -scores_of(points, cells, outliers)
+            return outliers, -scores_of(points, store, outliers)
         if after.slot < 0:
-            self._listings[after.listing] = outliers, -scores_of(points, cells, outliers)
+            self._listings[after.listing] = outliers, -scores_of(points, store, outliers)
         elif after.listing not in self._listings:
             return None
         slots, ranks = self._listings[after.listing] = self._listings.pop(after.listing)

@@ -11,7 +11,8 @@ import numpy as np
 from streamproc.engine.shard import constants
 from streamproc.engine.shard.clumps import judge_samples
 from streamproc.engine.shard.leaves import Cells, are_within
-from streamproc.engine.shard.points import LIVE, NONE, USED, Points
+from streamproc.engine.shard.points import NONE, Points
+from streamproc.engine.shard.tour import Tour, stop_at
 from streamproc.kernels.arrays import Bools, Floats, Ints, leading, sum_by
 from streamproc.kernels.jit import kernel, step
 
@@ -23,8 +24,8 @@ class Survey(NamedTuple):
     coarse: Bools  # and it has more than its share of the patch's scatter; or, if it is light, most of it
 
 
-def survey(points: Points, cells: Cells, leaves: Ints, dimension: float) -> Survey:
-    """Judge the patches of these leaves, which come by parent.
+def survey(points: Points, tour: Tour, cells: Cells, leaves: Ints, dimension: float) -> Survey:
+    """Judge the patches of these leaves, which come by parent. The tour is of their group.
 
     A patch may hold so many clumps that its sample has no two points of one, so its heaviest leaf is judged too.
     """
@@ -32,22 +33,22 @@ def survey(points: Points, cells: Cells, leaves: Ints, dimension: float) -> Surv
     weights = cells.moments.weight[leaves]
     totals, sizes = sum_by(patches, weights), np.bincount(patches)
     heaviest, heaviest_weights = leading(patches, leaves, weights)
-    clumpy = _show_clumps(points, cells, leaves, patches, totals * (sizes > 1))
+    clumpy = _show_clumps(points, tour, cells, leaves, patches, totals * (sizes > 1))
     rest = ~clumpy & (heaviest_weights > constants.LEAF_SAMPLE)  # reviews see all of a lighter one
-    clumpy |= _show_clumps(points, cells, heaviest, np.arange(len(sizes)), heaviest_weights * rest)
+    clumpy |= _show_clumps(points, tour, cells, heaviest, np.arange(len(sizes)), heaviest_weights * rest)
     scatters = cells.moments.spread[leaves]
     shares = scatters / np.maximum(sum_by(patches, scatters), 1e-300)[patches]
     is_coarse = np.where(weights >= constants.LIGHTEST_SHAPE, shares * sizes[patches] >= 1, 2 * shares > 1)
     return Survey(clumpy[patches], clumpy[patches] & is_coarse)
 
 
-def _show_clumps(points: Points, cells: Cells, leaves: Ints, patches: Ints, totals: Floats) -> Bools:
+def _show_clumps(points: Points, tour: Tour, cells: Cells, leaves: Ints, patches: Ints, totals: Floats) -> Bools:
     """By an even sample of each patch, for those with a total weight above 0."""
     judged, clumpy = totals > 0, np.zeros(len(totals), np.bool_)
     if judged.any():
         rows, samples = np.full(len(cells.records), NONE), np.full((judged.sum(), constants.PATCH_SAMPLE), NONE)
         rows[leaves] = np.where(judged, np.cumsum(judged) - 1, NONE)[patches]
-        _sample_evenly(points, rows, totals[judged].astype(np.int64), np.zeros(len(samples), np.int64), samples)
+        _sample_evenly(points, tour, rows, totals[judged].astype(np.int64), np.zeros(len(samples), np.int64), samples)
         clumpy[judged] = judge_samples(points, samples).clumpiness > constants.CLUMPY
     return clumpy
 
@@ -68,12 +69,12 @@ def _find_patches(cells: Cells, leaves: Ints, dimension: float) -> Ints:
 
 
 @step
-def _sample_evenly(points: Points, rows: Ints, totals: Ints, seen: Ints, samples: Ints) -> None:
-    """`rows` has each cell's row of `samples`, or NONE. Slots are read in order, which is quicker than member lists."""
+def _sample_evenly(points: Points, tour: Tour, rows: Ints, totals: Ints, seen: Ints, samples: Ints) -> None:
+    """`rows` has each cell's row of `samples`, or NONE."""
     size = samples.shape[1]
-    for slot in range(points.counters[USED]):
-        point = points.records[slot]
-        if point["state"] == LIVE and point["cell"] != NONE and rows[point["cell"]] != NONE:
-            row = rows[point["cell"]]
+    for turn in range(tour.length):
+        slot, cell = stop_at(points, tour, turn)
+        if cell != NONE and rows[cell] != NONE:
+            row = rows[cell]
             samples[row, int(seen[row] * min(1.0, size / totals[row]))] = slot
             seen[row] += 1

@@ -22,7 +22,6 @@ from streamproc.engine.shard.leaves import (
     copy_label,
     open_cell,
     remove_member,
-    with_unused,
 )
 from streamproc.engine.shard.points import LIVE, NONE, USED, Points
 from streamproc.engine.shard.vectors import load, take
@@ -72,40 +71,43 @@ class Pins:
         places = {point: before.places[point] for point in known}
         ids = Texts.from_strings([point for point in dict.fromkeys(orders.to_pin) if point not in places])
         slots = find_slots(points, ids)
-        is_live = slots != NONE
-        is_live[is_live] = points.records["state"][slots[is_live]] == LIVE
+        is_live = _cells_of(points, learner.group, slots) != NONE
         ids, slots = ids.take(is_live), slots[is_live]
         places |= zip(ids.to_strings(), take(points.vectors, slots), strict=True)
         self.state = PinsPart(orders, deleted, places)
         self._watched_hashes, self._enclosures = Texts.from_strings(list(orders.watched)).hashes(), None
         self._release(points, learner, labelled)
-        learner.cells = with_unused(learner.cells, len(slots))
+        learner.reserve(len(slots))
         _pin(points, learner.cells, slots)
         for cluster in orders.to_divide:
             learner.divide(points, cluster)
 
-    def note_deletes(self, points: Points, cells: Cells, batch: Batch) -> None:
-        """After the batch was applied. A point that is still pinned has outlived its delete, which was overtaken."""
+    def note_deletes(self, points: Points, learner: Learner, batch: Batch) -> bool:
+        """After the batch was applied. Says whether it deleted a watched point.
+
+        A point that is still pinned has outlived its delete, which was overtaken.
+        """
         if not (len(self._watched_hashes) and batch.deleted.any()):
-            return
+            return False
         ids, watched = batch.ids.take(batch.deleted), self.state.orders.watched
         ids = ids.take(np.isin(ids.hashes(), self._watched_hashes))
-        homes = np.append(points.records["cell"][: points.counters[USED]], NONE)[find_slots(points, ids)]
-        gone = ids.take(~np.isin(homes, cells_of(cells, PINNED))).to_strings()
+        homes = _cells_of(points, learner.group, find_slots(points, ids))
+        gone = ids.take(~np.isin(homes, cells_of(learner.cells, PINNED))).to_strings()
         if deleted := {point: watched[point] for point in gone if point in watched}:
             self.state = msgspec.structs.replace(self.state, deleted=self.state.deleted | deleted)
+        return bool(deleted)
 
     def enclose(self, points: Points, learner: Learner, slots: Ints) -> None:
-        """Of the points that have no cell yet, put those that lie in a ball in its enclosure."""
+        """Of its group's points that have no cell yet, put those that lie in a ball in its enclosure."""
         balls = self.state.orders.balls
         if not len(balls):
             return
-        slots = np.unique(slots[slots != NONE])
+        slots = np.unique(slots)
         slots = slots[(points.records["cell"][slots] == NONE) & (points.records["state"][slots] == LIVE)]
         holders = balls.holding(take(points.vectors, slots))
         slots, holders = slots[holders >= 0], holders[holders >= 0]
         enclosures = self._standing_enclosures(learner.cells)
-        learner.cells = with_unused(learner.cells, len(np.unique(holders[enclosures[holders] == NONE])))
+        learner.reserve(len(np.unique(holders[enclosures[holders] == NONE])))
         _enclose(points, learner.cells, slots, holders, enclosures, np.empty((1, balls.centres.shape[1])))
         self._enclosure_uids = np.append(learner.cells.records["uid"], NONE)[enclosures]
 
@@ -132,9 +134,17 @@ class Pins:
         is_free = np.array([point not in self.state.orders.watched for point in ids.to_strings()], np.bool_)
         enclosures, holders = self._find_enclosures(learner.cells)
         if len(freed := np.concatenate([pinned[is_free], enclosures[holders < 0]])):
-            slots = np.flatnonzero(np.isin(points.records["cell"][: points.counters[USED]], freed))
+            used = points.records[: points.counters[USED]]
+            slots = np.flatnonzero(np.isin(used["cell"], freed) & (used["group"] == learner.group))
             _take_out(points, learner.cells, slots)
             learner.learn(points, slots, labelled)
+
+
+def _cells_of(points: Points, group: int, slots: Ints) -> Ints:
+    """NONE where there is no live point of this group."""
+    cells, found = np.full(len(slots), NONE), points.records[slots[slots != NONE]]
+    cells[slots != NONE] = np.where(found["group"] == group, found["cell"], NONE)
+    return cells
 
 
 @step

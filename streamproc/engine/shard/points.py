@@ -17,8 +17,10 @@ POINT = np.dtype(
         ("time", "f8"),
         ("stamp", "i8"),
         ("text", "i8"),  # where the id, the kept bytes and the caption start, end to end, in `text`
-        ("arrival", "i4"),  # wraps around; breaks ties in time
-        ("cell", "i4"),
+        ("hash", "i4"),  # of the id
+        ("group", "i4"),
+        ("arrival", "i4"),  # its number in its group; wraps around; breaks ties in time
+        ("cell", "i4"),  # among its group's
         ("next", "i4"),  # in the cell's member list, or among the free slots
         ("previous", "i4"),
         ("label", "i4"),  # as last published
@@ -36,9 +38,9 @@ FREE, LIVE, DEAD = range(3)  # a dead point awaits its tombstone, or guards agai
 UNPUBLISHED, UNSAVED, TOMBSTONES = range(3)
 REWRITTEN = 1 << 3  # more than the cell and the label is unsaved
 
-# Places in `tally`, after the three queue lengths.
-USED, LIVE_COUNT, FIRST_FREE, TEXT_USED, TEXT_LIVE, ARRIVALS, OVERWRITES, NAMED = range(3, 11)
-SINK = 11  # takes values that are loaded only to warm the cache
+# Places in `counters`, after the three queue lengths.
+USED, LIVE_COUNT, FIRST_FREE, TEXT_USED, TEXT_LIVE, OVERWRITES, NAMED = range(3, 10)
+SINK = 10  # takes values that are loaded only to warm the cache
 
 
 class Points(NamedTuple):

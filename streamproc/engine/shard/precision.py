@@ -8,7 +8,7 @@ would flatten data that lies far from zero.
 import numpy as np
 
 from streamproc.engine.shard.leaves import Cells
-from streamproc.engine.shard.points import LIVE_COUNT, Points
+from streamproc.engine.shard.points import Points
 from streamproc.engine.shard.vectors import take
 from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Bools, Floats, Reals
@@ -17,7 +17,7 @@ _WHOLE_NUMBERS = 2**24  # from here on float32 skips whole numbers, and two of t
 
 
 def embed_as_held(space: Space, points: Points, cells: Cells, vectors: Reals, deleted: Bools) -> Reals:
-    """The rows in the inner space. If they and all that the shard holds are one point, in the form that is held."""
+    """One group's rows in the inner space. If they and all in its cells are one point, in the form that is held."""
     inner, rows = space.embed(vectors), np.flatnonzero(~deleted)
     if not len(rows) or space.metric == "cosine" or np.abs(vectors[rows[[0, -1]]]).max() >= _WHOLE_NUMBERS:
         return inner
@@ -33,8 +33,8 @@ def embed_as_held(space: Space, points: Points, cells: Cells, vectors: Reals, de
 
 
 def _held_copy(space: Space, points: Points, cells: Cells, single: Reals) -> Floats | None:
-    """One row if the shard holds only copies of a point that rounds to `single`, no row if it is empty, else None."""
-    moments, count = cells.moments, points.counters[LIVE_COUNT]
+    """One row if the cells hold only copies of a point that rounds to `single`, no row if they are empty, else None."""
+    moments, count = cells.moments, cells.moments.weight.sum()
     if not count:
         return np.zeros((0, space.inner_dimensions))
     held = take(points.vectors, cells.records["head"][[moments.weight.argmax()]].astype(np.int64))

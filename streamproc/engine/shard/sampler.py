@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.shard.groups import Groups
 from streamproc.engine.shard.id_index import find_slots, texts_of
-from streamproc.engine.shard.leaves import Cells
-from streamproc.engine.shard.points import LIVE, NONE, USED, Points
+from streamproc.engine.shard.points import LIVE, LIVE_COUNT, NONE, USED, Points
 from streamproc.engine.shard.vectors import take
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s, Ints
@@ -17,14 +17,18 @@ _FIRST_BATCH, _LARGEST_BATCH = 2048, 32_768
 
 
 class Sampler:
-    """Names points by their slots. It holds only until the shard changes."""
+    """Names points by their slots. It has one group's, or for None all, and holds until the shard changes."""
 
-    def __init__(self, points: Points, cells: Cells) -> None:
-        self._points, self._cells = points, cells
+    def __init__(self, points: Points, groups: Groups, group: str | None) -> None:
+        self._points, self._groups = points, groups
+        self._group = None if group is None else groups.numbers.get(group, len(groups.records))
 
     def shuffled(self, effort: int | None = None) -> Iterator[Ints]:
         """Batches of points, in an order that changes only when the shard doubles. It looks at about `effort` slots."""
         used = int(self._points.counters[USED])
+        if self._group is not None and effort is not None and self._groups.are_named:
+            own = int(self._groups.records["live"][self._group : self._group + 1].sum())
+            effort = effort * int(self._points.counters[LIVE_COUNT]) // max(1, own)  # as others' slots do not count
         size = 1 << used.bit_length()
         stride = int(size * _GOLDEN_SECTION) | 1  # odd, so it reaches every slot once
         start, stop = 0, size if effort is None or effort >= used else effort * size // used
@@ -64,11 +68,17 @@ class Sampler:
 
     def nearest(self, slots: Ints) -> Int32s:
         """For outliers, the nearest cluster."""
-        return np.asarray(self._cells.records["nearest"][self._points.records["cell"][slots]])
+        return np.asarray(self._groups.store.records["nearest"][self._groups.store.places(self._points, slots)])
+
+    def groups(self, slots: Ints) -> Texts | None:
+        """None in an app without groups."""
+        return self._groups.names_of(self._points.records["group"][slots])
 
     def times(self, slots: Ints) -> Floats:
         return np.asarray(self._points.records["time"][slots])
 
     def labelled(self, slots: Ints) -> Ints:
         """Those that hold a live point with a label."""
+        if self._group is not None:
+            slots = slots[self._points.records["group"][slots] == self._group]
         return np.asarray(slots[(self._points.records["state"][slots] == LIVE) & (self.labels(slots) != NO_LABEL)])

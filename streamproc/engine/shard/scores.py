@@ -4,21 +4,21 @@ import numpy as np
 
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.scores import score
+from streamproc.engine.shard.groups import CellStore, cells_in
 from streamproc.engine.shard.leaves import UNUSED, WAITING, Cells
 from streamproc.engine.shard.points import LIVE, NONE, Points
 from streamproc.engine.shard.vectors import distance_to
-from streamproc.kernels.arrays import Floats, Int32s, Ints
+from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, inlined, step
 from streamproc.kernels.neighbours import squared_distance
 
 _NOT_SOUGHT = -2
 
 
-def scores_of(points: Points, cells: Cells, slots: Ints) -> Floats:
+def scores_of(points: Points, store: CellStore, slots: Ints) -> Floats:
     """NaN where there is no live point."""
-    records, scores = cells.records, np.empty(len(slots))
-    judging = np.where((records["halo"] > 0) & (records["kind"] != UNUSED), records["label"], np.int32(OUTLIER))
-    _score_all(points, cells, slots, judging, np.full(len(records), _NOT_SOUGHT), scores)
+    scores, (judging, judges) = np.empty(len(slots)), np.empty((2, len(store.records)), np.int32)
+    _score_all(points, store, slots, np.zeros(len(store.groups), np.bool_), judging, judges, scores)
     return scores
 
 
@@ -40,17 +40,26 @@ def _find_judge(cells: Cells, judging: Int32s, index: int) -> int:
 
 
 @step
-def _score_all(points: Points, cells: Cells, slots: Ints, judging: Int32s, judges: Ints, scores: Floats) -> None:
-    """`judging` has the cluster that each cell may judge for, and `judges` remembers who judges each cell."""
+def _score_all(
+    points: Points, store: CellStore, slots: Ints, is_begun: Bools, judging: Int32s, judges: Int32s, scores: Floats
+) -> None:
+    """For the groups begun, `judging` has the cluster that each cell may judge for, and `judges` who judges each."""
+    records = store.records
     for row in range(len(slots)):
         scores[row] = np.nan
-        if slots[row] != NONE and points.records[slots[row]]["state"] == LIVE:
-            index = as_int(points.records[slots[row]]["cell"])
-            if judges[index] == _NOT_SOUGHT:
-                judges[index] = _find_judge(cells, judging, index)
-            found = cells.records[index]["score"]
-            if judges[index] != NONE:
-                judge = cells.records[judges[index]]
-                distance = distance_to(points.vectors, slots[row], cells.moments.mean, judges[index])
-                found = score(distance, judge["halo"], judge["score"], float(judge["steepness"]))
-            scores[row] = max(found, 1.0) if cells.records[index]["label"] == OUTLIER else min(found, 1.0)
+        if slots[row] == NONE or points.records[slots[row]]["state"] != LIVE:
+            continue
+        group, index = as_int(points.records[slots[row]]["group"]), as_int(points.records[slots[row]]["cell"])
+        start, stop = store.starts[group], store.starts[group] + store.sizes[group]
+        for place in range(start, start if is_begun[group] else stop):
+            may_judge = records[place]["halo"] > 0 and records[place]["kind"] != UNUSED
+            judging[place], judges[place] = records[place]["label"] if may_judge else OUTLIER, _NOT_SOUGHT
+        is_begun[group], place = True, start + index
+        if judges[place] == _NOT_SOUGHT:
+            judges[place] = _find_judge(cells_in(store, group), judging[start:stop], index)
+        found = records[place]["score"]
+        if judges[place] != NONE:
+            judge = records[start + judges[place]]
+            distance = distance_to(points.vectors, slots[row], store.moments.mean, start + judges[place])
+            found = score(distance, judge["halo"], judge["score"], float(judge["steepness"]))
+        scores[row] = max(found, 1.0) if records[place]["label"] == OUTLIER else min(found, 1.0)

@@ -24,7 +24,7 @@ def shard_of(points, **settings):
 @pytest.mark.parametrize("dimensions", [1, 2, 9, 40])
 def test_the_tree_finds_the_nearest_leaf_or_a_close_one(rng, dimensions):
     centres = rng.uniform(-20, 20, (12, dimensions))
-    cells, queries = shard_of(mixture(rng, centres, 12_000)[0])._cells, mixture(rng, centres, 100)[0]
+    cells, queries = shard_of(mixture(rng, centres, 12_000)[0])._groups.cells(0), mixture(rng, centres, 100)[0]
     leaves, moments = cells_of(cells, LEAF), cells.moments
     distances = cdist(queries, moments.mean[leaves], "sqeuclidean")
     handicapped = distances + constants.VARIANCE_SHARE * moments.spread[leaves] / moments.weight[leaves]
@@ -42,7 +42,7 @@ def test_the_tree_finds_the_nearest_leaf_or_a_close_one(rng, dimensions):
 @pytest.mark.parametrize(("apart", "suggests"), [(1, True), (1e6, False)])
 def test_a_product_finds_the_nearest_leaf_or_leaves_it_to_the_tree(rng, apart, suggests):
     centres = 1e9 + apart * rng.normal(size=(12, 80))
-    cells, queries = shard_of(mixture(rng, centres, 4000)[0])._cells, mixture(rng, centres, 100)[0]
+    cells, queries = shard_of(mixture(rng, centres, 4000)[0])._groups.cells(0), mixture(rng, centres, 100)[0]
     leaves, moments = cells_of(cells, LEAF), cells.moments
     handicapped = cdist(queries, moments.mean[leaves], "sqeuclidean")
     handicapped += constants.VARIANCE_SHARE * moments.spread[leaves] / moments.weight[leaves]
@@ -55,12 +55,12 @@ def test_a_product_finds_the_nearest_leaf_or_leaves_it_to_the_tree(rng, apart, s
 
 def test_the_index_is_built_again_only_once_the_leaves_have_changed(rng):
     shard, tree = shard_of(rng.normal(size=(5000, 2))), LeafTree()
-    blocks = tree.index(shard._cells, NEAREST).blocks
-    assert tree.index(shard._cells, NEAREST._replace(dimension=3.0)).blocks is blocks
-    shard._learner._split(shard._points, np.array([shard._cells.moments.weight.argmax()]))
-    index = tree.index(shard._cells, NEAREST)
+    blocks = tree.index(shard._groups.cells(0), NEAREST).blocks
+    assert tree.index(shard._groups.cells(0), NEAREST._replace(dimension=3.0)).blocks is blocks
+    shard._learners.of(0)._split(shard._points, np.array([shard._groups.cells(0).moments.weight.argmax()]))
+    index = tree.index(shard._groups.cells(0), NEAREST)
     children = index.children[: index.parents]
-    assert sorted(children[children >= 0]) == list(cells_of(shard._cells, LEAF))
+    assert sorted(children[children >= 0]) == list(cells_of(shard._groups.cells(0), LEAF))
 
 
 def test_a_weighted_cut_is_the_one_that_k_means_finds(rng):
@@ -102,7 +102,7 @@ def test_copies_are_counted_and_many_copies_or_a_stray_are_set_apart(rng):
 
 
 def test_a_patch_is_the_siblings_that_near_pairs_link(rng):
-    cells = shard_of(mixture(rng, 9 * rng.normal(size=(300, 3)), 20_000)[0])._cells
+    cells = shard_of(mixture(rng, 9 * rng.normal(size=(300, 3)), 20_000)[0])._groups.cells(0)
     leaves, moments = leaves_by_parent(cells), cells.moments
     weights, parents, known = (
         moments.weight[leaves],
@@ -118,7 +118,7 @@ def test_a_patch_is_the_siblings_that_near_pairs_link(rng):
 
 def test_a_review_measures_dimensions(rng):
     shard = shard_of(mixture(rng, rng.uniform(-20, 20, (12, 5)), 12_000)[0])
-    points, cells = shard._points, shard._cells
+    points, cells = shard._points, shard._groups.cells(0)
     weights = cells.moments.weight
     leaves = np.flatnonzero((weights >= 6) & (weights <= constants.LEAF_SAMPLE))[:50]
     shapes = resolution.review(points, cells, leaves)

@@ -15,7 +15,8 @@ from streamproc.engine.settings import Settings
 from streamproc.engine.shard import pages
 from streamproc.engine.shard.checkpoint import PART_OVERHEAD
 from streamproc.engine.shard.points import POINT, TEXT_LIVE, TEXT_USED, bytes_in_use
-from streamproc.engine.shard.shard import Shard, Stored
+from streamproc.engine.shard.shard import Shard
+from streamproc.engine.shard.stored import Stored
 from streamproc.engine.texts import Texts
 
 

@@ -37,7 +37,7 @@ def follow(revisions, batch):
 
 def check(shard, revisions):
     live = {point: rest for point, (rank, *rest) in revisions.items() if not rank[1]}
-    ids, points, cells = Texts.from_strings(list(live)), shard._points, shard._cells
+    ids, points, cells = Texts.from_strings(list(live)), shard._points, shard._groups.cells(0)
     slots, vectors = find_slots(points, ids), np.array([vector for vector, _ in live.values()])
     assert shard.points == len(live) and (take(points.vectors, slots) == vectors).all()
     assert shard.lookup(ids).kept.to_bytes() == [kept for _, kept in live.values()]

@@ -139,7 +139,7 @@ def test_the_audit_catches_a_broken_order(fault, monkeypatch):
 
 
 def test_the_audit_catches_ids_that_ride_on_cells_alone(monkeypatch):
-    monkeypatch.setattr("streamproc.engine.shard.shard.with_listed_cells", lambda cells, model: cells)
+    monkeypatch.setattr("streamproc.engine.shard.shard.reopen_listed_cells", lambda groups, group, model: None)
     monkeypatch.setattr(LastModel, "labels_of", lambda self, summary: summary.cells.clusters)
     monkeypatch.setattr(Drift, "destination", lambda self, cluster: None)
     with pytest.raises(AssertionError, match="that the input does not imply"):
