@@ -1,7 +1,7 @@
 """One shard: the live points whose ids hash to it, their leaves, and their published labels."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from time import time as wall_time
 
@@ -106,9 +106,9 @@ class Shard:
         return int(self._groups.store.counters[:, LEAF].sum())
 
     @property
-    def groups(self) -> list[str]:
+    def groups(self) -> Collection[str]:
         """All that it knows of, also from the merge."""
-        return list(self._groups.numbers)
+        return self._groups.numbers.keys()
 
     @property
     def nbytes(self) -> int:
@@ -186,13 +186,22 @@ class Shard:
     def _saved_version(self) -> tuple[int, int]:
         return self._saved_counters.revision, self._saved_counters.model
 
+    def standing_sizes(self, group: str) -> dict[int, int]:
+        """How many of a group's points have each label, as it stands."""
+        store, places = self._groups.store, self._groups.places(self._groups.known([group]))
+        places = places[store.moments.weight[places] > 0]
+        found, rows = np.unique(store.records["label"][places], return_inverse=True)
+        sizes = np.bincount(rows, store.moments.weight[places]).astype(np.int64)
+        return dict(zip(found.tolist(), sizes.tolist(), strict=True))
+
     def apply(self, batch: Batch) -> Applied:
         overwritten, batch = self._points.counters[OVERWRITES], with_unchanged_fields(self._points, batch)
         groups, refused = self._groups, dict[int, Refusal]()
         asked, made = admission.admit(groups, batch, self._settings.max_groups, self._counters.floor)
         groups.records["began"][made] = self._counters.revision
         for start in range(0, len(batch), SLICE):
-            slots = self._store(batch, asked, start, min(start + SLICE, len(batch)))
+            slots, intake = self._store(batch, asked, start, min(start + SLICE, len(batch)))
+            self._counters.intake += intake
             for row in (start + np.flatnonzero(slots == REFUSED)).tolist():
                 refused[row] = admission.refusal(asked[row], self._settings)
             rows = np.flatnonzero(slots >= 0)
@@ -418,7 +427,7 @@ class Shard:
         number = self._groups.numbers.get(group)
         return self._groups.add(group, self._counters.floor) if number is None else number
 
-    def _store(self, batch: Batch, groups: Int32s, start: int, stop: int) -> Ints:
+    def _store(self, batch: Batch, groups: Int32s, start: int, stop: int) -> tuple[Ints, Intake]:
         """Returns each row's slot, as `apply_revisions` gives them."""
         texts, rows = RowTexts.of(batch.ids, batch.kept, batch.captions, start, stop), slice(start, stop)
         self._points, slots = with_room(self._points, stop - start, texts.nbytes), np.empty(stop - start, np.int64)
@@ -435,13 +444,12 @@ class Shard:
         np.add.at(store.groups["truncated"], cut, 1)
         tombstones, refused = int(np.count_nonzero(revisions.deleted)), int(np.count_nonzero(slots == REFUSED))
         causes = {"overtaken": overtaken, "unknown_tombstones": unknown, "truncated": len(cut), "refused": refused}
-        self._counters.intake += Intake(len(slots) - tombstones, tombstones, **causes)
         self._counters.newest = float(
             store.groups["newest"].max(initial=self.newest, where=store.groups["arrivals"] > 0)
         )
         self._counters.revision += 1
         self._groups.touch(self._groups.known([UNGROUPED]), revised=True)  # it has the shard's whole intake
-        return slots
+        return slots, Intake(len(slots) - tombstones, tombstones, **causes)
 
     def _embed(self, vectors: Reals, rows: Revisions) -> Reals:
         owners = rows.groups[~rows.deleted]

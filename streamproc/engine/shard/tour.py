@@ -1,4 +1,4 @@
-"""A pass over some groups' points that have a cell, in the order of their slots, which costs in proportion to those groups."""
+"""A pass over some groups' placed points, in the order of their slots. It costs in proportion to those groups."""
 
 from typing import NamedTuple
 
