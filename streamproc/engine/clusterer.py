@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
@@ -229,9 +230,9 @@ class StreamClusterer(Estimator):
             return Update(LabelChanges.concatenate([], 0), [], 0)
         coordinator = self._coordinator
         coordinator.app.feature_names = self._feature_names
-        newest = max(shard.newest for shard in self._shards)
-        for shard in self._shards:
-            shard.note_newest(newest)
+        for newest in [shard.newest_to_report() for shard in self._shards if len(self._shards) > 1]:
+            for shard, (group, time) in product(self._shards, newest.items()):
+                shard.note_newest(time, group)
         for shard in self._shards:
             coordinator.take(shard.report(whole=not coordinator.has_heard_from(shard.index)))
         outcome = coordinator.merge(self._latest)
@@ -242,7 +243,7 @@ class StreamClusterer(Estimator):
         events = []
         for group, result in outcome.rounds.items():
             for shard in self._shards:
-                if arrivals := shard.settled_arrivals():
+                if arrivals := shard.settled_arrivals(group):
                     coordinator.take_arrivals(shard.index, group, arrivals)
             events += coordinator.with_spikes(group, result, self._latest).events
         return Update(changes, events, version)

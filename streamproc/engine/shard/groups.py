@@ -71,6 +71,7 @@ class Groups:
         self.names: list[str] = []  # by number
         self.numbers: dict[str, int] = {}
         self._free: list[int] = []
+        self._viewed: tuple[int, Cells] | None = None
         cells = new_cells(dimensions)
         self._runs = Runs(cells.records, *cells.moments, cells.unused, cells.records.copy())
         self._lay(np.zeros((0, len(cells.counters)), np.int64), np.zeros(0, GROUP))
@@ -218,7 +219,7 @@ class Groups:
         records, *moments, unused, _ = self._runs.columns
         runs = self._runs.starts, self._runs.sizes
         self.store = CellStore(records, Gaussians(*moments), unused, counters, *runs, groups)
-        self._viewed: tuple[int, Cells] | None = None
+        self._viewed = None
 
 
 def _plain_cells_in(store: CellStore, group: int) -> Cells:

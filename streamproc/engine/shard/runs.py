@@ -55,4 +55,4 @@ class Runs:
 
 def spans(starts: Ints, sizes: Ints) -> Ints:
     """The ranges of these sizes from these starts, end to end."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+    return np.asarray(np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum()))

@@ -79,6 +79,7 @@ class ShardTask:
         self._last_sent: tuple[int, ...]  # `_version` in its last summary
         self._start_summaries()
         self.share_worker(shards=1, budget=0)
+        self._offsets: dict[int, int] = {}  # of the latest blocks, by the shard's revision before each
         self._recent_rows = 0  # taken beyond the share of the checkpoints so far
         self.upserts = self.overwrites = 0  # since the restore
 
@@ -126,6 +127,7 @@ class ShardTask:
         self.uncommitted.nbytes += len(value)
         if len(batch):
             self.sweep.note(batch)
+            self._offsets[self.shard.version[0]] = offset
             overwrites, refusals = self.shard.apply(batch)
             if refusals:
                 self.uncommitted.refused += refused_records(self.config, block, refusals)
@@ -172,7 +174,7 @@ class ShardTask:
 
     def next_summary(self, now: float) -> Write:
         report = self.shard.report(whole=self._summaries.is_first)
-        arrivals = {group: self.shard.settled_arrivals() for group in report.groups}
+        arrivals = {group: self.shard.settled_arrivals(group) for group in report.groups}
         pieces = self._summaries.encode(report, self.progress.next_block, arrivals)
         self._last_sent = self._version
         if self.shard.points:
@@ -181,9 +183,11 @@ class ShardTask:
         return Write(self.config.topics.summaries, 0, [b"%d" % self.index] * len(pieces), pieces)
 
     def _note_if_labelled(self) -> None:
-        has_model = self.shard.version[1] > 0
-        if not (self.shard.backlog if has_model else self.shard.points):
-            self.progress.labelled = self.progress.next_block
+        """A new group's labels wait for its first model, and must not keep the blocks before it from counting."""
+        since, progress = self.shard.awaits_model_since, self.progress
+        self._offsets = {} if since is None else {at: offset for at, offset in self._offsets.items() if at >= since}
+        if not self.shard.backlog:
+            progress.labelled = progress.next_block if since is None else self._offsets.get(since, progress.labelled)
 
     def _start_summaries(self) -> None:
         self._summaries = ReportSender(self.config.epoch)
