@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamproc.engine.trends.counts import DAY, HOUR
-from streamproc.engine.trends.tally import Tally
-from streamproc.kernels.arrays import Floats, Ints, rows_of
+from streamproc.engine.trends.counts import DAY, HOUR, Counted
+from streamproc.kernels.arrays import Floats, Ints, rows_of, sum_by
 
 CHART_PERIODS = 24
 NEWEST_PERIODS = 2  # as the last may have only just begun
@@ -19,11 +18,19 @@ def chart_period(seconds: float) -> int:
     return next((period for period in _ROUND_PERIODS if period * CHART_PERIODS > seconds), DAY)
 
 
-def rises(tally: Tally, first: int, clusters: Sequence[int]) -> tuple[Ints, Floats]:
-    """The counts of these ascending clusters in the chart's periods from `first` on, and their rises. 1 is as usual."""
-    table = np.zeros((len(clusters) + 1, CHART_PERIODS), np.int64)  # the last row takes all other labels
-    rows = np.where(tally.labels >= 0, rows_of(np.array(clusters, np.int64), tally.labels), -1)
-    np.add.at(table, (rows, tally.steps - first), tally.counts)
+def rises(counted: Counted, first: int, clusters: Sequence[int]) -> tuple[Ints, Floats]:
+    """The counts of these ascending clusters in the chart's periods from `first` on, and their rises. 1 is as usual.
+
+    A share is of the cluster's own group.
+    """
+    tally, ids = counted.tally, np.array(clusters, np.int64)
+    keys = np.union1d(ids, tally.labels)
+    table = np.zeros((len(keys), CHART_PERIODS), np.int64)
+    np.add.at(table, (np.searchsorted(keys, tally.labels), tally.steps - first), tally.counts)
     earlier, newest = table[:, :-NEWEST_PERIODS].sum(axis=1), table[:, -NEWEST_PERIODS:].sum(axis=1)
-    expected = earlier / earlier.sum() * newest.sum() if earlier.any() else newest
-    return table[:-1], ((newest + PRIOR_POINTS) / (expected + PRIOR_POINTS))[:-1]
+    numbers: dict[str | None, int] = {}
+    groups = np.array([numbers.setdefault(counted.groups.get(key), len(numbers)) for key in keys.tolist()], np.int64)
+    all_earlier, all_newest = (sum_by(groups, column.astype(np.float64))[groups] for column in (earlier, newest))
+    expected = np.where(all_earlier > 0, earlier / np.maximum(1.0, all_earlier) * all_newest, newest)
+    rows = rows_of(keys, ids)
+    return table[rows], ((newest + PRIOR_POINTS) / (expected + PRIOR_POINTS))[rows]

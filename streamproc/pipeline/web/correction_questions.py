@@ -29,7 +29,7 @@ class Undo(msgspec.Struct, frozen=True, tag=True):
 
 
 class ListCorrections(msgspec.Struct, frozen=True, tag=True):
-    pass
+    group: str | None = None  # None for all
 
 
 class Corrected(msgspec.Struct, frozen=True, tag=True):
@@ -51,8 +51,8 @@ def correction_answers(worker: Worker, question: CorrectionQuestion) -> Iterator
             texts = Texts.from_strings(ids)
             for index, presence in worker.read_shards(lambda shard: shard.presence(texts), shards).items():
                 yield FoundPoints(index, presence)
-        case ListCorrections() if (records := worker.corrections()) is not None:
-            yield Corrected(records)
+        case ListCorrections(group) if (records := worker.corrections()) is not None:
+            yield Corrected([record for record in records if group in (None, record.group)])
         case Correct(request, token):
             yield from _change(worker, request, token)
         case Undo(number):

@@ -63,8 +63,8 @@ async def undo(asker: Asker, number: int) -> Correction:
     return (await _ask(asker, Undo(number)))[0]
 
 
-async def listing(asker: Asker) -> list[Correction]:
-    return await _ask(asker, ListCorrections())
+async def listing(asker: Asker, group: str | None = None) -> list[Correction]:
+    return await _ask(asker, ListCorrections(group))
 
 
 async def _ask(asker: Asker, question: Correct | Undo | ListCorrections) -> list[Correction]:

@@ -21,12 +21,14 @@ class _Entry(NamedTuple):
     partition: int
     offset: int
     clusters: tuple[int, ...]
+    group: str | None
 
 
 class _Event(msgspec.Struct):
     model: int
     cluster: int
     parents: list[int]
+    group: str | None = None
 
 
 _decode = msgspec.json.Decoder(_Event).decode
@@ -43,16 +45,16 @@ class History:
         self._kept: deque[_Entry] = deque()
         self._kept_bytes = 0
 
-    def events(self, cluster: int | None, limit: int) -> list[msgspec.Raw]:
-        """The newest first: of one cluster, as itself or as a parent, or else of all."""
-        return self._read(list(islice(self._matching(cluster), limit)))
+    def events(self, cluster: int | None, limit: int, group: str | None = None) -> list[msgspec.Raw]:
+        """The newest first: of one cluster, as itself or as a parent, or else of all or of one group."""
+        return self._read(list(islice(self._matching(cluster, group), limit)))
 
-    def page(self, cluster: int | None, first: str | None, limit: int) -> dict[str, Any]:
+    def page(self, cluster: int | None, first: str | None, limit: int, group: str | None = None) -> dict[str, Any]:
         """Likewise from the event that `first` names, so that new ones move no page but the first.
 
         `newer` and `older` are the `first` of the pages beside it. They are null for the first page, and for none.
         """
-        entries = list(self._matching(cluster))
+        entries = list(self._matching(cluster, group))
         key = tuple(map(int, first.split("."))) if first else None
         start = sum(entry[:3] > key for entry in entries) if key else 0
         newer, older = (
@@ -62,9 +64,10 @@ class History:
         events = self._read(entries[start : start + limit])
         return {"events": events, "start": start, "total": len(entries), "newer": newer, "older": older}
 
-    def _matching(self, cluster: int | None) -> Iterator[_Entry]:
+    def _matching(self, cluster: int | None, group: str | None) -> Iterator[_Entry]:
         self._catch_up()
-        return (entry for entry in reversed(self._entries) if cluster is None or cluster in entry.clusters)
+        own = (entry for entry in reversed(self._entries) if group is None or entry.group == group)
+        return (entry for entry in own if cluster is None or cluster in entry.clusters)
 
     def _read(self, wanted: list[_Entry]) -> list[msgspec.Raw]:
         fetched = self._fetch([entry for entry in wanted if entry not in self._values])
@@ -80,7 +83,8 @@ class History:
                     event = _decode(value := record.value() or b"")
                 except (msgspec.DecodeError, ValueError, RecursionError):  # someone else's record
                     continue
-                self._add(_Entry(event.model, partition, record.offset() or 0, (event.cluster, *event.parents)), value)
+                clusters = event.cluster, *event.parents
+                self._add(_Entry(event.model, partition, record.offset() or 0, clusters, event.group), value)
         if (ends := dict(enumerate(end for _, end in bounds))) != self._ends:
             self._ends = ends
             self._entries = sorted(entry for entry in self._entries if entry.offset >= starts[entry.partition])

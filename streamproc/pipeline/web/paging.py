@@ -20,6 +20,7 @@ class Member(msgspec.Struct):
     score: float
     time: float
     fields: msgspec.Raw
+    group: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class Page(msgspec.Struct):
@@ -63,7 +64,9 @@ def place_of(cursor: str) -> Place:
 
 def _rows(part: Members) -> list[tuple[Place, Member]]:
     columns = part.ranks.tolist(), part.slots.tolist(), part.ids.to_strings(), part.scores.round(3).tolist()
+    groups = [""] * len(part.slots) if part.groups is None else part.groups.to_strings()
+    rows = zip(*columns, part.times.tolist(), part.kept.to_bytes(), groups, strict=True)
     return [
-        (Place(rank, slot, part.shard), Member(name, score, time, msgspec.Raw(kept or b"{}")))
-        for rank, slot, name, score, time, kept in zip(*columns, part.times.tolist(), part.kept.to_bytes(), strict=True)
+        (Place(rank, slot, part.shard), Member(name, score, time, msgspec.Raw(kept or b"{}"), group or msgspec.UNSET))
+        for rank, slot, name, score, time, kept, group in rows
     ]

@@ -3,6 +3,8 @@
 from aiohttp import web
 
 from streamproc.engine.names import Nameable
+from streamproc.errors import UserError
+from streamproc.pipeline.group_filter import checked_group
 from streamproc.pipeline.web.errors import Refusal
 
 USUAL_LIMIT, MAX_LIMIT = 100, 1000  # rows on a page
@@ -27,11 +29,19 @@ def whole_number(request: web.Request, name: str, least: int, most: int) -> int 
     return int(text)
 
 
+def wanted_group(request: web.Request, is_grouped: bool) -> str | None:
+    """None for all."""
+    try:
+        return checked_group(request.query.get("group"), is_grouped, "group")
+    except UserError as error:
+        raise Refusal(400, str(error)) from error
+
+
 def is_set(request: web.Request, name: str) -> bool:
     if (text := request.query.get(name, "false")) not in ("true", "false"):
         raise Refusal(400, f"{name} must be true or false")
     return text == "true"
 
 
-def not_live(number: int, kind: Nameable) -> Refusal:
-    return Refusal(404, f"no live {kind} has the id {number}")
+def not_live(number: int, kind: Nameable, group: str | None = None) -> Refusal:
+    return Refusal(404, f"no live {kind}{' of this group' if group else ''} has the id {number}")

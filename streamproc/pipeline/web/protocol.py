@@ -1,6 +1,6 @@
 """All that the HTTP server knows of its worker."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
@@ -8,6 +8,7 @@ from streamproc.engine.corrections import Correction, Request, Unknown
 from streamproc.engine.names import Nameable
 
 if TYPE_CHECKING:
+    from streamproc.engine.merge.coordinator import GroupInfo
     from streamproc.engine.merge.predictor import Predictor
     from streamproc.engine.messages import Ended
     from streamproc.engine.shard.shard import Shard
@@ -59,11 +60,14 @@ class Worker(Protocol):
     def corrections(self) -> list[Correction] | None:
         """As last committed, if this worker owns the merge. Must not block."""
 
-    def lineage(self) -> "Lineage | None":
-        """As last committed, if this worker owns the merge. Must not block."""
+    def groups(self) -> "Mapping[str, GroupInfo] | None":
+        """Likewise the groups. An app without groups is the one group "", once it has points."""
+
+    def lineage(self, group: str | None) -> "Lineage | None":
+        """Likewise the lineage of one group, or else of all."""
 
     def ended(self) -> "dict[int, Ended] | None":
         """Likewise the ended clusters."""
 
-    def predictor(self) -> "Predictor | None":
-        """The last committed model's predictor, if this worker owns the merge. Must not block."""
+    def predictor(self, group: str) -> "Predictor | None":
+        """Likewise a group's predictor. None also until a new owner has merged the group."""

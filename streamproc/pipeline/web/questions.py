@@ -1,16 +1,19 @@
 """What one worker may ask of the others, and how the owner of a shard or the merge answers."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 
+from streamproc.engine.merge.predictor import Prediction
 from streamproc.engine.messages import OUTLIER, Ended, Members, Place
 from streamproc.engine.names import Nameable, checked_name
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
 from streamproc.pipeline.web.correction_questions import CorrectionAnswer, CorrectionQuestion
+from streamproc.pipeline.web.group_questions import GroupsListed, ListGroups, group_answers
 from streamproc.pipeline.web.protocol import Worker
 from streamproc.pipeline.web.trend_questions import TrendAnswer, TrendQuestion
 from streamproc.pipeline.web.view.questions import ViewAnswer, ViewQuestion
@@ -21,6 +24,7 @@ MAX_PAGE_BYTES = 400_000
 
 class Predict(msgspec.Struct, frozen=True, tag=True):
     vectors: Floats
+    groups: list[str] | None = None  # of each point
 
 
 class LookUp(msgspec.Struct, frozen=True, tag=True):
@@ -38,6 +42,7 @@ class Labelled(msgspec.Struct, frozen=True, tag=True):
     score: Floats
     time: float | None = None  # of the one point that was looked up, as is the next
     kept: bytes = b""  # JSON
+    groups: list[str] | None = None
 
     def records(self) -> list[dict[str, object]]:
         """In the form of the labels topic, without `previous`."""
@@ -46,13 +51,15 @@ class Labelled(msgspec.Struct, frozen=True, tag=True):
             self.nearest.tolist(),
             self.membership.round(3).tolist(),
             self.score.round(3).tolist(),
+            self.groups or [""] * len(self.cluster),
         )
         return [
             {"cluster": cluster, "membership": membership, "score": score, "model": self.model}
             | ({} if self.time is None else {"time": self.time})
             | ({"nearest": None if nearest < 0 else nearest} if cluster == OUTLIER else {})
+            | ({"group": group} if group else {})
             | ({"fields": msgspec.Raw(self.kept)} if self.kept else {})
-            for cluster, nearest, membership, score in zip(*columns, strict=True)
+            for cluster, nearest, membership, score, group in zip(*columns, strict=True)
         ]
 
 
@@ -62,6 +69,7 @@ class ListMembers(msgspec.Struct, frozen=True, tag=True):
     after: Place | None
     count: int  # from each shard, at most
     newest_first: bool = False
+    group: str | None = None  # None for all
 
 
 class Listed(msgspec.Struct, frozen=True, tag=True):
@@ -83,32 +91,57 @@ class Renamed(msgspec.Struct, frozen=True, tag=True):
 
 
 class ListEnded(msgspec.Struct, frozen=True, tag=True):
-    cluster: int | None  # None for all
+    cluster: int | None  # None for all, as is the next
+    group: str | None = None
 
 
 class EndedListed(msgspec.Struct, frozen=True, tag=True):
     records: list[Ended]
 
 
-Question = Predict | LookUp | ListMembers | ListEnded | Rename | CorrectionQuestion | TrendQuestion | ViewQuestion
-Answer = Labelled | Listed | EndedListed | Renamed | CorrectionAnswer | TrendAnswer | ViewAnswer
+Question = (
+    Predict | LookUp | ListMembers | ListEnded | ListGroups | Rename | CorrectionQuestion | TrendQuestion | ViewQuestion
+)
+Answer = Labelled | Listed | EndedListed | GroupsListed | Renamed | CorrectionAnswer | TrendAnswer | ViewAnswer
 
 
 def answers(worker: Worker, space: Space, question: Question) -> Iterator[Answer]:
     """One answer for each thing asked about that this worker owns. Blocks."""
     match question:
-        case Predict(vectors) if (predictor := worker.predictor()) is not None:
-            found = predictor.predict(space, vectors)
-            yield Labelled(predictor.model, found.cluster, found.nearest, found.membership, found.score)
+        case Predict() if (labelled := _predict(worker, space, question)) is not None:
+            yield labelled
         case LookUp(index, name):
             for stored in worker.read_shards(lambda shard: shard.lookup(Texts.from_bytes([name])), [index]).values():
                 label = stored.model, stored.cluster, stored.nearest, stored.membership, stored.score
-                yield Labelled(*label, float(stored.time[0]), *stored.kept.to_bytes())
-        case ListMembers(shards, cluster, after, count, newest):
-            for page in worker.read_shards(lambda shard: shard.page(cluster, after, count, newest), shards).values():
-                sizes = page.ids.bounds[1:] + page.kept.bounds[1:]
+                groups = None if stored.groups is None else stored.groups.to_strings()
+                yield Labelled(*label, float(stored.time[0]), stored.kept.to_bytes()[0], groups)
+        case ListMembers(shards, cluster, after, count, newest, group):
+            pages = worker.read_shards(lambda shard: shard.page(cluster, after, count, newest, group), shards)
+            for page in pages.values():
+                sizes = sum(texts.bounds[1:] for texts in (page.ids, page.kept, page.groups) if texts is not None)
                 yield Listed(page.first(int(np.searchsorted(sizes, MAX_PAGE_BYTES))))
-        case ListEnded(wanted) if (ended := worker.ended()) is not None:
-            yield EndedListed([ended[cluster] for cluster in sorted(ended) if wanted in (None, cluster)])
+        case ListEnded(wanted, group) if (ended := worker.ended()) is not None:
+            records = (ended[cluster] for cluster in (sorted(ended) if wanted is None else ended.keys() & {wanted}))
+            yield EndedListed([record for record in records if group in (None, record.group)])
+        case ListGroups():
+            yield from group_answers(worker, question)
         case Rename(number, text, kind) if (is_live := worker.rename(number, checked_name(text), kind)) is not None:
             yield Renamed(is_live)
+
+
+def _predict(worker: Worker, space: Space, question: Predict) -> Labelled | None:
+    """Each point is judged by its own group's cells. A group that has none judges nothing."""
+    count, rows_by_group = len(question.vectors), defaultdict(list)
+    for row, group in enumerate(question.groups or [""] * count):
+        rows_by_group[group].append(row)
+    if (known := worker.groups()) is None:
+        return None
+    found, model = Prediction(*map(np.copy, Prediction.unjudged(count))), 0
+    for group, rows in rows_by_group.items():
+        if (predictor := worker.predictor(group)) is not None:
+            model = max(model, predictor.model)
+            for column, own in zip(found, predictor.predict(space, question.vectors[rows]), strict=True):
+                column[rows] = own
+        elif group in known:
+            return None
+    return Labelled(model, *found, groups=question.groups)

@@ -77,6 +77,7 @@ class WebServer:
                 web.get("/", self._page),
                 web.static("/static", _STATIC),
                 web.get("/view/{part}", self._guarded(PointData.view)),
+                web.get("/groups", self._guarded(PointData.groups)),
                 web.get("/clusters", self._guarded(PointData.clusters)),
                 web.get(_CLUSTER, self._guarded(PointData.cluster)),
                 web.put(_CLUSTER, self._guarded(PointData.rename, writes=True)),

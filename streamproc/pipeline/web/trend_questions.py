@@ -19,7 +19,7 @@ _MEMBERS_AT_ONCE = 50_000  # whose kept fields are copied while their shard wait
 
 
 class AskLineage(msgspec.Struct, frozen=True, tag=True):
-    pass
+    group: str | None = None  # None for all
 
 
 class ToldLineage(msgspec.Struct, frozen=True, tag=True):
@@ -41,6 +41,7 @@ class BreakDown(msgspec.Struct, frozen=True, tag=True):
     shards: list[int]
     cluster: int
     field: str
+    group: str | None = None
 
 
 class BrokenDown(msgspec.Struct, frozen=True, tag=True):
@@ -56,23 +57,24 @@ TrendAnswer = ToldLineage | PointsCounted | BrokenDown
 def trend_answers(worker: Worker, question: TrendQuestion) -> Iterator[TrendAnswer]:
     """One answer for each thing asked about that this worker owns. Blocks."""
     match question:
-        case AskLineage() if (lineage := worker.lineage()) is not None:
+        case AskLineage(group) if (lineage := worker.lineage(group)) is not None:
             yield ToldLineage(lineage)
         case CountPoints(shards, periods, selection):
             for index in shards:  # one at a time, so that the worker goes on in between
                 for counted in worker.read_shards(lambda shard: shard.counts(periods, selection), [index]).values():
                     yield PointsCounted(index, counted if len(counted.tally) <= MAX_ROWS else None)
-        case BreakDown(shards, cluster, field):
-            yield from filter(None, (_break_down(worker, index, cluster, field) for index in shards))
+        case BreakDown(shards, cluster, field, group):
+            yield from filter(None, (_break_down(worker, index, cluster, field, group) for index in shards))
 
 
-def _break_down(worker: Worker, index: int, cluster: int, field: str) -> BrokenDown | None:
-    slots = worker.read_shards(lambda shard: shard.sampler.members(cluster), [index]).get(index)
+def _break_down(worker: Worker, index: int, cluster: int, field: str, group: str | None) -> BrokenDown | None:
+    slots = worker.read_shards(lambda shard: shard.sampler_of(group).members(cluster), [index]).get(index)
     if slots is None:
         return None
 
     def kept(start: int, shard: Shard) -> Texts:
-        run, sampler = slots[start : start + _MEMBERS_AT_ONCE], shard.sampler
+        sampler = shard.sampler_of(group)
+        run = sampler.labelled(slots[start : start + _MEMBERS_AT_ONCE])
         return sampler.kept(run[sampler.labels(run) == cluster])
 
     one_field = msgspec.defstruct("Field", [("value", msgspec.Raw, msgspec.Raw(b"null"))], rename={"value": field})

@@ -38,8 +38,8 @@ class Rises(NamedTuple):
     rows: dict[int, dict[str, Any]]  # `rise` and `counts`, by cluster or theme
 
 
-async def ask_lineage(asker: Asker) -> Lineage:
-    return (await asker.owner(AskLineage(), ToldLineage, "the merge")).lineage
+async def ask_lineage(asker: Asker, group: str | None) -> Lineage:
+    return (await asker.owner(AskLineage(group), ToldLineage, "the merge")).lineage
 
 
 async def ask_counts(asker: Asker, periods: Periods, selection: Selection) -> Counted:
@@ -48,21 +48,21 @@ async def ask_counts(asker: Asker, periods: Periods, selection: Selection) -> Co
     answers = await asker.every_shard(question, PointsCounted, PASS_SECONDS)
     parts = [answer.counted for answer in answers if answer.counted is not None]
     if len(parts) < len(answers) or len((counted := Counted.total(parts)).tally) > MAX_ROWS:
-        raise Refusal(413, f"that is over {MAX_ROWS:,} rows: narrow it with every, since, until, cluster or theme")
+        raise Refusal(413, f"that is over {MAX_ROWS:,} rows: narrow it with every, since, until, group, cluster or theme")
     return counted
 
 
-async def counts(asker: Asker, request: web.Request) -> web.Response:
+async def counts(asker: Asker, request: web.Request, group: str | None) -> web.Response:
     periods, by = _periods(request, DAY), request.query.get("by") or "cluster"
     wanted = whole_number(request, "cluster", OUTLIER, MAX_ID), whole_number(request, "theme", 0, MAX_ID)
     try:
-        selection = Selection.of(await ask_lineage(asker), *wanted, by)
+        selection = Selection.of(await ask_lineage(asker, group), *wanted, by, group)
     except ValueError as error:
         raise Refusal(400, str(error)) from error
     counted = await ask_counts(asker, periods, selection)
 
     def respond() -> web.Response:
-        return json_response([{by: label, "start": start, "count": n} for label, start, n in counted.rows(periods)])
+        return json_response([row._asdict() for row in counted.rows(periods, by)])
 
     response = await asyncio.to_thread(respond)
     if counted.exact_from > -math.inf:
@@ -70,31 +70,34 @@ async def counts(asker: Asker, request: web.Request) -> web.Response:
     return response
 
 
-async def trends(asker: Asker, request: web.Request) -> web.Response:
-    every, starts, rows = await ask_rises(asker, partial(_periods, request))
+async def trends(asker: Asker, request: web.Request, group: str | None) -> web.Response:
+    every, starts, rows = await ask_rises(asker, partial(_periods, request), "cluster", group)
     ranked = sorted(({"cluster": cluster} | row for cluster, row in rows.items()), key=lambda row: -row["rise"])
     return json_response({"every": every, "starts": starts, "clusters": ranked})
 
 
-async def ask_rises(asker: Asker, periods_of: Callable[[int], Periods], by: str = "cluster") -> Rises:
+async def ask_rises(asker: Asker, periods_of: Callable[[int], Periods], by: str, group: str | None) -> Rises:
     """`periods_of` is given the period that suits the stream's age. Raises Refusal."""
-    lineage = await ask_lineage(asker)
+    lineage = await ask_lineage(asker, group)
     periods = periods_of(chart_period(lineage.newest - lineage.earliest))
     last = int(periods.numbers(np.array([math.floor(lineage.newest)]))[0]) if math.isinf(periods.last) else periods.last
     periods = msgspec.structs.replace(periods, first=last - CHART_PERIODS + 1, last=last)
     numbers = np.arange(periods.first, last + 1, dtype=np.int64)
     ids = sorted(lineage.themes if by == "cluster" else {one for one in lineage.themes.values() if one is not None})
-    counted = await ask_counts(asker, periods, Selection.of(lineage, by=by))
-    table, factors = rises(counted.tally, int(numbers[0]), ids)
-    rows = zip(ids, factors.round(2).tolist(), table.tolist(), strict=True)
-    starts = periods.starts(numbers).tolist()
-    return Rises(periods.every, starts, {number: {"rise": rise, "counts": row} for number, rise, row in rows})
+    counted = await ask_counts(asker, periods, Selection.of(lineage, by=by, group=group))
+    table, factors = rises(counted, int(numbers[0]), ids)
+    groups = lineage.groups if by == "cluster" else {}
+    rows = {
+        number: {"rise": rise, "counts": row} | ({"group": groups[number]} if groups.get(number) else {})
+        for number, rise, row in zip(ids, factors.round(2).tolist(), table.tolist(), strict=True)
+    }
+    return Rises(periods.every, periods.starts(numbers).tolist(), rows)
 
 
-async def breakdown(asker: Asker, request: web.Request, cluster: int, kept: Sequence[str]) -> web.Response:
+async def breakdown(asker: Asker, request: web.Request, cluster: int, group: str | None, kept: Sequence[str]) -> web.Response:
     field, limit = request.query.get("by", ""), page_limit(request)
     check_kept(field, kept)
-    return json_response(await ask_breakdown(asker, cluster, field, limit))
+    return json_response(await ask_breakdown(asker, cluster, field, limit, group))
 
 
 def check_kept(field: str, kept: Sequence[str]) -> None:
@@ -102,8 +105,9 @@ def check_kept(field: str, kept: Sequence[str]) -> None:
         raise Refusal(400, f"by must be a field that --keep names: {', '.join(kept) or 'this app keeps none'}")
 
 
-async def ask_breakdown(asker: Asker, cluster: int, field: str, limit: int) -> dict[str, Any]:
-    parts = await asker.every_shard(partial(BreakDown, cluster=cluster, field=field), BrokenDown, PASS_SECONDS)
+async def ask_breakdown(asker: Asker, cluster: int, field: str, limit: int, group: str | None) -> dict[str, Any]:
+    question = partial(BreakDown, cluster=cluster, field=field, group=group)
+    parts = await asker.every_shard(question, BrokenDown, PASS_SECONDS)
     members, values = sum(part.members for part in parts), Counter[bytes]()
     for part in parts:
         values.update(part.values)

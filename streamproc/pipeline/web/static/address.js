@@ -13,5 +13,8 @@ export function subject({ point, cluster, theme }) {
   return cluster !== undefined ? `clusters/${cluster}` : theme !== undefined ? `themes/${theme}` : undefined;
 }
 
-export const link = (parts) =>
-  `#${new URLSearchParams(Object.entries(parts).filter(([, value]) => value || value === 0))}`;
+/** It stays within the open group, unless `parts` has another, or null for none. */
+export function link(parts) {
+  const all = Object.entries({ group: address().group, ...parts });
+  return `#${new URLSearchParams(all.filter(([, value]) => value || value === 0))}`;
+}

@@ -1,3 +1,5 @@
+import { address } from "./address.js";
+
 const TIMEOUT_MS = 10_000;
 const REFRESH_MS = 1000;
 const RETRY_MS = 400;
@@ -16,9 +18,10 @@ export class Refusal extends Error {
   }
 }
 
-/** The answer's JSON. Parameters that are null or undefined are left out. Throws Refusal. */
+/** The answer's JSON, for the open group. Parameters that are null or undefined are left out. Throws Refusal. */
 export async function request(path, parameters = {}, options = {}) {
-  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => (value ?? null) !== null));
+  const asked = { group: address().group || null, ...parameters };
+  const query = new URLSearchParams(Object.entries(asked).filter(([, value]) => (value ?? null) !== null));
   const headers = { ...options.headers, ...(session.token && { Authorization: `Bearer ${asHeader(session.token)}` }) };
   if (asHeader(session.token).length > MAX_TOKEN_BYTES) throw new Refusal(401, "the token is too long");
   let response, body;
@@ -51,7 +54,7 @@ function parse(body) {
 export const find = (...asked) =>
   request(...asked).catch((error) => (error.status === 404 ? null : Promise.reject(error)));
 
-export const findPoint = (id) => find("view/point", { id });
+export const findPoint = (id) => request("view/point", { id });
 
 /** What these clusters are called, by id, as far as they are live or remembered. */
 export async function findNames(clusters) {
@@ -62,7 +65,7 @@ export async function findNames(clusters) {
 /** A write. Throws Refusal. */
 export function send(method, path, body) {
   const [headers, signal] = [{ "Content-Type": "application/json" }, AbortSignal.timeout(WRITE_TIMEOUT_MS)];
-  return request(path, {}, { method, headers, signal, body: JSON.stringify(body) });
+  return request(path, { group: null }, { method, headers, signal, body: JSON.stringify(body) });
 }
 
 // A header holds bytes, and the worker compares them with its token's UTF-8.

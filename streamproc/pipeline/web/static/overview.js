@@ -11,9 +11,14 @@ const RATE_FRAMES = 60;
 const RATE_SECONDS = 4; // averaged, because updates arrive in batches
 const RECENT_REJECT_SECONDS = 600;
 
-export function showOverview({ about, totals, input, rejects, time }) {
+export function forgetTotals() {
+  for (const id of ["point-count", "cluster-count", "outlier-count"]) fill(byId(id), "–");
+  for (const id of ["outlier-share", "notices"]) fill(byId(id));
+}
+
+export function showOverview({ about, group, totals, input, rejects, time }) {
   const empty = !totals?.points;
-  document.title = `${about.app} · streamproc`;
+  document.title = `${group ? `${legible(group)} · ` : ""}${about.app} · streamproc`;
   const texts = {
     about: `${about.app} · ${counted(about.dimensions, "dimension")} · ${about.metric}`,
     "point-count": count(totals?.points ?? 0),
@@ -32,8 +37,11 @@ export function showOverview({ about, totals, input, rejects, time }) {
     rejects && (empty || time - rejects.time < RECENT_REJECT_SECONDS) && rejected(rejects, time),
   );
   byId("empty").hidden = !empty;
-  document.querySelector("main").hidden = empty;
-  fill(byId("empty"), empty && howToSend(about, totals));
+  document.querySelector("main").hidden = empty && !group; // a group's ended clusters and events may outlast its points
+  fill(
+    byId("empty"),
+    empty && (group ? element("h2", {}, "No live point is in this group") : howToSend(about, totals)),
+  );
 }
 
 function dropped(intake) {

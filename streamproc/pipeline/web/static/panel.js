@@ -4,6 +4,7 @@ import { Feed } from "./api.js";
 import { Corrector, correctionPanel } from "./corrections.js";
 import { clusterDetails, pointDetails, themeDetails } from "./details.js";
 import { byId, fill, text } from "./dom.js";
+import { groupPanel, isChoosing } from "./groups.js";
 import { clusterPanel, endedPanel, eventPanel, outlierPanel, themePanel } from "./lists.js";
 import { note } from "./pieces.js";
 import { Renamer } from "./rename.js";
@@ -18,6 +19,12 @@ const LISTS = new Map([
   ["corrections", correctionPanel],
 ]);
 const SEARCHED_APART = ["themes", "ended", "outliers"]; // from any other panel, a search is one of the clusters
+
+function panelWithin({ point, cluster, theme, list }) {
+  if (point) return pointDetails;
+  if (cluster !== undefined) return clusterDetails;
+  return theme !== undefined ? themeDetails : (LISTS.get(list) ?? clusterPanel);
+}
 
 export class Panel {
   about = null;
@@ -42,7 +49,7 @@ export class Panel {
     };
   }
 
-  /** Drop all that is of the app before. */
+  /** Drop all that is of the app or the group before. */
   forget() {
     fill(byId("panel-head"));
     fill(byId("panel"));
@@ -57,7 +64,8 @@ export class Panel {
     const { search = "", list = "clusters", point } = at;
     if (document.activeElement !== byId("search") || !search) byId("search").value = search;
     for (const tab of document.querySelectorAll("nav a")) {
-      tab.ariaCurrent = String(!subject(at) && !point && tab.hash === link({ list }));
+      tab.href = link({ list: tab.dataset.list });
+      tab.ariaCurrent = String(!subject(at) && !point && tab.dataset.list === list);
     }
     this.#renamer.expect(subject(at));
     this.#scrolling.leave();
@@ -66,13 +74,7 @@ export class Panel {
 
   async #load() {
     const at = address();
-    const panel = at.point
-      ? pointDetails
-      : at.cluster !== undefined
-        ? clusterDetails
-        : at.theme !== undefined
-          ? themeDetails
-          : (LISTS.get(at.list) ?? clusterPanel);
+    const panel = isChoosing(this.about) ? groupPanel : panelWithin(at);
     try {
       return { at, ...(await panel(at, this.about)) };
     } catch (error) {

@@ -16,6 +16,7 @@ import {
   territories,
   wholePicture,
 } from "./geometry.js";
+import { isChoosing } from "./groups.js";
 import {
   paintAxes,
   paintDots,
@@ -73,7 +74,7 @@ export class Plot {
     matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();
   }
 
-  /** Start afresh, for this app. */
+  /** Start afresh, for this app or group. */
   open(about) {
     const features = about.dimensions > 2 ? about.features : [];
     const options = (way) =>
@@ -84,6 +85,7 @@ export class Plot {
     byId("features").hidden = !features.length;
     this.#about = about;
     this.#restart();
+    this.draw();
   }
 
   /** `{cluster}`, `{theme}` or null. */
@@ -138,6 +140,7 @@ export class Plot {
   }
 
   async #load() {
+    if (isChoosing(this.#about)) return null;
     const { cluster, point } = address();
     const features = byId("across").value ? { across: byId("across").value, up: byId("up").value } : {};
     if (this.#about.metric === "haversine") this.#land ??= withBounds(await request("view/land"));
@@ -146,6 +149,7 @@ export class Plot {
   }
 
   #show(frame) {
+    if (!frame) return;
     this.onFrame(frame);
     if (this.#frame && frame.kind !== this.#frame.kind) return this.#restart();
     if (JSON.stringify(frame) === JSON.stringify(this.#frame)) return this.tip.update(); // an idle app costs no drawing

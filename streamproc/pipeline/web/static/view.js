@@ -1,8 +1,10 @@
 // Joins the page's three parts, each of which refreshes itself: the overview, the plot and the side panel.
+import { address } from "./address.js";
 import { Feed, request, session } from "./api.js";
 import { byId } from "./dom.js";
 import { Freshness } from "./freshness.js";
-import { RateMeter, showOverview } from "./overview.js";
+import { showChosenGroup } from "./groups.js";
+import { RateMeter, forgetTotals, showOverview } from "./overview.js";
 import { Panel } from "./panel.js";
 import { Plot } from "./plot.js";
 
@@ -12,7 +14,7 @@ const overview = new Feed(() => request("view/overview"), show);
 const plot = new Plot((frame) => freshness.noteFrame(frame));
 const panel = new Panel();
 const freshness = new Freshness([overview, plot.feed, panel.feed]);
-let [app, rate] = [null, null];
+let [app, rate, group] = [null, null, address().group];
 
 function show(answer, askedAt) {
   const before = app;
@@ -30,6 +32,13 @@ function show(answer, askedAt) {
 function startAfresh(about) {
   rate = new RateMeter();
   freshness.forget();
+  openGroup(about);
+}
+
+/** Nothing of the group before may stay, even until the first answers come. */
+function openGroup(about) {
+  group = address().group;
+  showChosenGroup(about);
   plot.feed.askedAt = panel.feed.askedAt = null;
   panel.forget();
   panel.open();
@@ -54,7 +63,12 @@ byId("panel").onpointerover = byId("panel").onpointerleave = ({ target }) => {
 };
 addEventListener("ticked", () => plot.draw());
 addEventListener("hashchange", () => {
-  if (!app) return;
+  if (!app) return overview.refresh();
+  if (address().group !== group) {
+    forgetTotals();
+    openGroup(panel.about);
+    return overview.refresh();
+  }
   panel.open();
   plot.highlight(null);
   plot.feed.refresh();

@@ -26,6 +26,7 @@ class ListRequest(msgspec.Struct, frozen=True):
     of: Literal["clusters", "themes", "ended"] = "clusters"
     theme: int | None = None  # keeps its clusters
     zone: str | None = None
+    group: str | None = None
 
     @property
     def kind(self) -> Literal["cluster", "theme"]:

@@ -16,6 +16,8 @@ from streamproc.pipeline.kafka.offsets import Offsets, partitions_of
 from streamproc.pipeline.kafka.outputs import Outputs, Record
 from streamproc.pipeline.kafka.reader import TIMEOUT, Reader
 from streamproc.pipeline.records.layout import BY_KEY, TEXT, Layout
+from streamproc.pipeline.web.asking import Asker
+from streamproc.pipeline.web.group_questions import GroupsListed, ListGroups, group_record
 from streamproc.pipeline.web.output_cache import OutputCache
 from streamproc.pipeline.web.protocol import Health, Worker
 from streamproc.pipeline.web.view.questions import MERGE, AskShards, Ping, Pong
@@ -33,22 +35,27 @@ class Overview:
         config: WorkerConfig,
         outputs: OutputCache[Outputs],
         ask: AskShards,
+        asker: Asker,
     ) -> None:
         self._worker, self._connection, self._config = worker, connection, config
-        self._outputs, self._ask = outputs, ask
+        self._outputs, self._ask, self._asker = outputs, ask, asker
         self._offsets: Offsets | None = None
         self._offset_thread = ThreadPoolExecutor(1, "view")
         self._life: int | None = None
         self._rejects: Record | None = None
         self._reject_bounds: list[tuple[int, int]] = []
 
-    async def read(self) -> Record:
+    async def read(self, group: str | None) -> Record:
+        """Of one group, or else of the app. What was rejected or dropped is the app's alone to show."""
         totals, rejects, bounds = await self._outputs.call(self._read_outputs)
         progress = asyncio.wrap_future(self._offset_thread.submit(self._progress, bounds))
         answers, input_progress = await asyncio.gather(self._ask(Ping(merge=totals is not None)), progress)
         pongs = [answer for answer in answers if isinstance(answer, Pong)]
         owners, shards = {pong.shard: pong.health for pong in pongs}, self._config.settings.shards
+        if group is not None:
+            totals, rejects = totals and await self._totals_of(group, totals), None
         return {
+            "group": group,
             "about": describe(self._config, self._connection.broker),
             "life": self._life,
             "time": time.time(),
@@ -63,6 +70,11 @@ class Overview:
         if self._offsets:
             self._offset_thread.submit(self._offsets.close)  # after any call that is under way
         self._offset_thread.shutdown(wait=False)
+
+    async def _totals_of(self, group: str, totals: Record) -> Record:
+        found = (await self._asker.owner(ListGroups(1, group), GroupsListed, "the merge")).groups
+        own = group_record(found[0]) if found else {"points": 0, "clusters": 0, "outliers": 0, "advice": []}
+        return own | {"model": totals["model"], "time": totals["time"]}
 
     def _read_outputs(self, outputs: Outputs) -> tuple[Record | None, Record | None, list[tuple[int, int]]]:
         topics, input_bounds = self._config.topics, []
@@ -112,10 +124,11 @@ def describe(config: WorkerConfig, broker: str) -> Record:
         "dimensions": layout.dimensions,
         "features": _feature_names(layout, settings.metric) if layout.dimensions <= NAMED_DIMENSIONS else [],
         "topic": config.topics.points,
-        "fields": [*layout.features, *text, *layout.id_fields, *filter(None, [layout.time])],
+        "fields": [*layout.features, *text, *layout.id_fields, *layout.group_fields, *filter(None, [layout.time])],
         "kept": layout.keep,
         "text": text,
         "plain": not (layout.features or settings.embedder),
+        "grouped": bool(layout.group_by),
         "keyed": layout.id == BY_KEY,
         "send": shlex.join(["streamproc", "send", "FILE", *options]),
     }

@@ -21,6 +21,7 @@ SHOWN_POINTS = 4000
 SEARCHED_POINTS = 1 << 20
 MAX_ISLANDS = 8000  # a question with their layout must fit a record
 _TITLES = 60
+_REMEMBERED_LAYOUTS = 32  # of the groups that were last looked at
 
 _Index = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
@@ -34,21 +35,26 @@ class PlotRequest(msgspec.Struct, frozen=True):
     up: _Index = 1
     cluster: _Index | None = None
     point: str | None = None
+    group: str | None = None
 
 
 class Plot:
     def __init__(self, space: Space, shards: int, ask: AskShards) -> None:
         self._space, self._shards, self._ask = space, shards, ask
-        # The last layout that any worker sent to the shards. All build on it, so that a proxy may pick any of them.
-        self.islands: Islands | None = None
-        self._arranged: list[Record] = []
+        self._layouts: dict[str | None, tuple[Islands, list[Record]]] = {}  # by group, with the clusters that were laid out
         self._arranging = asyncio.Lock()
+
+    def note_layout(self, group: str | None, islands: Islands, clusters: list[Record] | None = None) -> None:
+        """Keep the last layout that any worker sent to the shards. All build on it, so a proxy may pick any of them."""
+        others = dict(self._layouts)  # replaced whole, as other threads call this too
+        _, before = others.pop(group, (None, []))
+        self._layouts = dict([*others.items(), (group, (islands, clusters or before))][-_REMEMBERED_LAYOUTS:])
 
     async def frame(self, clusters: list[Record], request: PlotRequest) -> Record:
         region = Region(request.left, request.bottom, request.right, request.top)
         kind, layout = await self._layout(clusters, request)
         count, effort = math.ceil(SHOWN_POINTS / self._shards), SEARCHED_POINTS // self._shards
-        answers = await self._ask(Sample(layout, count, effort, region, request.cluster, request.point))
+        answers = await self._ask(Sample(layout, count, effort, region, request.cluster, request.point, request.group))
         samples = [answer for answer in answers if isinstance(answer, Sampled)]
         points = [
             (name, cluster, *place)
@@ -78,20 +84,22 @@ class Plot:
         if self._space.dimensions == 1 and is_flat:
             return "line", Plane(0, 0)
         if not is_flat and request.across is None:
-            return await self._islands(clusters) if clusters else ("plane", Plane(0, 0))
+            return await self._islands(clusters, request.group) if clusters else ("plane", Plane(0, 0))
         if max(request.across or 0, request.up) >= self._space.dimensions:
             raise Refusal(400, f"the points have only {self._space.dimensions} features")
         if self._space.dimensions == 2 or request.across is not None or not clusters:
             return "plane", Plane(request.across or 0, request.up)
-        return await self._islands(clusters)
+        return await self._islands(clusters, request.group)
 
-    async def _islands(self, clusters: list[Record]) -> tuple[str, Islands]:
+    async def _islands(self, clusters: list[Record], group: str | None) -> tuple[str, Islands]:
         async with self._arranging:
-            if self.islands is None or clusters != self._arranged:
-                self.islands, self._arranged = await asyncio.to_thread(self._arrange, clusters), clusters
-            return "islands", self.islands
+            islands, arranged = self._layouts.get(group, (None, []))
+            if islands is None or clusters != arranged:
+                islands = await asyncio.to_thread(self._arrange, clusters, islands)
+                self.note_layout(group, islands, clusters)
+            return "islands", islands
 
-    def _arrange(self, clusters: list[Record]) -> Islands:
+    def _arrange(self, clusters: list[Record], before: Islands | None) -> Islands:
         largest = sorted(clusters, key=lambda cluster: -cluster["size"])[:MAX_ISLANDS]
         largest.sort(key=lambda cluster: cluster["cluster"])
         ids, sizes, centroids, radii = (
@@ -101,7 +109,7 @@ class Plot:
         if self._space.metric == "cosine":
             means *= 1 - radii[:, None]  # a centroid has length 1, and the mean of the members is shorter
         themes = np.array([NO_THEME if one.get("theme") is None else one["theme"] for one in largest], np.int32)
-        return arrange(ids, np.maximum(sizes, 1.0), means, self.islands, themes)
+        return arrange(ids, np.maximum(sizes, 1.0), means, before, themes)
 
 
 def _themes(shown: list[Record]) -> list[Record]:

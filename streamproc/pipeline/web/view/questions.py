@@ -40,6 +40,7 @@ class Sample(msgspec.Struct, frozen=True, tag=True):
     region: Region
     cluster: int | None = None
     point: str | None = None
+    group: str | None = None
 
 
 class Sampled(msgspec.Struct, frozen=True, tag=True):
@@ -65,6 +66,7 @@ class LookBack(msgspec.Struct, frozen=True, tag=True):
     cluster: int
     place: Place
     count: int
+    group: str | None = None
 
 
 class LookedBack(msgspec.Struct, frozen=True, tag=True):
@@ -80,6 +82,7 @@ class Search(msgspec.Struct, frozen=True, tag=True):
     cluster: int | None  # None for all points
     points: int  # that a shard may search, as is the next
     bytes: int
+    group: str | None = None
 
 
 class Hit(msgspec.Struct, frozen=True):

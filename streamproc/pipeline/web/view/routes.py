@@ -21,6 +21,7 @@ from streamproc.pipeline.web.errors import Refusal, json_response
 from streamproc.pipeline.web.exchange import Exchange
 from streamproc.pipeline.web.history import History
 from streamproc.pipeline.web.output_cache import OutputCache
+from streamproc.pipeline.web.parameters import wanted_group
 from streamproc.pipeline.web.protocol import Worker
 from streamproc.pipeline.web.view import panels, sampling
 from streamproc.pipeline.web.view.catalogue import ListRequest
@@ -59,18 +60,21 @@ class LiveView:
         history: OutputCache[History],
         exchange: Exchange,
         asker: Asker,
-        label: Callable[[str], Awaitable[Record]],
+        label: Callable[[str, str | None], Awaitable[Record | None]],
     ) -> None:
         self._worker, self._metrics, self._outputs, self._exchange = worker, metrics, outputs, exchange
         self._shards, self._label = config.settings.shards, label
-        self._overview = Overview(worker, connection, config, outputs, self._ask)
+        self._is_grouped = bool(config.layout.group_by)
+        self._overview = Overview(worker, connection, config, outputs, self._ask, asker)
         self._plot = Plot(Space(config.settings, config.layout.dimensions), self._shards, self._ask)
         self._panels = panels.Panels(config, asker, outputs, history)
         self._shared: dict[str, tuple[float, asyncio.Task[Record | None]]] = {}
 
     async def handle(self, request: web.Request) -> web.Response:
+        group = wanted_group(request, self._is_grouped)
         parts: dict[str, Callable[[], Coroutine[None, None, Record | None]]] = {
-            "overview": self._overview.read,
+            "overview": lambda: self._overview.read(group),
+            "groups": lambda: self._panels.groups(_parse(request, panels.GroupsRequest)),
             "plot": lambda: self._frame(_parse(request, PlotRequest)),
             "list": lambda: self._panels.listing(_parse(request, ListRequest)),
             "names": lambda: self._panels.names(_parse(request, panels.NamesRequest)),
@@ -79,7 +83,7 @@ class LiveView:
             "matches": lambda: self._panels.matches(_parse(request, panels.MatchesRequest)),
             "position": lambda: self._panels.position(_parse(request, panels.PositionRequest)),
             "events": lambda: self._panels.events(_parse(request, panels.EventsRequest)),
-            "point": lambda: self._point(request.query.get("id", "")),
+            "point": lambda: self._point(request.query.get("id", ""), group),
             "land": lambda: asyncio.to_thread(_land),
         }
         if (part := parts.get(request.match_info["part"])) is None:
@@ -98,11 +102,11 @@ class LiveView:
             case Ping(merge):
                 # Through the main loop, so that a stalled one goes unanswered.
                 owned, applied = self._worker.read_shards(lambda shard: shard.index), self._metrics.applied_by_shard
-                tasks = [*owned, MERGE] if merge and self._worker.predictor() else owned
+                tasks = [*owned, MERGE] if merge and self._worker.groups() is not None else owned
                 return [Pong(task, applied[task], self._worker.health()) for task in tasks]
             case Sample(layout):
                 if isinstance(layout, Islands):
-                    self._plot.islands = layout
+                    self._plot.note_layout(question.group, layout)
                 return list(self._worker.read_shards(partial(sampling.sample, question)).values())
             case Locate(point):
                 return list(self._worker.read_shards(partial(sampling.locate, point)).values())
@@ -121,11 +125,15 @@ class LiveView:
         return list({answer.shard: answer for answer in answers if isinstance(answer, ViewAnswer)}.values())
 
     async def _frame(self, request: PlotRequest) -> Record:
-        return await self._plot.frame(await self._outputs.call(Outputs.clusters), request)
+        if self._is_grouped and request.group is None:
+            raise Refusal(400, "a picture is of one group, as each has its own scale: name it with group")
+        return await self._plot.frame(await self._outputs.call(lambda outputs: outputs.clusters(request.group)), request)
 
-    async def _point(self, name: str) -> Record:
+    async def _point(self, name: str, group: str | None) -> Record | None:
         """With its coordinates. The id is in the query, because a browser would drop the id `..` from a path."""
-        label, answers = await asyncio.gather(self._label(name), self._ask(Locate(name)))
+        if (label := await self._label(name, group)) is None:
+            return None
+        answers = await self._ask(Locate(name))
         vectors = [row for answer in answers if isinstance(answer, Located) for row in answer.vectors.tolist()]
         return label | {"vector": next(iter(vectors), None)}
 

@@ -3,7 +3,9 @@
 import numpy as np
 
 from streamproc.engine.messages import OUTLIER, Place
+from streamproc.engine.shard.sampler import Sampler
 from streamproc.engine.shard.shard import Shard
+from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.pictures.islands import Islands
@@ -15,10 +17,12 @@ _ID_BYTES = 300_000  # in one answer, which must fit a record
 
 
 def sample(question: Sample, shard: Shard) -> Sampled:
-    sampler, layout = shard.sampler, question.layout
-    view = _PlaneView(shard, layout, question) if isinstance(layout, Plane) else _IslandView(shard, layout, question)
+    sampler, space, layout = shard.sampler_of(question.group), shard.space, question.layout
+    view: _PlaneView | _IslandView = (
+        _PlaneView(sampler, space, layout, question) if isinstance(layout, Plane) else _IslandView(sampler, layout, question)
+    )
     point = sampler.find(Texts.from_strings([question.point] if question.point else []))
-    parts = [point, _members(shard, question), _within(view, shard, question)]
+    parts = [point, _members(sampler, question), _within(view, sampler, space, question)]
     slots = np.array(list(dict.fromkeys(np.concatenate(parts).tolist())), np.int64)
     slots = slots[sampler.ids(slots).bounds[1:] <= _ID_BYTES]
     places = view.place(slots)
@@ -33,7 +37,7 @@ def locate(point: str, shard: Shard) -> Located:
 
 
 def look_back(question: LookBack, shard: Shard) -> LookedBack:
-    slots, place = shard.sampler.members(question.cluster), question.place
+    slots, place = shard.sampler_of(question.group).members(question.cluster), question.place
     ranks = -shard.sampler.times(slots)
     before = (ranks < place.rank) | ((ranks == place.rank) & (slots < place.slot + (shard.index <= place.shard)))
     rows = np.flatnonzero(before)
@@ -45,8 +49,8 @@ def look_back(question: LookBack, shard: Shard) -> LookedBack:
 
 
 class _PlaneView:
-    def __init__(self, shard: Shard, plane: Plane, question: Sample) -> None:
-        self._sampler, self._space, self._columns = shard.sampler, shard.space, [plane.across, plane.up]
+    def __init__(self, sampler: Sampler, space: Space, plane: Plane, question: Sample) -> None:
+        self._sampler, self._space, self._columns = sampler, space, [plane.across, plane.up]
         width = question.region.right - question.region.left
         self._meridian = question.region.left + width / 2 if np.isfinite(width) else 0.0
 
@@ -61,8 +65,8 @@ class _PlaneView:
 
 
 class _IslandView:
-    def __init__(self, shard: Shard, islands: Islands, question: Sample) -> None:
-        self._sampler, self._islands = shard.sampler, islands
+    def __init__(self, sampler: Sampler, islands: Islands, question: Sample) -> None:
+        self._sampler, self._islands = sampler, islands
         self._in_view = islands.clusters[islands.overlapping(question.region)]
         # The same points whatever the region, so that zooming moves no dot.
         first = next(self._sampler.shuffled())
@@ -78,10 +82,10 @@ class _IslandView:
         return self._islands.place(sampler.vectors(slots), sampler.labels(slots), sampler.nearest(slots), self._spreads)
 
 
-def _within(view: _PlaneView | _IslandView, shard: Shard, question: Sample) -> Ints:
+def _within(view: _PlaneView | _IslandView, sampler: Sampler, space: Space, question: Sample) -> Ints:
     found = np.zeros(0, np.int64)
-    affordable = max(question.count, question.effort * _NUMBERS_A_POINT // shard.space.inner_dimensions)
-    for batch in shard.sampler.shuffled(question.effort):
+    affordable = max(question.count, question.effort * _NUMBERS_A_POINT // space.inner_dimensions)
+    for batch in sampler.shuffled(question.effort):
         slots = view.candidates(batch)[:affordable]
         found, affordable = np.append(found, slots[question.region.holds(view.place(slots))]), affordable - len(slots)
         if len(found) >= question.count or not affordable:
@@ -89,9 +93,9 @@ def _within(view: _PlaneView | _IslandView, shard: Shard, question: Sample) -> I
     return found[: question.count]
 
 
-def _members(shard: Shard, question: Sample) -> Ints:
+def _members(sampler: Sampler, question: Sample) -> Ints:
     if question.cluster is None:
         return np.zeros(0, np.int64)
-    slots = shard.sampler.members(question.cluster)
+    slots = sampler.members(question.cluster)
     # A stride that doubles keeps most of a sample in the next one.
     return slots[:: 1 << (4 * len(slots) // question.count).bit_length()]

@@ -29,10 +29,10 @@ class Found(msgspec.Struct, frozen=True):
     hits: dict[int, list[Hit]]  # the newest of them first
 
 
-async def ask_search(asker: Asker, shards: int, words: list[str], cluster: int | None) -> Found:
-    """Among all points, or those with one label. Raises Refusal."""
+async def ask_search(asker: Asker, shards: int, words: list[str], cluster: int | None, group: str | None) -> Found:
+    """Among all points, or those with one label or group. Raises Refusal."""
     bounds = SEARCHED_POINTS // shards, SEARCHED_BYTES // shards
-    parts = await asker.every_shard(lambda asked: Search(asked, words, cluster, *bounds), Searched, PASS_SECONDS)
+    parts = await asker.every_shard(lambda asked: Search(asked, words, cluster, *bounds, group), Searched, PASS_SECONDS)
     members, hits = Counter[int](), defaultdict(list)
     for part in parts:
         members.update(part.members)
@@ -44,7 +44,8 @@ async def ask_search(asker: Asker, shards: int, words: list[str], cluster: int |
 
 def search(worker: Worker, index: int, question: Search) -> Searched | None:
     """None unless this worker owns the shard. Blocks; the shard waits only while texts are copied."""
-    newest = worker.read_shards(lambda shard: shard.sampler.newest(question.points, question.cluster), [index])
+    group = question.group
+    newest = worker.read_shards(lambda shard: shard.sampler_of(group).newest(question.points, question.cluster), [index])
     if index not in newest:
         return None
     (slots, points), members, hits = newest[index], Counter[int](), []
@@ -53,7 +54,8 @@ def search(worker: Worker, index: int, question: Search) -> Searched | None:
         if room <= 0:
             skipped += len(slots) - start
             break
-        if not (copied := worker.read_shards(partial(_copy, slots[start : start + _AT_ONCE]), [index]).get(index)):
+        copy = partial(_copy, slots[start : start + _AT_ONCE], group)
+        if not (copied := worker.read_shards(copy, [index]).get(index)):
             return None
         ids, kept, labels, times = copied
         fitting = int(np.count_nonzero(kept.bounds[:-1] < room))
@@ -67,8 +69,8 @@ def search(worker: Worker, index: int, question: Search) -> Searched | None:
     return Searched(index, points, points - skipped, dict(members), hits)
 
 
-def _copy(slots: Ints, shard: Shard) -> tuple[Texts, Texts, Int32s, Floats]:
-    sampler = shard.sampler
+def _copy(slots: Ints, group: str | None, shard: Shard) -> tuple[Texts, Texts, Int32s, Floats]:
+    sampler = shard.sampler_of(group)
     live = sampler.labelled(slots)
     return sampler.ids(live), sampler.kept(live), sampler.labels(live), sampler.times(live)
 

@@ -1,0 +1,57 @@
+"""The list of groups, which the merge's owner searches and cuts to a page, since there may be many thousands."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+import msgspec
+
+from streamproc.engine.merge.coordinator import GroupInfo
+from streamproc.pipeline.web.protocol import Worker
+from streamproc.pipeline.web.view.words import has_all, words_of
+
+GroupOrder = Literal["name", "size", "recent"]
+
+_ORDERS: dict[GroupOrder, Callable[[GroupInfo], tuple[float, str]]] = {
+    "name": lambda group: (0, group.name),
+    "size": lambda group: (-group.points, group.name),
+    "recent": lambda group: (-(group.last_seen or 0), group.name),
+}
+
+
+class ListGroups(msgspec.Struct, frozen=True, tag=True):
+    limit: int
+    group: str | None = None  # only this one
+    search: str = ""
+    order: GroupOrder = "name"
+    after: str = ""  # only those whose names come later
+    start: int = 0  # on the last page, if there are fewer
+
+
+class GroupsListed(msgspec.Struct, frozen=True, tag=True):
+    groups: list[GroupInfo]
+    start: int
+    found: int  # on all pages
+
+
+def group_answers(worker: Worker, question: ListGroups) -> Iterator[GroupsListed]:
+    """An answer if this worker owns the merge."""
+    if (groups := worker.groups()) is not None:
+        named = groups.values() if question.group is None else filter(None, [groups.get(question.group)])
+        yield page_of(named, question)
+
+
+def page_of(groups: Iterable[GroupInfo], question: ListGroups) -> GroupsListed:
+    """A group whose name is the search comes first, unless the order is by name."""
+    words = words_of(question.search)
+    found = [group for group in groups if group.name > question.after and has_all(group.name, words)]
+    found.sort(key=_ORDERS[question.order])
+    if words and question.order != "name":
+        found.sort(key=lambda group: group.name != question.search.strip())
+    start = min(question.start, max(0, len(found) - 1)) // question.limit * question.limit
+    return GroupsListed(found[start : start + question.limit], start, len(found))
+
+
+def group_record(group: GroupInfo) -> dict[str, Any]:
+    """As HTTP and the command line give it."""
+    names = "points", "clusters", "outliers", "last_seen", "advice"
+    return {"group": group.name} | {name: getattr(group, name) for name in names}
