@@ -7,6 +7,7 @@ import msgspec
 from typer import Option
 
 from streamproc.cli.asking import ask_workers
+from streamproc.cli.one_group import GroupOption, existing_app
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.terminal import printable, say
 from streamproc.engine.corrections import Correction, Request, Unknown
@@ -23,20 +24,26 @@ def corrections(
     app: str,
     undo: Annotated[int | None, Option(metavar="N", help="Undo the correction with this number.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print the records as JSON.")] = False,
+    group: GroupOption = None,
 ) -> None:
     """List the merges, splits and assignments in force, or undo one. Needs a running worker."""
+    if group is not None:
+        if undo is not None:
+            raise UserError("a correction's number is the app's: leave out --group with --undo")
+        existing_app(connection, app, group)
     if undo is not None:
         record = ask_workers(connection, app, "undo a correction", lambda asker: remote.undo(asker, undo))
         say(f"Undid correction {record.id}: {_in_words(record)}.")
         return
-    records = ask_workers(connection, app, "list the corrections", remote.listing)
+    records = ask_workers(connection, app, "list the corrections", lambda asker: remote.listing(asker, group))
     if as_json:
         print(msgspec.json.encode(records).decode())
     elif not records:
         say("There are no corrections.")
     else:
         for record in records:
-            print(f"{record.id:>4}  {_in_words(record)}{' (pending)' * record.pending}")
+            where = f" in {printable(record.group)}" if record.group else ""
+            print(f"{record.id:>4}  {_in_words(record)}{where}{' (pending)' * record.pending}")
 
 
 def correct(connection: Connection, app: str, **parts: Any) -> None:

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import msgspec
 from typer import Option
 
+from streamproc.cli.one_group import GroupOption, existing_app
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.terminal import point_text, printable
 from streamproc.pipeline.admin.status import Report, read_report
-from streamproc.pipeline.admin.stored_settings import existing_settings, existing_topics
+from streamproc.pipeline.admin.stored_settings import StoredSettings
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.wording import DROP_CAUSES, counted
 
@@ -25,12 +26,16 @@ def status(
     app: str,
     json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster and theme.")] = False,
     ended: Annotated[bool, Option("--ended", help="List the ended clusters that may return, and no more.")] = False,
+    group: GroupOption = None,
 ) -> None:
     """Show the themes, clusters, lag, rejects and dropped input. Needs no running worker."""
+    stored, topics, _ = existing_app(connection, app, group)
     if ended:
-        _print_ended(connection, app, json)
+        _print_ended(connection, app, stored, group, json)
         return
-    report = read_report(connection, existing_topics(connection, app))
+    report = read_report(connection, topics, group)
+    if group is not None and report.merge is not None:
+        report.merge = {name: report.merge[name] for name in ("model", "time")} | _totals(connection, app, stored, group)
     if json:
         print(msgspec.json.encode(report).decode())
         return
@@ -38,19 +43,28 @@ def status(
         print(f"{name:<10}{printable(text)}")
     for records, cells in (report.themes, _theme_cells), (report.clusters, _cluster_cells):
         if records:
-            print("", *_table(sorted(records, key=lambda record: -record["size"]), cells, "smaller ones"), sep="\n")
+            largest = sorted(records, key=lambda record: -record["size"])
+            print("", *_table(largest, cells, "smaller ones", with_groups=group is None), sep="\n")
 
 
-def _print_ended(connection: Connection, app: str, json: bool) -> None:
-    from streamproc.pipeline.admin.export import read_ended  # these load the engine, which takes seconds
+def _totals(connection: Connection, app: str, stored: StoredSettings, group: str) -> dict[str, Any]:
+    from streamproc.pipeline.admin.export import read_merge  # these load the engine, which takes seconds
+    from streamproc.pipeline.web.group_questions import totals_of
+
+    return totals_of(group, read_merge(connection, app, stored).groups.get(group))
+
+
+def _print_ended(connection: Connection, app: str, stored: StoredSettings, group: str | None, json: bool) -> None:
+    from streamproc.pipeline.admin.export import read_merge
     from streamproc.pipeline.wire.outputs import ended_record
 
-    records = list(map(ended_record, read_ended(connection, app, existing_settings(connection, app))))
+    ended = read_merge(connection, app, stored).ended
+    records = [ended_record(record) for _, record in sorted(ended.items()) if group in (None, record.group)]
     if json:
         print(msgspec.json.encode({"app": app, "ended": records}).decode())
     elif records:
         latest = sorted(records, key=lambda record: (record["name"] is None, -record["model"]))
-        print(*_table(latest, _ended_cells, "more"), sep="\n")
+        print(*_table(latest, _ended_cells, "more", with_groups=group is None), sep="\n")
     else:
         print("No ended cluster is remembered.")
 
@@ -58,6 +72,8 @@ def _print_ended(connection: Connection, app: str, json: bool) -> None:
 def _facts(report: Report) -> Iterator[tuple[str, str]]:
     merge, rejects = report.merge, report.rejects
     yield "app", f"{report.app}, reading {report.input_topic}"
+    if report.group is not None:
+        yield "group", report.group
     yield "workers", str(report.workers or "none running")
     yield "lag", f"{counted(report.lag['input'], 'input record')}, {counted(report.lag['blocks'], 'block')}"
     yield from (("paused", sentence) for sentence in report.paused)
@@ -66,9 +82,13 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
     else:
         yield "model", f"{merge['model']}, merged {timedelta(seconds=max(0, round(time.time() - merge['time'])))} ago"
         yield "points", f"{merge['points']:,}, including {counted(merge['outliers'], 'outlier')}"
+        if report.group is None and merge.get("groups"):
+            yield "groups", f"{merge['groups']:,}, which `streamproc groups` lists"
         yield from _drops(merge.get("intake", {}))
         yield from (("advice", advice) for advice in merge["advice"])
     yield "clusters", f"{len(report.clusters):,}"
+    if rejects is None:
+        return
     yield "rejects", f"{'over ' * rejects.older_uncounted}{rejects.count:,}"
     for reason in rejects.reasons:
         partition, offset = reason.latest.split(":")
@@ -89,9 +109,12 @@ def _drops(intake: dict[str, int]) -> Iterator[tuple[str, str]]:
 
 
 def _table(
-    records: list[dict[str, Any]], cells_of: Callable[[dict[str, Any]], dict[str, str]], others: str
+    records: list[dict[str, Any]], cells_of: Callable[[dict[str, Any]], dict[str, str]], others: str, with_groups: bool = True
 ) -> Iterator[str]:
-    cells = list(map(cells_of, records[:_ROWS_SHOWN]))
+    cells = [
+        {"group": _shortened(with_groups * (record.get("group") or ""), 30)} | cells_of(record)
+        for record in records[:_ROWS_SHOWN]
+    ]
     columns = [name for name in cells[0] if any(row[name] for row in cells)]
     rows = [columns, *([printable(row[name]) for name in columns] for row in cells)]
     sides = [">" if name in _NUMBERS else "<" for name in columns]

@@ -37,22 +37,24 @@ class Report(msgspec.Struct):
     workers: int
     lag: dict[str, int]
     merge: dict[str, Any] | None  # the last record of the metrics topic
-    rejects: Rejects
+    rejects: Rejects | None  # None for one group
     clusters: list[dict[str, Any]]
     paused: list[str] = []  # a sentence from each worker that is at its memory limit
     themes: list[dict[str, Any]] = []
+    group: str | None = None  # if the report is of only one
 
 
-def read_report(connection: Connection, topics: Topics) -> Report:
+def read_report(connection: Connection, topics: Topics, group: str | None = None) -> Report:
     """Blocks, and raises KafkaException."""
     workers = count_workers(AdminClient(connection.confluent()), topics)
     # Lag first: if it is 0, what is read afterwards covers all of the input.
     with closing(Offsets(connection, topics)) as offsets:
         lag, paused = offsets.lag()._asdict(), offsets.pauses() if workers else []
     with closing(Reader(connection.confluent({"group.id": topics.group}))) as reader:
-        outputs, rejects = Outputs(reader, topics), _read_rejects(reader, topics.rejects)
-        merge, clusters = outputs.totals(), outputs.clusters()
-    return Report(topics.app, topics.points, workers, lag, merge, rejects, clusters, paused, theme_records(clusters))
+        outputs, rejects = Outputs(reader, topics), None if group else _read_rejects(reader, topics.rejects)
+        merge, clusters = outputs.totals(), outputs.clusters(group)
+    themes = theme_records(clusters)
+    return Report(topics.app, topics.points, workers, lag, merge, rejects, clusters, paused, themes, group)
 
 
 def _read_rejects(reader: Reader, topic: str) -> Rejects:

@@ -37,21 +37,24 @@ def group_answers(worker: Worker, question: ListGroups) -> Iterator[GroupsListed
     """An answer if this worker owns the merge."""
     if (groups := worker.groups()) is not None:
         named = groups.values() if question.group is None else filter(None, [groups.get(question.group)])
-        yield page_of(named, question)
+        found = [group for group in matching(named, question.search, question.order) if group.name > question.after]
+        start = min(question.start, max(0, len(found) - 1)) // question.limit * question.limit
+        yield GroupsListed(found[start : start + question.limit], start, len(found))
 
 
-def page_of(groups: Iterable[GroupInfo], question: ListGroups) -> GroupsListed:
-    """A group whose name is the search comes first, unless the order is by name."""
-    words = words_of(question.search)
-    found = [group for group in groups if group.name > question.after and has_all(group.name, words)]
-    found.sort(key=_ORDERS[question.order])
-    if words and question.order != "name":
-        found.sort(key=lambda group: group.name != question.search.strip())
-    start = min(question.start, max(0, len(found) - 1)) // question.limit * question.limit
-    return GroupsListed(found[start : start + question.limit], start, len(found))
+def matching(groups: Iterable[GroupInfo], search: str, order: GroupOrder) -> list[GroupInfo]:
+    """Those with all the words in their names. One whose name is the search comes first, unless the order is by name."""
+    words = words_of(search)
+    found = sorted((group for group in groups if has_all(group.name, words)), key=_ORDERS[order])
+    return found if order == "name" else sorted(found, key=lambda group: group.name != search.strip())
 
 
 def group_record(group: GroupInfo) -> dict[str, Any]:
     """As HTTP and the command line give it."""
     names = "points", "clusters", "outliers", "last_seen", "advice"
     return {"group": group.name} | {name: getattr(group, name) for name in names}
+
+
+def totals_of(name: str, group: GroupInfo | None) -> dict[str, Any]:
+    """Likewise, also of a group that has no points."""
+    return group_record(group or GroupInfo(name, 0, 0, 0, None, []))

@@ -17,7 +17,7 @@ from streamproc.pipeline.kafka.outputs import Outputs, Record
 from streamproc.pipeline.kafka.reader import TIMEOUT, Reader
 from streamproc.pipeline.records.layout import BY_KEY, TEXT, Layout
 from streamproc.pipeline.web.asking import Asker
-from streamproc.pipeline.web.group_questions import GroupsListed, ListGroups, group_record
+from streamproc.pipeline.web.group_questions import GroupsListed, ListGroups, totals_of
 from streamproc.pipeline.web.output_cache import OutputCache
 from streamproc.pipeline.web.protocol import Health, Worker
 from streamproc.pipeline.web.view.questions import MERGE, AskShards, Ping, Pong
@@ -73,8 +73,7 @@ class Overview:
 
     async def _totals_of(self, group: str, totals: Record) -> Record:
         found = (await self._asker.owner(ListGroups(1, group), GroupsListed, "the merge")).groups
-        own = group_record(found[0]) if found else {"points": 0, "clusters": 0, "outliers": 0, "advice": []}
-        return own | {"model": totals["model"], "time": totals["time"]}
+        return totals_of(group, next(iter(found), None)) | {"model": totals["model"], "time": totals["time"]}
 
     def _read_outputs(self, outputs: Outputs) -> tuple[Record | None, Record | None, list[tuple[int, int]]]:
         topics, input_bounds = self._config.topics, []
