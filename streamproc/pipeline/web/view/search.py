@@ -1,7 +1,6 @@
 """Searching the kept text of the newest points, in the shards that hold them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from functools import partial
 
 import msgspec
@@ -14,12 +13,13 @@ from streamproc.pipeline.web.asking import Asker
 from streamproc.pipeline.web.protocol import Worker
 from streamproc.pipeline.web.trends import PASS_SECONDS
 from streamproc.pipeline.web.view.questions import Hit, Search, Searched
-from streamproc.pipeline.web.view.words import excerpt, has_all
+from streamproc.pipeline.web.view.values import value_texts
+from streamproc.pipeline.web.view.words import excerpt, rows_with_all
 
 SEARCHED_POINTS = 500_000  # of all shards, as is the next
 SEARCHED_BYTES = 64_000_000
 HITS_OF_ONE = 50  # that are listed for one cluster; a search of all gives one for each
-_AT_ONCE = 2000  # points whose kept fields are copied while their shard waits
+_AT_ONCE = 8000  # points whose kept fields are copied while their shard waits
 
 
 class Found(msgspec.Struct, frozen=True):
@@ -60,12 +60,14 @@ def search(worker: Worker, index: int, question: Search) -> Searched | None:
         ids, kept, labels, times = copied
         fitting = int(np.count_nonzero(kept.bounds[:-1] < room))
         room, skipped = room - len(kept.data), skipped + len(kept) - fitting
-        for row, fields in enumerate(kept.to_bytes()[:fitting]):
-            if question.cluster in (None, label := int(labels[row])) and has_all(text := _text(fields), question.words):
-                members[label] += 1
-                if members[label] <= most:
-                    [name] = ids.take(np.array([row])).to_strings()
-                    hits.append(Hit(label, name, float(times[row]), excerpt(text, question.words)))
+        texts = value_texts(kept)[:fitting]
+        rows = np.array(rows_with_all(texts, question.words), np.int64)
+        rows = rows if question.cluster is None else rows[labels[rows] == question.cluster]
+        for row, label in zip(rows.tolist(), labels[rows].tolist(), strict=True):
+            members[label] += 1
+            if members[label] <= most:
+                [name], text = ids.take(np.array([row])).to_strings(), texts[row].encode(errors="replace").decode()
+                hits.append(Hit(label, name, float(times[row]), excerpt(text, question.words)))
     return Searched(index, points, points - skipped, dict(members), hits)
 
 
@@ -73,22 +75,3 @@ def _copy(slots: Ints, group: str | None, shard: Shard) -> tuple[Texts, Texts, I
     sampler = shard.sampler_of(group)
     live = sampler.labelled(slots)
     return sampler.ids(live), sampler.kept(live), sampler.labels(live), sampler.times(live)
-
-
-_decode = msgspec.json.Decoder(float_hook=str).decode  # a number is searched as it was written
-
-
-def _text(fields: bytes) -> str:
-    """The fields' values, without their names."""
-    try:
-        return " · ".join(_values(_decode(fields or b"{}")))
-    except (ValueError, msgspec.DecodeError, RecursionError):  # fields are kept as they came
-        return fields.decode(errors="replace")
-
-
-def _values(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
-    elif isinstance(value, str | int):
-        yield str(value)

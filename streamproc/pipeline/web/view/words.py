@@ -27,6 +27,15 @@ def has_all(text: str, words: Iterable[str]) -> bool:
     return all(map(plain(text).__contains__, words))
 
 
+def rows_with_all(texts: Iterable[str], words: Iterable[str]) -> list[int]:
+    """`has_all` of many texts, as the places of those for which it holds."""
+    plains = list(map(plain, texts))
+    rows: Iterable[int] = range(len(plains))
+    for word in words:
+        rows = [row for row in rows if word in plains[row]]
+    return list(rows)
+
+
 def excerpt(text: str, words: Sequence[str]) -> Excerpt:
     """The text round the first place of each word."""
     letters = [plain(letter) for letter in text]

@@ -1,10 +1,13 @@
 import json
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from streamproc.engine.texts import Texts
 from streamproc.pipeline.web.view.questions import Search
 from streamproc.pipeline.web.view.search import search
+from streamproc.pipeline.web.view.values import value_texts
 from streamproc.pipeline.web.view.words import excerpt, words_of
 from tests.pipeline.web.view.test_sampling import in_turns, labelled
 
@@ -40,6 +43,32 @@ def test_past_either_bound_the_newest_are_searched_and_counted(find):
     assert (by_points.points, by_points.searched, sum(by_points.members.values())) == (COUNT, 100, 100)
     assert 80 < by_bytes.searched == sum(by_bytes.members.values()) < 120
     assert find("n4950", points=100).hits and not find("n4899", points=100).hits
+
+
+def plain_values(value):
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in plain_values(item)]
+    return [] if value is None else [value if isinstance(value, str) else json.dumps(value)]
+
+
+def test_values_are_read_as_a_json_parser_reads_them():
+    rng = np.random.default_rng(0)
+
+    def text():
+        return "".join(rng.choice(list('"\\:,{[] n\né😀'), rng.integers(1, 6)))
+
+    def value(depth):
+        kind, count = rng.integers(6 if depth else 4), rng.integers(4)
+        if kind < 4:
+            return text() if kind < 2 else [None, True, -1.5e-9, 2**70][count]
+        return [value(depth - 1) for _ in range(count)] if kind == 4 else {text(): value(depth - 1) for _ in range(count)}
+
+    rows = [{text(): value(3) for _ in range(row % 4)} for row in range(600)]
+    spellings = {"ensure_ascii": False, "separators": (",", ":")}, {"indent": 1, "separators": (" ,", " : ")}
+    kept = Texts.from_strings([json.dumps(fields, **spellings[row % 3 % 2]) for row, fields in enumerate(rows)])
+    assert value_texts(kept) == [" · ".join(plain_values(fields)) for fields in rows]
+    assert value_texts(Texts.from_bytes([b"", b'{"a":"\xff\\ud800"}'])) == ["", "\ufffd\ud800"]
+    assert value_texts(Texts.blank(0)) == []
 
 
 @pytest.mark.parametrize(
