@@ -51,8 +51,8 @@ def correction_answers(worker: Worker, question: CorrectionQuestion) -> Iterator
             texts = Texts.from_strings(ids)
             for index, presence in worker.read_shards(lambda shard: shard.presence(texts), shards).items():
                 yield FoundPoints(index, presence)
-        case ListCorrections(group) if (records := worker.corrections()) is not None:
-            yield Corrected([record for record in records if group in (None, record.group)])
+        case ListCorrections(group) if (overview := worker.overview()) is not None:
+            yield Corrected([record for record in overview.corrections.values() if group in (None, record.group)])
         case Correct(request, token):
             yield from _change(worker, request, token)
         case Undo(number):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from streamproc.engine.merge.coordinator import GroupInfo
+from streamproc.engine.merge.overview import GroupInfo
 from streamproc.pipeline.web.protocol import Worker
 from streamproc.pipeline.web.view.words import has_all, words_of
 
@@ -35,7 +35,8 @@ class GroupsListed(msgspec.Struct, frozen=True, tag=True):
 
 def group_answers(worker: Worker, question: ListGroups) -> Iterator[GroupsListed]:
     """An answer if this worker owns the merge."""
-    if (groups := worker.groups()) is not None:
+    if (overview := worker.overview()) is not None:
+        groups = overview.groups
         named = groups.values() if question.group is None else filter(None, [groups.get(question.group)])
         found = [group for group in matching(named, question.search, question.order) if group.name > question.after]
         start = min(question.start, max(0, len(found) - 1)) // question.limit * question.limit

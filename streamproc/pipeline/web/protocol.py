@@ -1,6 +1,6 @@
 """All that the HTTP server knows of its worker."""
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
@@ -8,11 +8,8 @@ from streamproc.engine.corrections import Correction, Request, Unknown
 from streamproc.engine.names import Nameable
 
 if TYPE_CHECKING:
-    from streamproc.engine.merge.coordinator import GroupInfo
-    from streamproc.engine.merge.predictor import Predictor
-    from streamproc.engine.messages import Ended
+    from streamproc.engine.merge.overview import Overview
     from streamproc.engine.shard.shard import Shard
-    from streamproc.engine.trends.counts import Lineage
 
 RENAME_SECONDS = 10.0  # a name or a correction waits for the round that is under way
 
@@ -57,17 +54,8 @@ class Worker(Protocol):
     def correct(self, wanted: Request | int, token: str) -> Correction | Unknown | ValueError | None:
         """Make a correction, or undo the one with this number, and give it or the refusal. Otherwise like `rename`."""
 
-    def corrections(self) -> list[Correction] | None:
-        """As last committed, if this worker owns the merge. Must not block."""
+    def overview(self) -> "Overview | None":
+        """The groups, lineage, corrections and predictors as last committed, if this worker owns the merge.
 
-    def groups(self) -> "Mapping[str, GroupInfo] | None":
-        """Likewise the groups. An app without groups is the one group "", once it has points."""
-
-    def lineage(self, group: str | None) -> "Lineage | None":
-        """Likewise the lineage of one group, or else of all."""
-
-    def ended(self) -> "dict[int, Ended] | None":
-        """Likewise the ended clusters."""
-
-    def predictor(self, group: str) -> "Predictor | None":
-        """Likewise a group's predictor. None also until a new owner has merged the group."""
+        Must not block.
+        """

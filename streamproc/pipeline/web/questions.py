@@ -6,12 +6,13 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
+from streamproc.engine.merge.overview import Overview
 from streamproc.engine.merge.predictor import Prediction
-from streamproc.engine.messages import OUTLIER, Ended, Members, Place
+from streamproc.engine.messages import OUTLIER, UNGROUPED, Ended, Members, Place
 from streamproc.engine.names import Nameable, checked_name
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Floats, Int32s
+from streamproc.kernels.arrays import Floats, Int32s, Ints
 from streamproc.pipeline.web.correction_questions import CorrectionAnswer, CorrectionQuestion
 from streamproc.pipeline.web.group_questions import GroupsListed, ListGroups, group_answers
 from streamproc.pipeline.web.protocol import Worker
@@ -35,7 +36,7 @@ class LookUp(msgspec.Struct, frozen=True, tag=True):
 class Labelled(msgspec.Struct, frozen=True, tag=True):
     """The answer to Predict or LookUp."""
 
-    model: int
+    model: Ints  # 0 for a point whose group has none
     cluster: Int32s
     nearest: Int32s
     membership: Floats
@@ -51,15 +52,16 @@ class Labelled(msgspec.Struct, frozen=True, tag=True):
             self.nearest.tolist(),
             self.membership.round(3).tolist(),
             self.score.round(3).tolist(),
+            self.model.tolist(),
             self.groups or [""] * len(self.cluster),
         )
         return [
-            {"cluster": cluster, "membership": membership, "score": score, "model": self.model}
+            {"cluster": cluster, "membership": membership, "score": score, "model": model}
             | ({} if self.time is None else {"time": self.time})
             | ({"nearest": None if nearest < 0 else nearest} if cluster == OUTLIER else {})
             | ({"group": group} if group else {})
             | ({"fields": msgspec.Raw(self.kept)} if self.kept else {})
-            for cluster, nearest, membership, score, group in zip(*columns, strict=True)
+            for cluster, nearest, membership, score, model, group in zip(*columns, strict=True)
         ]
 
 
@@ -108,11 +110,11 @@ Answer = Labelled | Listed | EndedListed | GroupsListed | Renamed | CorrectionAn
 def answers(worker: Worker, space: Space, question: Question) -> Iterator[Answer]:
     """One answer for each thing asked about that this worker owns. Blocks."""
     match question:
-        case Predict() if (labelled := _predict(worker, space, question)) is not None:
-            yield labelled
+        case Predict() if (overview := worker.overview()) is not None:
+            yield from _predict(overview, space, question)
         case LookUp(index, name):
             for stored in worker.read_shards(lambda shard: shard.lookup(Texts.from_bytes([name])), [index]).values():
-                label = stored.model, stored.cluster, stored.nearest, stored.membership, stored.score
+                label = np.array([stored.model]), stored.cluster, stored.nearest, stored.membership, stored.score
                 groups = None if stored.groups is None else stored.groups.to_strings()
                 yield Labelled(*label, float(stored.time[0]), stored.kept.to_bytes()[0], groups)
         case ListMembers(shards, cluster, after, count, newest, group):
@@ -120,8 +122,9 @@ def answers(worker: Worker, space: Space, question: Question) -> Iterator[Answer
             for page in pages.values():
                 sizes = sum(texts.bounds[1:] for texts in (page.ids, page.kept, page.groups) if texts is not None)
                 yield Listed(page.first(int(np.searchsorted(sizes, MAX_PAGE_BYTES))))
-        case ListEnded(wanted, group) if (ended := worker.ended()) is not None:
-            records = (ended[cluster] for cluster in (sorted(ended) if wanted is None else ended.keys() & {wanted}))
+        case ListEnded(wanted, group) if (overview := worker.overview()) is not None:
+            ended = overview.ended
+            records = (ended[cluster] for cluster in (ended if wanted is None else ended.keys() & {wanted}))
             yield EndedListed([record for record in records if group in (None, record.group)])
         case ListGroups():
             yield from group_answers(worker, question)
@@ -129,19 +132,20 @@ def answers(worker: Worker, space: Space, question: Question) -> Iterator[Answer
             yield Renamed(is_live)
 
 
-def _predict(worker: Worker, space: Space, question: Predict) -> Labelled | None:
-    """Each point is judged by its own group's cells. A group that has none judges nothing."""
+def _predict(overview: Overview, space: Space, question: Predict) -> Iterator[Labelled]:
+    """Each point is judged by its own group's cells, and a group that has none judges nothing.
+
+    There is no answer until a new owner has merged each of the groups.
+    """
     count, rows_by_group = len(question.vectors), defaultdict(list)
-    for row, group in enumerate(question.groups or [""] * count):
+    for row, group in enumerate(question.groups or [UNGROUPED] * count):
         rows_by_group[group].append(row)
-    if (known := worker.groups()) is None:
-        return None
-    found, model = Prediction(*map(np.copy, Prediction.unjudged(count))), 0
+    if any(map(overview.awaits_predictor, rows_by_group)):
+        return
+    found, models = Prediction(*map(np.copy, Prediction.unjudged(count))), np.zeros(count, np.int64)
     for group, rows in rows_by_group.items():
-        if (predictor := worker.predictor(group)) is not None:
-            model = max(model, predictor.model)
+        if (predictor := overview.predictor_of(group)) is not None:
+            models[rows] = predictor.model
             for column, own in zip(found, predictor.predict(space, question.vectors[rows]), strict=True):
                 column[rows] = own
-        elif group in known:
-            return None
-    return Labelled(model, *found, groups=question.groups)
+    yield Labelled(models, *found, groups=question.groups)

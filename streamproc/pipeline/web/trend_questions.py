@@ -57,8 +57,8 @@ TrendAnswer = ToldLineage | PointsCounted | BrokenDown
 def trend_answers(worker: Worker, question: TrendQuestion) -> Iterator[TrendAnswer]:
     """One answer for each thing asked about that this worker owns. Blocks."""
     match question:
-        case AskLineage(group) if (lineage := worker.lineage(group)) is not None:
-            yield ToldLineage(lineage)
+        case AskLineage(group) if (overview := worker.overview()) is not None:
+            yield ToldLineage(overview.lineage if group is None else overview.lineage_of(group))
         case CountPoints(shards, periods, selection):
             for index in shards:  # one at a time, so that the worker goes on in between
                 for counted in worker.read_shards(lambda shard: shard.counts(periods, selection), [index]).values():

@@ -86,7 +86,7 @@ async def ask_rises(asker: Asker, periods_of: Callable[[int], Periods], by: str,
     ids = sorted(lineage.themes if by == "cluster" else {one for one in lineage.themes.values() if one is not None})
     counted = await ask_counts(asker, periods, Selection.of(lineage, by=by, group=group))
     table, factors = rises(counted, int(numbers[0]), ids)
-    groups = lineage.groups if by == "cluster" else {}
+    groups = (dict.fromkeys(ids, group) if group else lineage.groups) if by == "cluster" else {}
     rows = {
         number: {"rise": rise, "counts": row} | ({"group": groups[number]} if groups.get(number) else {})
         for number, rise, row in zip(ids, factors.round(2).tolist(), table.tolist(), strict=True)

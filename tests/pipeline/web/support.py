@@ -68,16 +68,7 @@ class StandIn:
     def correct(self, wanted, token):
         return None
 
-    def corrections(self):
-        return None
-
-    def lineage(self):
-        return None
-
-    def ended(self):
-        return None
-
-    def predictor(self):
+    def overview(self):
         return None
 
     def read_shards(self, read, wanted=None):

@@ -102,7 +102,7 @@ class LiveView:
             case Ping(merge):
                 # Through the main loop, so that a stalled one goes unanswered.
                 owned, applied = self._worker.read_shards(lambda shard: shard.index), self._metrics.applied_by_shard
-                tasks = [*owned, MERGE] if merge and self._worker.groups() is not None else owned
+                tasks = [*owned, MERGE] if merge and self._worker.overview() is not None else owned
                 return [Pong(task, applied[task], self._worker.health()) for task in tasks]
             case Sample(layout):
                 if isinstance(layout, Islands):
