@@ -9,6 +9,7 @@ from streamproc.engine.names import Nameable
 
 if TYPE_CHECKING:
     from streamproc.engine.merge.overview import Overview
+    from streamproc.engine.merge.predictor import Predictor
     from streamproc.engine.shard.shard import Shard
 
 RENAME_SECONDS = 10.0  # a name or a correction waits for the round that is under way
@@ -59,3 +60,6 @@ class Worker(Protocol):
 
         Must not block.
         """
+
+    def predictor(self, group: str) -> "Predictor | None":
+        """Likewise a group's predictor. May block for a few seconds, until a new owner has merged the group."""

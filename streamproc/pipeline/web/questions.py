@@ -111,7 +111,7 @@ def answers(worker: Worker, space: Space, question: Question) -> Iterator[Answer
     """One answer for each thing asked about that this worker owns. Blocks."""
     match question:
         case Predict() if (overview := worker.overview()) is not None:
-            yield from _predict(overview, space, question)
+            yield from _predict(worker, overview, space, question)
         case LookUp(index, name):
             for stored in worker.read_shards(lambda shard: shard.lookup(Texts.from_bytes([name])), [index]).values():
                 label = np.array([stored.model]), stored.cluster, stored.nearest, stored.membership, stored.score
@@ -132,20 +132,20 @@ def answers(worker: Worker, space: Space, question: Question) -> Iterator[Answer
             yield Renamed(is_live)
 
 
-def _predict(overview: Overview, space: Space, question: Predict) -> Iterator[Labelled]:
+def _predict(worker: Worker, overview: Overview, space: Space, question: Predict) -> Iterator[Labelled]:
     """Each point is judged by its own group's cells, and a group that has none judges nothing.
 
-    There is no answer until a new owner has merged each of the groups.
+    There is no answer if a new owner has yet to merge one of the groups.
     """
     count, rows_by_group = len(question.vectors), defaultdict(list)
     for row, group in enumerate(question.groups or [UNGROUPED] * count):
         rows_by_group[group].append(row)
-    if any(map(overview.awaits_predictor, rows_by_group)):
-        return
     found, models = Prediction(*map(np.copy, Prediction.unjudged(count))), np.zeros(count, np.int64)
     for group, rows in rows_by_group.items():
-        if (predictor := overview.predictor_of(group)) is not None:
+        if (predictor := worker.predictor(group)) is not None:
             models[rows] = predictor.model
             for column, own in zip(found, predictor.predict(space, question.vectors[rows]), strict=True):
                 column[rows] = own
+        elif overview.awaits_predictor(group):
+            return
     yield Labelled(models, *found, groups=question.groups)

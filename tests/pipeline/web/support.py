@@ -71,6 +71,9 @@ class StandIn:
     def overview(self):
         return None
 
+    def predictor(self, group):
+        return None
+
     def read_shards(self, read, wanted=None):
         return {}
 
