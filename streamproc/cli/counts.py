@@ -11,13 +11,14 @@ from confluent_kafka.admin import AdminClient
 from typer import Option
 
 from streamproc.cli.labelfile import CsvWriter
+from streamproc.cli.one_group import GroupOption, existing_app
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.terminal import say
 from streamproc.engine.trends.counts import Counted, Lineage, Periods, Selection
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.export import read_model
 from streamproc.pipeline.admin.reset import count_workers
-from streamproc.pipeline.admin.stored_settings import StoredSettings, existing_settings
+from streamproc.pipeline.admin.stored_settings import StoredSettings
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.outputs import Outputs
@@ -43,6 +44,7 @@ def counts(
     time_zone: Annotated[str | None, Option(metavar="NAME", help="Such as Europe/Berlin. [default: UTC]")] = None,
     since: Annotated[str | None, Option(metavar="TIME", help="From the period of this time, as 2026-03-01.")] = None,
     until: Annotated[str | None, Option(metavar="TIME", help="Up to just before this time.")] = None,
+    group: GroupOption = None,
 ) -> None:
     """Print how many points each cluster had in each period, as CSV. Expired points count too.
 
@@ -54,27 +56,27 @@ def counts(
         raise UserError(str(error)) from error
 
     def select(lineage: Lineage) -> Selection:
-        return Selection.of(lineage, cluster, theme, by)
+        return Selection.of(lineage, cluster, theme, by, group)
 
-    stored = existing_settings(connection, app)
+    stored, _, group_column = existing_app(connection, app, group)
     config = stored.config(app)
     has_workers = count_workers(AdminClient(connection.confluent()), config.topics) > 0
-    counted = asyncio.run(_from_workers(connection, config, periods, select)) if has_workers else None
+    counted = asyncio.run(_from_workers(connection, config, periods, select, group)) if has_workers else None
     counted = counted or _from_state(connection, app, stored, periods, select)
     with closing(Reader(connection.confluent({"group.id": config.topics.group}))) as reader:
         outputs = Outputs(reader, config.topics)
-        names = {
-            record[by]: record.get("name") for record in (outputs.themes() if by == "theme" else outputs.clusters())
-        }
-    text = cache(periods.text)
-    rows = ((label, text(start), count, names.get(label)) for label, start, count in counted.rows(periods))
-    CsvWriter(sys.stdout, [by, "start", "count", "name"]).write(rows)
+        records = outputs.themes(group) if by == "theme" else outputs.clusters(group)
+    words, text = {record[by]: (record.get("name"), record.get("title")) for record in records}, cache(periods.text)
+    CsvWriter(sys.stdout, [by, "start", "count", "name", "title", *group_column]).write(
+        (label, text(start), count, *words.get(label, (None, None)), *own_group)
+        for label, start, count, *own_group in counted.rows(periods)
+    )
     if note := counted.caveat(periods) if len(counted.tally) else "No point counts there.":
         say(note)
 
 
 async def _from_workers(
-    connection: Connection, config: WorkerConfig, periods: Periods, select: Select
+    connection: Connection, config: WorkerConfig, periods: Periods, select: Select, group: str | None
 ) -> Counted | None:
     """None if they do not answer, or the answer is too large for them."""
     exchange = Exchange(
@@ -82,7 +84,7 @@ async def _from_workers(
     )
     asker = Asker(exchange, lambda _: iter(()), config.settings.shards)
     try:
-        return await ask_counts(asker, periods, select(await ask_lineage(asker)))
+        return await ask_counts(asker, periods, select(await ask_lineage(asker, group)))
     except Refusal:
         return None
     finally:

@@ -10,13 +10,11 @@ import msgspec
 from typer import Option
 
 from streamproc.cli.labelfile import CsvWriter
+from streamproc.cli.one_group import GroupOption, existing_app
 from streamproc.cli.options import app_option, connection_options, with_options
 from streamproc.cli.terminal import say, until_stopped
-from streamproc.errors import UserError
-from streamproc.pipeline.admin.stored_settings import existing_settings
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.reader import LONG_POLL, Reader
-from streamproc.pipeline.kafka.topics import Topics
 
 OUTLIER = -1  # the engine has it too, but loads numba
 
@@ -45,18 +43,15 @@ def labels(
     cluster: Annotated[
         int | None, Option(metavar="ID", min=OUTLIER, help="Only this cluster. -1 lists outliers, highest score first.")
     ] = None,
-    group: Annotated[str | None, Option(metavar="NAME", help="Only this group, in an app with --group-by.")] = None,
+    group: GroupOption = None,
 ) -> None:
     """Print every live point's current label, as CSV.
 
     A score is as it was when the label was published. HTTP and the live view work it out afresh.
     """
-    fixed = existing_settings(connection, app).start.fixed_settings
-    if group is not None and not fixed.group_by:
-        raise UserError(f"{app} has no --group-by, so --group names nothing")
-    header = ["id", "cluster", "membership", "nearest", "fields", "score", *["group"] * bool(fixed.group_by)]
-    topics, writer = Topics(app, fixed.input_topic), CsvWriter(sys.stdout, header)
-    cells = partial(_cells, len(header))
+    _, topics, group_column = existing_app(connection, app, group)
+    header = ["id", "cluster", "membership", "nearest", "fields", "score", *group_column]
+    writer, cells = CsvWriter(sys.stdout, header), partial(_cells, len(header))
     client_config, shown = connection.confluent({"group.id": topics.group}), _Selection(cluster, group)
     with closing(Reader(client_config)) as reader:
         bounds = reader.bounds(topics.labels)
@@ -66,7 +61,7 @@ def labels(
         writer.write(map(cells, current))
     if not shown.found and group is not None:
         label = "a label" if cluster is None else f"the label {cluster}"
-        say(f"No point of the group {group!r} has {label}. `streamproc status --app {app}` lists the groups.")
+        say(f"No point of the group {group!r} has {label}. `streamproc groups --app {app}` lists them.")
     elif not shown.found and cluster is None:
         say(f"No point has a label yet. `streamproc status --app {app}` shows workers, lag and rejects.")
     elif not shown.found:

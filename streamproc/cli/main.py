@@ -21,6 +21,7 @@ COMMANDS = {
     "send": "Send a file's rows to Kafka as points.",
     "labels": "Print every live point's current label, as CSV.",
     "status": "Show the themes, clusters, lag, rejects and dropped input.",
+    "groups": "Print each group's points, clusters, outliers and advice, as CSV.",
     "counts": "Print how many points each cluster had in each period, as CSV.",
     "history": "Print the clusters' events as CSV, the newest first.",
     "members": "Print a cluster's newest members, as CSV.",

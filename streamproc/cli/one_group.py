@@ -9,7 +9,9 @@ from streamproc.pipeline.group_filter import checked_group
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.topics import Topics
 
-GroupOption = Annotated[str | None, Option("--group", metavar="NAME", help="Only this group's.")]
+GroupOption = Annotated[
+    str | None, Option("--group", metavar="NAME", help="Only this group, in an app with --group-by.")
+]
 
 
 class ExistingApp(NamedTuple):

@@ -35,7 +35,9 @@ def status(
         return
     report = read_report(connection, topics, group)
     if group is not None and report.merge is not None:
-        report.merge = {name: report.merge[name] for name in ("model", "time")} | _totals(connection, app, stored, group)
+        report.merge = {name: report.merge[name] for name in ("model", "time")} | _totals(
+            connection, app, stored, group
+        )
     if json:
         print(msgspec.json.encode(report).decode())
         return
@@ -109,7 +111,10 @@ def _drops(intake: dict[str, int]) -> Iterator[tuple[str, str]]:
 
 
 def _table(
-    records: list[dict[str, Any]], cells_of: Callable[[dict[str, Any]], dict[str, str]], others: str, with_groups: bool = True
+    records: list[dict[str, Any]],
+    cells_of: Callable[[dict[str, Any]], dict[str, str]],
+    others: str,
+    with_groups: bool = True,
 ) -> Iterator[str]:
     cells = [
         {"group": _shortened(with_groups * (record.get("group") or ""), 30)} | cells_of(record)

@@ -411,6 +411,7 @@ class Statistics(msgspec.Struct, frozen=True):
     cq: float  # distance within clusters over distance between them; lower is better, 0 with under two clusters
     advice: list[str]  # warnings that name a setting to change
     intake: Intake = Intake()  # of all shards, since they began
+    groups: int = 0  # in an app that has them
 
 
 class Round(msgspec.Struct, frozen=True, eq=False):

@@ -75,6 +75,7 @@ class Overview:
             _joined(part.themes for part in parts),
             min((part.earliest for part in timed), default=0.0),
             max((part.newest for part in timed), default=0.0),
+            {cluster: name for name, view in self.views.items() if name != UNGROUPED for cluster in view.clusters},
         )
 
     def lineage_of(self, group: str) -> Lineage:

@@ -34,7 +34,8 @@ class Totals:
             cq = max(0.0, self._weighted_cq) / self._sums["points"] if self._sums["points"] else 0.0
         advice = list(dict.fromkeys(self._advice() + intake.advice()))
         points, clusters, outliers, leaves = (self._sums[name] for name in _SUMMED)
-        return Statistics(model, points, clusters, outliers, leaves, label_changes, cq, advice, intake)
+        groups = len(self._groups) - (UNGROUPED in self._groups)
+        return Statistics(model, points, clusters, outliers, leaves, label_changes, cq, advice, intake, groups)
 
     def _add(self, statistics: Statistics, sign: int) -> None:
         for name in _SUMMED:

@@ -127,6 +127,7 @@ class Lineage(msgspec.Struct, frozen=True):
     themes: dict[int, int | None] = {}  # of each live cluster
     earliest: float = 0.0  # of the live clusters' event times
     newest: float = 0.0  # of the stream's
+    groups: dict[int, str] = {}  # of each live cluster, if they are of several
 
 
 class Selection(msgspec.Struct, frozen=True):

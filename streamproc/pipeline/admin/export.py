@@ -8,7 +8,7 @@ from pathlib import Path
 from confluent_kafka.admin import AdminClient
 
 from streamproc.engine import codec
-from streamproc.engine.messages import Ended
+from streamproc.engine.merge.overview import Overview
 from streamproc.engine.saved import Saved
 from streamproc.engine.shard.shard import Shard, Stored
 from streamproc.errors import UserError
@@ -63,15 +63,15 @@ def read_model(
         return _copy(reader, offsets, config, stored, inputs, states)
 
 
-def read_ended(connection: Connection, app: str, stored: StoredSettings) -> list[Ended]:
-    """The ended clusters, from the merge's state alone. Blocks, and raises as `read_model` does."""
+def read_merge(connection: Connection, app: str, stored: StoredSettings) -> Overview:
+    """The groups and ended clusters, from the merge's state alone. Blocks, and raises as `read_model` does."""
     config = stored.config(app)
     merges = _Partition(config.topics.merge_state, 0, {})
     with closing(Reader(connection.confluent({"group.id": config.topics.group}), REQUEST_SECONDS)) as reader:
         for _ in range(2):  # the second pass has what replaced any record that was compacted during the first
             merges.read_to(reader, reader.bounds(config.topics.merge_state))
     with _naming_damage(app):
-        return list(MergeTask(config, merges.entries).coordinator.overview.ended.values())
+        return MergeTask(config, merges.entries).coordinator.overview
 
 
 @contextmanager

@@ -227,7 +227,10 @@ class PointData:
 
         `group` is that of them all. Without it, in an app that has groups, each names its own.
         """
-        zero, decoder = np.zeros(1, np.int64), self._grouping_decoder if self._is_grouped and not group else self._decoder
+        zero, decoder = (
+            np.zeros(1, np.int64),
+            self._grouping_decoder if self._is_grouped and not group else self._decoder,
+        )
         decoded = decoder.decode(Fetch(0, 0, [None], [body], zero, zero))
         if not body or not (decoded.rejects or len(decoded.batch)):
             raise Refusal(400, f"send a point such as {self._example}, or an array of points")

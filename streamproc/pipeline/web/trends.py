@@ -48,7 +48,9 @@ async def ask_counts(asker: Asker, periods: Periods, selection: Selection) -> Co
     answers = await asker.every_shard(question, PointsCounted, PASS_SECONDS)
     parts = [answer.counted for answer in answers if answer.counted is not None]
     if len(parts) < len(answers) or len((counted := Counted.total(parts)).tally) > MAX_ROWS:
-        raise Refusal(413, f"that is over {MAX_ROWS:,} rows: narrow it with every, since, until, group, cluster or theme")
+        raise Refusal(
+            413, f"that is over {MAX_ROWS:,} rows: narrow it with every, since, until, group, cluster or theme"
+        )
     return counted
 
 
@@ -94,7 +96,9 @@ async def ask_rises(asker: Asker, periods_of: Callable[[int], Periods], by: str,
     return Rises(periods.every, periods.starts(numbers).tolist(), rows)
 
 
-async def breakdown(asker: Asker, request: web.Request, cluster: int, group: str | None, kept: Sequence[str]) -> web.Response:
+async def breakdown(
+    asker: Asker, request: web.Request, cluster: int, group: str | None, kept: Sequence[str]
+) -> web.Response:
     field, limit = request.query.get("by", ""), page_limit(request)
     check_kept(field, kept)
     return json_response(await ask_breakdown(asker, cluster, field, limit, group))

@@ -15,11 +15,10 @@ from faust.types import TP
 
 from streamproc.encoders.tables.schema import Choice
 from streamproc.engine.corrections import Correction, Request, Unknown
+from streamproc.engine.merge.overview import Overview
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import Ended
 from streamproc.engine.names import Nameable
 from streamproc.engine.shard.shard import Shard
-from streamproc.engine.trends.counts import Lineage
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.setup import prepare_topics
 from streamproc.pipeline.admin.standardize import standardized
@@ -259,18 +258,10 @@ class Worker:
         merge = self._ownership.merge if self._ticked_at else None
         return asyncio.run_coroutine_threadsafe(on_loop(merge), self._loop).result(RENAME_SECONDS) if merge else None
 
-    def corrections(self) -> list[Correction] | None:
+    def overview(self) -> Overview | None:
         merge = self._ownership.merge if self._ticked_at else None
-        return list(merge.overview.corrections.values()) if merge and not merge.lost else None
+        return merge.overview if merge and not merge.lost else None
 
-    def lineage(self) -> Lineage | None:
+    def predictor(self, group: str) -> Predictor | None:
         merge = self._ownership.merge if self._ticked_at else None
-        return merge.overview.lineage if merge and not merge.lost else None
-
-    def ended(self) -> dict[int, Ended] | None:
-        merge = self._ownership.merge if self._ticked_at else None
-        return merge.overview.ended if merge and not merge.lost else None
-
-    def predictor(self) -> Predictor | None:
-        merge = self._ownership.merge if self._ticked_at else None
-        return merge.overview.predictor_of("") if merge else None
+        return merge.predictor_of(group) if merge else None

@@ -144,7 +144,9 @@ class Panels:
         }
 
     async def events(self, request: EventsRequest) -> Record:
-        return await self._history.call(lambda history: history.page(request.cluster, request.first, request.limit, request.group))
+        return await self._history.call(
+            lambda history: history.page(request.cluster, request.first, request.limit, request.group)
+        )
 
     async def _rises(self, by: str, every: int | None, zone: str | None, group: str | None) -> trends.Rises | None:
         def periods(usual: int) -> Periods:

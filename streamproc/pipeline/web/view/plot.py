@@ -41,7 +41,9 @@ class PlotRequest(msgspec.Struct, frozen=True):
 class Plot:
     def __init__(self, space: Space, shards: int, ask: AskShards) -> None:
         self._space, self._shards, self._ask = space, shards, ask
-        self._layouts: dict[str | None, tuple[Islands, list[Record]]] = {}  # by group, with the clusters that were laid out
+        self._layouts: dict[
+            str | None, tuple[Islands, list[Record]]
+        ] = {}  # by group, with the clusters that were laid out
         self._arranging = asyncio.Lock()
 
     def note_layout(self, group: str | None, islands: Islands, clusters: list[Record] | None = None) -> None:

@@ -127,7 +127,9 @@ class LiveView:
     async def _frame(self, request: PlotRequest) -> Record:
         if self._is_grouped and request.group is None:
             raise Refusal(400, "a picture is of one group, as each has its own scale: name it with group")
-        return await self._plot.frame(await self._outputs.call(lambda outputs: outputs.clusters(request.group)), request)
+        return await self._plot.frame(
+            await self._outputs.call(lambda outputs: outputs.clusters(request.group)), request
+        )
 
     async def _point(self, name: str, group: str | None) -> Record | None:
         """With its coordinates. The id is in the query, because a browser would drop the id `..` from a path."""

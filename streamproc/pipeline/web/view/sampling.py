@@ -19,7 +19,9 @@ _ID_BYTES = 300_000  # in one answer, which must fit a record
 def sample(question: Sample, shard: Shard) -> Sampled:
     sampler, space, layout = shard.sampler_of(question.group), shard.space, question.layout
     view: _PlaneView | _IslandView = (
-        _PlaneView(sampler, space, layout, question) if isinstance(layout, Plane) else _IslandView(sampler, layout, question)
+        _PlaneView(sampler, space, layout, question)
+        if isinstance(layout, Plane)
+        else _IslandView(sampler, layout, question)
     )
     point = sampler.find(Texts.from_strings([question.point] if question.point else []))
     parts = [point, _members(sampler, question), _within(view, sampler, space, question)]

@@ -45,7 +45,9 @@ async def ask_search(asker: Asker, shards: int, words: list[str], cluster: int |
 def search(worker: Worker, index: int, question: Search) -> Searched | None:
     """None unless this worker owns the shard. Blocks; the shard waits only while texts are copied."""
     group = question.group
-    newest = worker.read_shards(lambda shard: shard.sampler_of(group).newest(question.points, question.cluster), [index])
+    newest = worker.read_shards(
+        lambda shard: shard.sampler_of(group).newest(question.points, question.cluster), [index]
+    )
     if index not in newest:
         return None
     (slots, points), members, hits = newest[index], Counter[int](), []

@@ -121,7 +121,9 @@ def test_each_list_has_all_of_one_group_and_nothing_of_another(service, worker):
     for path in f"/clusters/{other}", f"/clusters/{other}/members", f"/themes/{theme}", "/points/acme/0":
         assert (ask(path, group=LARGE).status, ask(path, group=SMALL).status) == (200, 404)
     assert ask(f"/clusters/{other}", {"name": "mine"}, "PUT", group=SMALL).status == 404
-    assert get("/view/names", clusters=other, group=SMALL) == {} and get("/view/point", id="acme/0", group=SMALL) is None
+    assert (
+        get("/view/names", clusters=other, group=SMALL) == {} and get("/view/point", id="acme/0", group=SMALL) is None
+    )
     assert {name for name, *_ in get("/view/plot", group=TINY[0])["points"]} == {f"{TINY[0]}/0", f"{TINY[0]}/1"}
     assert ask("/view/plot").status == 400 and "group is empty" in ask("/clusters", group="").json()["error"]
 
@@ -144,7 +146,9 @@ def test_a_point_is_predicted_by_its_own_group(service, worker):
 
 def test_the_commands_list_one_group(service, shell):  # noqa: F811
     def run(command, group=None, code=0):
-        return shell(f"streamproc {command} {service.where}" + f" --group {shlex.quote(group or '')}" * bool(group), code)
+        return shell(
+            f"streamproc {command} {service.where}" + f" --group {shlex.quote(group or '')}" * bool(group), code
+        )
 
     groups = run("groups").rows
     assert [(row["group"], row["points"]) for row in groups[:2]] == [(LARGE, "601"), (f"'{SMALL}", "181")]
@@ -161,6 +165,7 @@ def test_the_commands_list_one_group(service, shell):  # noqa: F811
     assert {(row["group"], row["type"]) for row in run("history", GONE).rows} == {(GONE, "born"), (GONE, "died")}
     outliers = shell(f"streamproc members {service.where} --group {LARGE} -- -1").rows
     assert {(row["group"], row["id"]) for row in outliers} == {(LARGE, name) for name in labelled(service, LARGE, -1)}
+    assert {row["id"] for row in run("labels", SMALL).rows} == {f"'{SMALL}/{row}" for row in range(181)}
     assert "is empty" in run("counts --group ''", code=1).err
 
 

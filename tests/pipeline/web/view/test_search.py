@@ -61,7 +61,9 @@ def test_values_are_read_as_a_json_parser_reads_them():
         kind, count = rng.integers(6 if depth else 4), rng.integers(4)
         if kind < 4:
             return text() if kind < 2 else [None, True, -1.5e-9, 2**70][count]
-        return [value(depth - 1) for _ in range(count)] if kind == 4 else {text(): value(depth - 1) for _ in range(count)}
+        return (
+            [value(depth - 1) for _ in range(count)] if kind == 4 else {text(): value(depth - 1) for _ in range(count)}
+        )
 
     rows = [{text(): value(3) for _ in range(row % 4)} for row in range(600)]
     spellings = {"ensure_ascii": False, "separators": (",", ":")}, {"indent": 1, "separators": (" ,", " : ")}
