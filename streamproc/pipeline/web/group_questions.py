@@ -44,7 +44,7 @@ def group_answers(worker: Worker, question: ListGroups) -> Iterator[GroupsListed
 
 
 def matching(groups: Iterable[GroupInfo], search: str, order: GroupOrder) -> list[GroupInfo]:
-    """Those with all the words in their names. One whose name is the search comes first, unless the order is by name."""
+    """Those with all the words in their names. An exact match comes first, unless the order is by name."""
     words = words_of(search)
     found = sorted((group for group in groups if has_all(group.name, words)), key=_ORDERS[order])
     return found if order == "name" else sorted(found, key=lambda group: group.name != search.strip())

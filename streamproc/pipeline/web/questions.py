@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -140,7 +141,8 @@ def _predict(worker: Worker, overview: Overview, space: Space, question: Predict
     count, rows_by_group = len(question.vectors), defaultdict(list)
     for row, group in enumerate(question.groups or [UNGROUPED] * count):
         rows_by_group[group].append(row)
-    found, models = Prediction(*map(np.copy, Prediction.unjudged(count))), np.zeros(count, np.int64)
+    found: list[Any] = [np.array(column) for column in Prediction.unjudged(count)]
+    models = np.zeros(count, np.int64)
     for group, rows in rows_by_group.items():
         if (predictor := worker.predictor(group)) is not None:
             models[rows] = predictor.model
@@ -148,4 +150,4 @@ def _predict(worker: Worker, overview: Overview, space: Space, question: Predict
                 column[rows] = own
         elif overview.awaits_predictor(group):
             return
-    yield Labelled(models, *found, groups=question.groups)
+    yield Labelled(models, *Prediction(*found), groups=question.groups)

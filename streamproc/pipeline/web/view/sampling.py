@@ -13,6 +13,7 @@ from streamproc.pictures.land import wrapped
 from streamproc.pipeline.web.view.questions import Located, LookBack, LookedBack, Plane, Sample, Sampled
 
 _NUMBERS_A_POINT = 8  # a search may read this many coordinates for each point of its effort
+_SPREAD_POINTS = 1000  # at least, from which the islands' spreads are measured
 _ID_BYTES = 300_000  # in one answer, which must fit a record
 
 
@@ -71,7 +72,10 @@ class _IslandView:
         self._sampler, self._islands = sampler, islands
         self._in_view = islands.clusters[islands.overlapping(question.region)]
         # The same points whatever the region, so that zooming moves no dot.
-        first = next(self._sampler.shuffled())
+        first = np.zeros(0, np.int64)
+        for batch in sampler.shuffled(question.effort):  # of a small group, a batch holds few
+            if len(first := np.append(first, batch)) >= _SPREAD_POINTS:
+                break
         self._spreads = islands.spreads(self._sampler.vectors(first), self._sampler.labels(first))
 
     def candidates(self, slots: Ints) -> Ints:
