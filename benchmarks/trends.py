@@ -15,7 +15,7 @@ def fill(chronicle, clusters, a_day):
     rng, unpublished = np.random.default_rng(0), np.full(a_day // 4, -2, np.int32)
     for start in range(START, START + 365 * DAY, 6 * HOUR):
         times, labels = start + 6 * HOUR * rng.random(len(unpublished)), rng.integers(clusters, size=len(unpublished))
-        chronicle.note_expired(times, unpublished, labels.astype(np.int32))
+        chronicle.note_expired(times, unpublished, labels.astype(np.int32), np.zeros_like(labels), [""])
         chronicle.arrivals(0, 0, start)
 
 

@@ -1,18 +1,19 @@
 """What a shard remembers beyond its live points: the counts of those that expired, and when points arrived."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import starmap
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from streamproc.engine.messages import NO_LABEL, LabelChanges
+from streamproc.engine.messages import NO_LABEL, UNGROUPED, LabelChanges
 from streamproc.engine.shard.groups import CellStore
 from streamproc.engine.shard.points import LIVE, USED, Points
 from streamproc.engine.trends.counts import Counted, Periods, Selection
 from streamproc.engine.trends.owners import Owners
 from streamproc.engine.trends.recorder import RUN as RUN
-from streamproc.engine.trends.recorder import UNGROUPED, Recorded, Recorder
+from streamproc.engine.trends.recorder import Recorded, Recorder
 from streamproc.engine.trends.timeline import ARRIVALS, EXPIRED, Arrivals, Timeline
 from streamproc.kernels.arrays import Floats, Int32s, Records
 
@@ -33,7 +34,7 @@ class ChroniclePart(msgspec.Struct, eq=False):
 
     def __post_init__(self) -> None:
         if self.expired is not None and self.arrivals is not None:
-            self.counts, self.upserts = Recorded({"": self.expired}), Recorded({"": self.arrivals})
+            self.counts, self.upserts = Recorded({UNGROUPED: self.expired}), Recorded({UNGROUPED: self.arrivals})
             self.expired = self.arrivals = None
 
     @classmethod
@@ -60,37 +61,28 @@ class Chronicle:
     def nbytes(self) -> int:
         return self.expired.nbytes + OWNER_BYTES * len(self._owners.groups) + self._arrivals.nbytes
 
-    def note_upserts(
-        self, times: Floats, published: Int32s, groups: Records | None = None, names: Sequence[str] = UNGROUPED
-    ) -> None:
+    def note_upserts(self, times: Floats, published: Int32s, groups: Records, names: Sequence[str]) -> None:
         self._arrivals.add(times, published, groups, names)
 
-    def note_labels(
-        self, changes: LabelChanges, groups: Records | None = None, names: Sequence[str] = UNGROUPED
-    ) -> None:
+    def note_labels(self, changes: LabelChanges, groups: Records, names: Sequence[str]) -> None:
         previous = np.where(changes.cluster == NO_LABEL, NO_LABEL, changes.previous)
         self._arrivals.add(changes.time, changes.cluster, groups, names)
         self._arrivals.add(changes.time, previous, groups, names, -1)
 
     def note_expired(
-        self,
-        times: Floats,
-        published: Int32s,
-        standing: Int32s,
-        groups: Records | None = None,
-        names: Sequence[str] = UNGROUPED,
+        self, times: Floats, published: Int32s, standing: Int32s, groups: Records, names: Sequence[str]
     ) -> None:
         """A point that was never published counts under the label that it was about to get."""
         unpublished = published == NO_LABEL
         labels = np.where(unpublished, standing, published)
-        self.expired.add(times, labels if groups is None else self._owners.keys(labels, groups, names))
+        self.expired.add(times, self._owners.keys(labels, groups, names))
         self._arrivals.add(times, np.where(unpublished, standing, NO_LABEL), groups, names)
 
     def forget(self, groups: Collection[str]) -> None:
         """Drop the arrivals of groups whose points are gone. Their counts stay."""
         self._arrivals.forget(set(groups))
 
-    def arrivals(self, upserts: int, model: int, newest: float, group: str = "") -> Arrivals:
+    def arrivals(self, upserts: int, model: int, newest: float, group: str = UNGROUPED) -> Arrivals:
         """One group's, for the merge. What it has been shown is then kept more coarsely."""
         shown = Arrivals(self._arrivals.timeline(group), upserts, model, newest)
         self._arrivals.coarsen(ARRIVALS, group)
@@ -104,8 +96,13 @@ class Chronicle:
         names: Sequence[str],
     ) -> Counted:
         """Of these live points and the expired."""
-        keyed = ((times, self._owners.keys(labels, groups, names)) for times, labels, groups in live)
-        return Counted.of_shard(periods, selection, keyed, self.expired.timeline(), self._owners)
+        owners, wanted = self._owners.copy(), np.array([selection.group in (None, name) for name in names], np.bool_)
+
+        def keyed(times: Floats, labels: Int32s, groups: Int32s) -> tuple[Floats, Records]:
+            rows = slice(None) if selection.group is None else wanted[groups]
+            return times[rows], owners.keys(labels[rows], groups[rows], names)
+
+        return Counted.of_shard(periods, selection, starmap(keyed, live), self.expired.timeline(), owners)
 
     def whole(self) -> ChroniclePart:
         return self._part(self.expired.whole(), self._arrivals.whole(), True)

@@ -21,6 +21,11 @@ class Owners:
         self.groups: dict[int, str] = {}  # by key
         self._outlier_keys: dict[str, int] = {}
 
+    def copy(self) -> "Owners":
+        other = Owners()
+        other.groups, other._outlier_keys = dict(self.groups), dict(self._outlier_keys)
+        return other
+
     def keys(self, labels: Records, groups: Records, names: Sequence[str]) -> Records:
         """Of points with these labels. `groups` are places in `names`. NO_LABEL stays."""
         if len(names) == 1 and not names[0]:

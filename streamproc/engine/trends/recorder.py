@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 import msgspec
 import numpy as np
 
-from streamproc.engine.messages import NO_LABEL
+from streamproc.engine.messages import NO_LABEL, UNGROUPED
 from streamproc.engine.trends.tally import Tallies, Tally
 from streamproc.engine.trends.timeline import Tiers, Timeline
 from streamproc.kernels.arrays import Floats, Records
@@ -13,7 +13,6 @@ from streamproc.kernels.arrays import Floats, Records
 RUN = 1 << 16  # rows that are summed up at once
 MOST_WAITING = 256  # arrays, before they are summed up
 TIMELINE_BYTES = 600  # beside its rows
-UNGROUPED = ("",)
 
 
 class Recorded(msgspec.Struct, eq=False):
@@ -56,7 +55,7 @@ class Recorder:
         times: Floats,
         labels: Records,
         groups: Records | None = None,
-        names: Sequence[str] = UNGROUPED,
+        names: Sequence[str] = (UNGROUPED,),
         each: int = 1,
     ) -> None:
         """Count points in, or with -1 out. `groups` are places in `names`. Points with NO_LABEL are passed over."""
@@ -72,7 +71,7 @@ class Recorder:
             if self._waiting_rows >= RUN or len(self._waiting) >= MOST_WAITING:
                 self._sum_up()
 
-    def timeline(self, group: str = "") -> Timeline:
+    def timeline(self, group: str = UNGROUPED) -> Timeline:
         return self.timelines().get(group, self._empty)
 
     def timelines(self) -> dict[str, Timeline]:
@@ -83,7 +82,7 @@ class Recorder:
                 self._include(group, Timeline(tally, self._empty.borders))
         return self._timelines
 
-    def coarsen(self, tiers: Tiers, group: str = "") -> None:
+    def coarsen(self, tiers: Tiers, group: str = UNGROUPED) -> None:
         self._put(group, self.timeline(group).coarsened(tiers))
 
     def forget(self, groups: Collection[str]) -> None:
