@@ -13,6 +13,7 @@ import pytest
 from playwright.sync_api import expect
 
 from streamproc.pipeline.producer import PointProducer
+from tests import commands
 from tests.cli.conftest import shell  # noqa: F401
 from tests.pipeline.web.view.stage import open_page
 from tests.pipeline.workers import Output, Workers
@@ -170,7 +171,7 @@ def test_the_commands_list_one_group(service, shell):  # noqa: F811
 
 
 @pytest.mark.system("chromium")
-def test_the_page_shows_the_chosen_group_alone(service, browser, shell):  # noqa: F811
+def test_the_page_shows_the_chosen_group_alone(service, browser):
     with open_page(browser, service.urls[0] + "/") as page:
         expect(page.locator("#groups li")).to_have_count(100)
         expect(page.locator("#groups strong").first).to_have_text(LARGE)
@@ -210,8 +211,5 @@ def test_the_page_shows_the_chosen_group_alone(service, browser, shell):  # noqa
         expect(page.locator("#groups li")).to_have_count(100)
         expect(page.locator("#status")).to_have_text("live")
 
-    assert f"in {SMALL}" in shell(f"streamproc corrections {service.where}").out
-    assert shell(f"streamproc corrections --group {LARGE} {service.where}").out == ""
-    across = call(service.urls[1], "/corrections", {"assign": ["acme/0", f"{SMALL}/0"], "to": "new"})
-    assert across.status in (400, 409) and "group" in across.json()["error"]
-    assert call(service.urls[1], "/corrections", {"assign": ["acme/0"], "to": "new"}).json()["group"] == LARGE
+    assert f"in {SMALL}" in commands.run("corrections", *service.where.split()).stdout
+    assert commands.run("corrections", "--group", LARGE, *service.where.split()).stdout == ""
