@@ -257,9 +257,12 @@ class Coordinator:
         return merger is None or merger.predictor is None or merger.is_behind(self._summaries_of(group))
 
     def can_place(self, group: str) -> bool:
-        """See `Merger.can_place`."""
+        """See `Merger.can_place`. Nothing is gained by waiting for a shard that has passed the last model over."""
         merger = self.mergers.get(group)
-        return merger is None or all(map(merger.can_place, self._summaries[group].values()))
+        return merger is None or all(
+            merger.can_place(summary) or self._reports[shard].model >= merger.version
+            for shard, summary in self._summaries[group].items()
+        )
 
     def merge(self, now: float) -> Outcome:
         """A round of all that are waiting."""
@@ -290,15 +293,15 @@ class Coordinator:
         return merger.with_spikes(result, [known[shard] for shard in sorted(known)], now)
 
     def conclude(self, rounds: Mapping[str, Round]) -> Outcome:
-        """End a round. All models that it made have one number."""
+        """End a round. All its answers and models have one number."""
         gone, self._gone = self._gone, []
-        self.app.numbers.model += bool(gone) or any(result.models for result in rounds.values())
         reports = [self._reports[shard] for shard in range(self.settings.shards)]
         times, answers = stream_times([report.time_sample for report in reports], self.settings.window), {}
         for shard, (outbox, time) in enumerate(zip(self._outboxes, times, strict=True)):
             models = [result.models[shard] for result in rounds.values() if result.models]
-            if answer := outbox.answer(self.version, time, models, gone):
+            if answer := outbox.answer(self.version + 1, time, models, gone):
                 answers[shard] = answer
+        self.app.numbers.model += bool(answers)
         self._intake = sum((report.intake for report in reports), Intake())
         self._label_changes = sum(result.statistics.label_changes for result in rounds.values())
         return Outcome(rounds, answers, self.statistics)
@@ -374,7 +377,7 @@ class Coordinator:
 
 
 def _is_empty(summary: Summary) -> bool:
-    return not len(summary.cells.uids) and not summary.published
+    return not len(summary.cells.uids)
 
 
 def _themes(view: GroupView) -> set[int]:

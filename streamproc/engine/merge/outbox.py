@@ -12,8 +12,8 @@ class Outbox:
         self._time = StreamTime()
 
     def answer(self, version: int, time: StreamTime, models: list[Model], gone: list[str]) -> Answer | None:
-        """None if there is no news. The time alone waits while it could take the place of an unread answer."""
-        if not (models or gone) and (time == self._time or self._models or self._gone):
+        """None if there is no news."""
+        if not (models or gone) and time == self._time:
             return None
         for model in models:
             self._models[model.group] = model.version
