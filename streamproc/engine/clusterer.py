@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import product
@@ -21,11 +21,11 @@ from streamproc.engine.clock import stream_times
 from streamproc.engine.corrections import Correction, Request, Unknown, correction_number
 from streamproc.engine.encoding import Encoded
 from streamproc.engine.frames import as_cells, as_numbers, as_texts
-from streamproc.engine.inputs import Ids, as_ids, as_times
+from streamproc.engine.inputs import Groups, Ids, as_groups, as_ids, as_times, group_name
 from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.merge.merger import Merger
-from streamproc.engine.merge.overview import Overview
-from streamproc.engine.merge.predictor import Prediction
+from streamproc.engine.merge.overview import GroupInfo, Overview
+from streamproc.engine.merge.predictor import Prediction, predict_by_group
 from streamproc.engine.messages import (
     DIRECT,
     NO_LABEL,
@@ -46,7 +46,7 @@ from streamproc.engine.shard.shard import Shard
 from streamproc.engine.space import Space
 from streamproc.engine.texts import Texts
 from streamproc.engine.themes import Theme, themes_of
-from streamproc.engine.trends.counts import Count, Counted, Periods, Selection, ThemeCount
+from streamproc.engine.trends.counts import Counted, CountRow, Periods, Selection
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.validation import column_names
 from streamproc.methods.estimator import Estimator, all_or_nothing
@@ -82,6 +82,7 @@ class StreamClusterer(Estimator):
     _shards: list[Shard]
     _coordinator: Coordinator | None
     _embedder: Embedder | None  # opened at the first text
+    _listed: tuple[dict[int, Cluster], dict[int, Cluster]]  # the merge's clusters, and the copy that callers get
     _rows: int  # numbered so far by `partial_fit`
     _latest: float  # event time
     _origin: bytes | None  # see `Header`
@@ -146,7 +147,14 @@ class StreamClusterer(Estimator):
     @property
     def clusters(self) -> dict[int, Cluster]:
         """By id, as of the last refresh."""
-        return dict(self._overview.clusters)
+        if self._listed[0] is not (current := self._overview.clusters):  # so that a look-up for each point is cheap
+            self._listed = current, dict(current)
+        return self._listed[1]
+
+    @property
+    def groups(self) -> dict[str, GroupInfo]:
+        """By name, as of the last refresh. A model without groups has none."""
+        return dict(self._overview.groups)
 
     @property
     def ended(self) -> dict[int, Ended]:
@@ -201,11 +209,13 @@ class StreamClusterer(Estimator):
         *,
         received: ArrayLike | None = None,
         texts: Iterable[str] | None = None,
+        groups: Groups | None = None,
     ) -> None:
         """Insert points, or move those whose id is known.
 
         `X` holds texts if there is an embedder. Beside the caller's own vectors, `texts` give keywords.
         `timestamps` are their event times. None moves the window's clock past its `received`, if that is given.
+        Each of the `groups` is clustered as if it were alone. A model's points all have one, or none has.
         """
         names, points = as_ids(ids), self._points(X)
         if texts is not None:
@@ -214,7 +224,7 @@ class StreamClusterer(Estimator):
             if len(captions := as_texts(texts, "texts", may_be_blank=True)) != len(names):
                 raise ValueError(f"there are {len(names)} ids but {len(captions)} texts")
             points = points._replace(encoded=Encoded.captioned(points.encoded.vectors, captions))
-        self._upsert(names, points, timestamps, received)
+        self._upsert(names, points, timestamps, received, groups)
 
     def delete(self, ids: Ids) -> None:
         """Unknown ids are counted in `intake`."""
@@ -264,17 +274,18 @@ class StreamClusterer(Estimator):
         """Points of the last refresh as they are clustered: embedded, standardized or scaled. Raises KeyError."""
         texts, width = as_ids(ids), self._coordinator.space.inner_dimensions if self._coordinator else 0
         found = np.empty((len(self.labels(texts.to_strings())), width))
-        for shard, rows in self._owners(texts):
+        for shard, rows in _owners(self._shards, texts):
             if len(slots := shard.sampler.find(texts.take(rows))) < len(rows):
                 raise KeyError("a point has come since the last refresh")
             found[rows] = shard.sampler.vectors(slots)
         return found
 
-    def members(self, cluster: int) -> list[str]:
+    def members(self, cluster: int, group: Hashable = None) -> list[str]:
         """The ids of a cluster's points; for -1 the outliers', highest score first. Raises KeyError."""
+        name = self._one_group(group)
         if cluster != OUTLIER:
             self._with_live(cluster)
-        found = [shard.members(int(cluster)) for shard in self._shards]
+        found = [shard.members(int(cluster), name) for shard in self._shards]
         ids = Texts.concatenate([ids for ids, _ in found])
         if cluster == OUTLIER and found:
             ids = ids.take(np.argsort(-np.concatenate([scores for _, scores in found]), kind="stable"))
@@ -290,15 +301,15 @@ class StreamClusterer(Estimator):
         time_zone: str | None = None,
         since: object = None,
         until: object = None,
-    ) -> list[Count] | list[ThemeCount]:
+        group: Hashable = None,
+    ) -> list[CountRow]:
         """How many points each cluster has in each period of `every` seconds, expired ones too. Outliers are -1."""
         periods = Periods.of(every.total_seconds() if isinstance(every, timedelta) else every, time_zone, since, until)
-        selection = Selection.of(self._overview.lineage, cluster, theme, by)
+        selection = Selection.of(self._overview.lineage, cluster, theme, by, self._one_group(group))
         counted = Counted.total([shard.counts(periods, selection, published=False) for shard in self._shards])
         if caveat := counted.caveat(periods):
             warnings.warn(caveat, stacklevel=2)
-        rows = counted.rows(periods)
-        return list(map(ThemeCount._make, rows)) if by == "theme" else list(map(Count._make, rows))
+        return counted.rows(periods, by)
 
     def rename(self, cluster: int, name: str | None) -> None:
         """A name lasts as the id does, and is saved with the model. Raises KeyError if the cluster is not live."""
@@ -334,27 +345,31 @@ class StreamClusterer(Estimator):
             raise Unknown(f"no correction has the number {correction!r}")
         self._coordinator.undo(correction)
 
-    def predict(self, X: ArrayLike) -> Ints:
+    def predict(self, X: ArrayLike, *, groups: Groups | None = None) -> Ints:
         """The clusters that these points would join as of the last refresh. Changes nothing."""
-        return self._predict(X).cluster.astype(np.int64)
+        return self._predict(X, groups).cluster.astype(np.int64)
 
-    def outlier_scores(self, X: ArrayLike) -> Floats:
+    def outlier_scores(self, X: ArrayLike, *, groups: Groups | None = None) -> Floats:
         """How strange these points would be as of the last refresh: 1 at a cluster's boundary. Changes nothing."""
-        return self._predict(X).score
+        return self._predict(X, groups).score
 
     @all_or_nothing
-    def fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None, groups: Groups | None = None
+    ) -> Self:
         """Start afresh with these points, whose ids are their row numbers."""
         self._reset()
-        if not len(self.partial_fit(X, timestamps=timestamps).labels_):
+        if not len(self.partial_fit(X, timestamps=timestamps, groups=groups).labels_):
             raise ValueError("X has 0 rows, and must have at least 1")
         return self
 
-    def partial_fit(self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None) -> Self:
+    def partial_fit(
+        self, X: ArrayLike, y: object = None, timestamps: ArrayLike | None = None, groups: Groups | None = None
+    ) -> Self:
         """Add points, numbered on from the last call, and refresh. `labels_` covers these rows."""
         points = self._points(X)
         ids = range(self._rows, self._rows + len(points.encoded.vectors))
-        self._upsert(as_ids(ids), points, timestamps, None)
+        self._upsert(as_ids(ids), points, timestamps, None, groups)
         self._rows += len(ids)
         self.refresh()
         self.labels_ = np.maximum(self._look_up(ids, scored=False).cluster, OUTLIER).astype(np.int64)
@@ -397,19 +412,57 @@ class StreamClusterer(Estimator):
         if len(self._shards) == 1:
             return self._shards[0].lookup(texts, published=False, scored=scored)
         found = LabelChanges.unknown(texts, self._coordinator.version if self._coordinator else 0)
-        for shard, rows in self._owners(texts):
+        groups, places = [Texts.blank(1)], np.zeros(len(texts), np.int64)
+        for shard, rows in _owners(self._shards, texts):
             part = shard.lookup(texts.take(rows), published=False, scored=scored)
             for column in ("cluster", "nearest", "membership", "score", "time"):
                 getattr(found, column)[rows] = getattr(part, column)
-        return found
+            if part.groups is not None:
+                places[rows] = sum(map(len, groups)) + np.arange(len(rows))
+                groups.append(part.groups)
+        return msgspec.structs.replace(found, groups=Texts.concatenate(groups).take(places) if groups[1:] else None)
 
-    def _predict(self, X: ArrayLike) -> Prediction:
+    def _predict(self, X: ArrayLike, groups: Groups | None) -> Prediction:
         self._require_fitted()
         vectors = self._points(X).encoded.vectors.astype(np.float64, copy=False)
-        if self._coordinator is None or (predictor := self._overview.predictor_of(UNGROUPED)) is None:
-            return Prediction.unjudged(len(vectors))
+        names = self._groups_of(groups, len(vectors))
+        assert self._coordinator is not None
         _refuse(self._coordinator.space.faults(vectors))
-        return predictor.predict(self._coordinator.space, vectors)
+        return predict_by_group(self._overview.predictor_of, self._coordinator.space, vectors, names)
+
+    @property
+    def _is_grouped(self) -> bool:
+        return not any(UNGROUPED in shard.groups for shard in self._shards)
+
+    def _groups_of(self, groups: Groups | None, count: int) -> Texts | None:
+        if self._shards and self._is_grouped != (groups is not None):
+            has, remedy = ("have", "give groups=") if groups is None else ("have no", "leave out groups=")
+            raise ValueError(f"this model's points {has} groups: {remedy}, or make a new model")
+        return None if groups is None else as_groups(groups, count)
+
+    def _one_group(self, group: Hashable) -> str | None:
+        if group is not None and not self._is_grouped:
+            raise ValueError("this model's points have no groups: leave out group=")
+        return None if group is None else group_name(group)
+
+    def _check_groups(self, batch: Batch, settings: Settings, shards: Sequence[Shard]) -> None:
+        """Raise ValueError if a shard would refuse a row."""
+        if batch.groups is None:
+            return
+        names = dict.fromkeys(batch.groups.to_strings())
+        if self._coordinator is None or names.keys() - self._coordinator.mergers.keys():
+            known = set().union(*(shard.groups for shard in shards))
+            if beyond := [name for name in names if name not in known][max(0, settings.max_groups - len(known)) :]:
+                raise ValueError(
+                    f"the group {beyond[0]!r} is past the limit of {settings.max_groups:,}: raise max_groups"
+                )
+        for shard, rows in () if settings.allow_regrouping else _owners(shards, batch.ids):
+            if refused := shard.refusals(batch if len(rows) == len(batch) else batch.take(rows)):
+                [point] = batch.ids.take(rows[[min(refused)]]).to_strings()
+                raise ValueError(
+                    f"the id {point!r} is that of a point in another group. If each group has its own ids, give ids "
+                    "such as zip(groups, ids); if points may change groups, set allow_regrouping=True"
+                )
 
     def _correct(self, request: Request) -> int:
         if self._coordinator is None:
@@ -455,10 +508,18 @@ class StreamClusterer(Estimator):
         _refuse(faults)
         return _Points(Encoded.captioned(vectors, captions), names, settings)
 
-    def _upsert(self, ids: Texts, points: _Points, timestamps: ArrayLike | None, received: ArrayLike | None) -> None:
+    def _upsert(
+        self,
+        ids: Texts,
+        points: _Points,
+        timestamps: ArrayLike | None,
+        received: ArrayLike | None,
+        groups: Groups | None,
+    ) -> None:
         vectors, names, settings = points.encoded.vectors, points.names, points.settings
         if len(ids) != len(vectors):
             raise ValueError(f"there are {len(ids)} ids but {len(vectors)} points")
+        named = self._groups_of(groups, len(ids))
         if not len(ids):
             return
         if not (lengths := ids.lengths()).all():
@@ -473,11 +534,13 @@ class StreamClusterer(Estimator):
         )
         if received is not None:
             batch.stamps[:] = np.ceil(1000 * as_times("received", received, len(ids)))
+        batch = msgspec.structs.replace(batch, groups=named)
 
         self._follow_settings()
+        shards = self._shards or [Shard(settings, space.dimensions, index) for index in range(settings.shards)]
+        self._check_groups(batch, settings, shards)
         if self._coordinator is None:
-            self._settings = settings
-            self._shards = [Shard(settings, space.dimensions, index) for index in range(settings.shards)]
+            self._settings, self._shards = settings, shards
             self._coordinator = Coordinator(settings, space.dimensions)
             self._set_features(space.dimensions, names)
         self._latest = max(self._latest, float(batch.times.max()))
@@ -486,7 +549,7 @@ class StreamClusterer(Estimator):
     def _reset(self) -> None:
         self._settings = _checked(self.get_params())
         self._shards, self._coordinator, self._embedder = [], None, None
-        self._rows, self._latest, self._origin = 0, 0.0, None
+        self._rows, self._latest, self._origin, self._listed = 0, 0.0, None, ({}, {})
 
     def _wanted_settings(self) -> Settings:
         old, settings = self._settings, _checked(self.get_params())
@@ -512,13 +575,9 @@ class StreamClusterer(Estimator):
             self._share_clock(settings)
         self._settings = settings
 
-    def _owners(self, ids: Texts) -> Iterator[tuple[Shard, Ints]]:
-        owners = ids.partitions(len(self._shards)) if len(self._shards) > 1 else np.zeros(len(ids), np.int64)
-        return ((shard, np.flatnonzero(owners == shard.index)) for shard in self._shards)
-
     def _apply(self, batch: Batch) -> None:
         batch.sources[:] = DIRECT
-        for shard, rows in self._owners(batch.ids):
+        for shard, rows in _owners(self._shards, batch.ids):
             shard.apply(batch if len(rows) == len(batch) else batch.take(rows))
         self._share_clock(self._settings)
 
@@ -527,6 +586,11 @@ class StreamClusterer(Estimator):
             times = stream_times([shard.time_sample for shard in self._shards], settings.window)
             for shard, time in zip(self._shards, times, strict=True):
                 shard.advance_clock(time)
+
+
+def _owners(shards: Sequence[Shard], ids: Texts) -> Iterator[tuple[Shard, Ints]]:
+    owners = ids.partitions(len(shards)) if len(shards) > 1 else np.zeros(len(ids), np.int64)
+    return ((shard, np.flatnonzero(owners == shard.index)) for shard in shards)
 
 
 def _checked(params: Mapping[str, Any]) -> Settings:

@@ -1,21 +1,23 @@
-"""The ids and times that a Python caller hands to `StreamClusterer`. Each function raises ValueError with the cause."""
+"""The ids, groups and times that `StreamClusterer` is handed. Each function raises ValueError with the cause."""
 
 import math
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
-from typing import Any
+from numbers import Number
+from typing import Any, cast
 from uuid import UUID
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamproc.engine.epochs import epoch_seconds, parse_time
-from streamproc.engine.messages import MAX_ID_BYTES
+from streamproc.engine.messages import MAX_GROUP_BYTES, MAX_ID_BYTES
 from streamproc.engine.spelling import join_id, spell_number
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats
 
 Ids = Iterable[Hashable]  # text, numbers, UUIDs, or tuples of them
+Groups = Ids | str | int  # one for each point, or one for all
 
 
 def as_ids(ids: Ids) -> Texts:
@@ -27,6 +29,29 @@ def as_ids(ids: Ids) -> Texts:
     if lengths.max(initial=0) > MAX_ID_BYTES:
         raise ValueError(f"id {lengths.argmax()} has {lengths.max()} bytes, and the limit is {MAX_ID_BYTES}")
     return texts
+
+
+def as_groups(groups: Groups, count: int) -> Texts:
+    """A name for each of so many points, spelled as an id is. A table's columns make one name, as a tuple does."""
+    if isinstance(groups, str | Number | UUID):
+        return as_groups([groups], 1).take(np.zeros(count, np.int64))
+    is_table = getattr(groups, "ndim", 1) == 2
+    try:
+        names = _spelled(list(map(tuple, np.asarray(groups, object))) if is_table else id_values(cast(Ids, groups)))
+    except ValueError as error:
+        raise ValueError(f"groups are spelled as ids are, and {error}") from None
+    if len(names) != count:
+        raise ValueError(f"there are {count} points but {len(names)} groups")
+    lengths = names.lengths()
+    if len(faulty := np.flatnonzero((lengths == 0) | (lengths > MAX_GROUP_BYTES))):
+        row = faulty[0]
+        raise ValueError(f"the group of row {row} has {lengths[row]} bytes, and a name has 1 to {MAX_GROUP_BYTES}")
+    return names
+
+
+def group_name(group: Hashable) -> str:
+    """Of one group."""
+    return as_groups([group], 1).to_strings()[0]
 
 
 def id_values(ids: Ids) -> list[Any]:

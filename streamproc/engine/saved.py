@@ -4,7 +4,7 @@ The file is a series of records: a header, each shard's parts, the merge's state
 """
 
 import io
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from os import PathLike
@@ -18,10 +18,11 @@ from streamproc.engine import codec
 from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import UNGROUPED
+from streamproc.engine.messages import UNGROUPED, Answer, StreamTime
 from streamproc.engine.record_file import Record, RecordReader, has_records, replace_file, write_records
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard.shard import SLICE, Shard
+from streamproc.kernels.arrays import Floats, Records
 
 PART_BYTES = 8 << 20
 _HEADER, _MERGE, _PREDICTOR = -1, -2, -3  # the sections besides the shards', which go by their index
@@ -133,23 +134,27 @@ class _OneValue(Header, kw_only=True):
 
 def _settled(shards: Iterable[Shard], coordinator: Coordinator, header: Header) -> Iterator[Shard]:
     """Each shard with the labels of the last model. After the last, the merge has their counts and their cells."""
-    sizes, judged = Counter[int](), []
+    sizes, judged = defaultdict[str, Counter[int]](Counter), defaultdict(list)
     for shard in shards:
-        for model in coordinator.last_models(shard.index):
-            shard.adopt(model)
+        shard.follow(Answer(coordinator.version, StreamTime(), coordinator.last_models(shard.index)))
         while shard.backlog:
             shard.drain(SLICE)
-        sizes.update(shard.published)
-        judged.append(shard.judged_cells())
+        for group in shard.groups:
+            sizes[group].update(shard.standing_sizes(group))
+            judged[group].append(shard.judged_cells(group))
         header.latest = max(header.latest, shard.newest)
         yield shard
         del shard  # before the next one is made
-    if not coordinator.version:
-        return
-    coordinator.count(UNGROUPED, sizes)
+    for group, merger in coordinator.mergers.items():
+        if merger.version and group in judged:
+            coordinator.count(group, sizes[group])
+            coordinator.set_predictor(group, _predictor(merger.version, judged.pop(group)))
+
+
+def _predictor(model: int, judged: list[tuple[Floats, Records]]) -> Predictor:
     means, cells = map(np.concatenate, zip(*judged, strict=True))
-    predictor = Predictor(
-        model=coordinator.version,
+    return Predictor(
+        model=model,
         means=means,
         halos=cells["halo"].copy(),
         clusters=cells["label"].copy(),
@@ -157,4 +162,3 @@ def _settled(shards: Iterable[Shard], coordinator: Coordinator, header: Header) 
         scores=cells["score"].copy(),
         steepness=cells["steepness"].astype(float),
     )
-    coordinator.set_predictor(UNGROUPED, predictor)

@@ -1,15 +1,18 @@
 """Labelling points that are in no shard, from the cells of one model."""
 
+from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from streamproc.engine.halos import label_within
-from streamproc.engine.messages import OUTLIER
+from streamproc.engine.messages import OUTLIER, UNGROUPED
 from streamproc.engine.neighbourhoods import Balls
 from streamproc.engine.scores import raise_scores
 from streamproc.engine.space import Space
+from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
 from streamproc.kernels.jit import step
 from streamproc.kernels.neighbours import nearest_neighbours
@@ -24,8 +27,8 @@ class Prediction(NamedTuple):
     @classmethod
     def unjudged(cls, count: int) -> "Prediction":
         """While there is no cluster."""
-        nowhere = np.full(count, OUTLIER, np.int32)
-        return cls(nowhere, nowhere, np.zeros(count), np.ones(count))
+        cluster, nearest = np.full((2, count), OUTLIER, np.int32)
+        return cls(cluster, nearest, np.zeros(count), np.ones(count))
 
 
 class Predictor(msgspec.Struct, frozen=True, eq=False):
@@ -72,6 +75,23 @@ class Predictor(msgspec.Struct, frozen=True, eq=False):
         outside = cluster == OUTLIER
         membership = np.where(outside, 0.0, self.membership[cells])
         return Prediction(cluster, self.clusters[cells], membership, np.maximum(scores, outside))
+
+
+def predict_by_group(
+    predictor_of: Callable[[str], Predictor | None], space: Space, vectors: Floats, groups: Texts | None
+) -> Prediction:
+    """Each point by its own group's cells. Those of a group that has no model are unjudged."""
+    if groups is None:
+        predictor = predictor_of(UNGROUPED)
+        return predictor.predict(space, vectors) if predictor else Prediction.unjudged(len(vectors))
+    found, rows_by_group = Prediction.unjudged(len(vectors)), defaultdict(list)
+    for row, group in enumerate(groups.to_strings()):
+        rows_by_group[group].append(row)
+    for group, rows in rows_by_group.items():
+        if predictor := predictor_of(group):
+            for column, own in zip(found, predictor.predict(space, vectors[rows]), strict=True):
+                column[rows] = own
+    return found
 
 
 @step
