@@ -17,7 +17,8 @@ SURE_CLUSTER = 16  # points
 class Published:
     """The output topics, record by record. Asserts that each label's `previous` is right."""
 
-    def __init__(self):
+    def __init__(self, may_regroup=False):
+        self._may_regroup = may_regroup
         self.labels, self.clusters = {}, {}  # the last value of each live key
         self.names = []  # the id and name of the cluster in each cluster record, and of its theme
         self.label_records, self.events, self.metrics, self.rejects = 0, [], [], []
@@ -58,8 +59,8 @@ class Published:
             assert previous is None or before is not None, f"a label follows one that was never published: {story}"
             assert previous is not None or before is None, f"a point got its first label twice: {story}"
             assert previous == before, story
-            # Kept fields may also have changed and changed back since the last record, and an outlier may have moved.
-            is_news = value["cluster"] != before or "fields" in old | value or before == -1
+            # Kept fields or the group may have changed and changed back since the last record, and an outlier moved.
+            is_news = value["cluster"] != before or "fields" in old | value or before == -1 or self._may_regroup
             assert is_news, f"{key} got {value}, which is no change"
             assert value["score"] >= (value["cluster"] == -1), story
             self.labels[key] = value
@@ -70,9 +71,10 @@ class Expected(NamedTuple):
     revisions: int  # upserts and deletes
     rejects: list  # (partition, offset)
     fields: dict | None = None  # id -> kept fields
+    groups: dict | None = None  # id -> group
 
 
-def expected_from(records, keep=(), is_live=lambda point: True):
+def expected_from(records, keep=(), is_live=lambda point: True, group_by=None):
     """Work out the result of these input records, each partition's in log order, without any of the product's code.
 
     `is_live` says of a point's last revision whether it is still within the window.
@@ -90,7 +92,8 @@ def expected_from(records, keep=(), is_live=lambda point: True):
     winners = {name: max(by_partition.values())[-1] for name, by_partition in last.items()}
     live = {name: point for name, point in winners.items() if point and is_live(point)}
     fields = {name: {field: point[field] for field in keep} for name, point in live.items()} if keep else None
-    return Expected({name: point["vector"] for name, point in live.items()}, revisions, sorted(rejects), fields)
+    groups = {name: point[group_by] for name, point in live.items()} if group_by else None
+    return Expected({name: point["vector"] for name, point in live.items()}, revisions, sorted(rejects), fields, groups)
 
 
 def points_in(record):
@@ -121,6 +124,7 @@ def check(expected, published, config, state):
     assert published.agrees(), "the clusters and metrics topics disagree with the labels"
     assert sorted(map(origin_of, published.rejects)) == expected.rejects, "a reject is missing or doubled"
     _check_cluster_ids(published)
+    _check_groups(expected, published, tasks)
     _check_state(expected, published, tasks)
 
 
@@ -136,25 +140,26 @@ def check_names(published, config, merge_state):
         assert stored == {at: record[field] for at, record in published.clusters.items()}, f"a {field} is not stored"
 
 
-def check_events(records, published):
+def check_events(records, published, group=None, group_by=None):
     """For input that does not expire: where enough ids stayed all along, one cluster is born, and none dies."""
     paths = defaultdict(list)
     for record in records:
         with suppress(ValueError):
             for name, point in points_in(record):
-                paths[name].append(point["vector"] if point else [np.inf, np.inf])
+                paths[name].append(point["vector"] if point and point.get(group_by) == group else [np.inf, np.inf])
     stayed = [path[0] for path in paths.values() if np.isfinite(path).all() and _are_near(path, path[0]).all()]
     births = []
-    for event in published.events:
+    for event in (event for event in published.events if event["group"] == group):
         place = event["centroid"]
         if _are_near(stayed, place).sum() >= SURE_CLUSTER:
             assert event["type"] != "died", f"a death that the input does not imply: {event}"
             if event["type"] == "born":
                 assert not _are_near(births, place).any(), f"a birth that the input does not imply: {event}"
                 births.append(place)
+    centroids = [record["centroid"] for record in published.clusters.values() if record["group"] == group]
     for place in stayed:
         if _are_near(stayed, place).sum() >= SURE_CLUSTER:
-            assert _are_near([record["centroid"] for record in published.clusters.values()], place).any(), place
+            assert _are_near(centroids, place).any(), place
 
 
 def _are_near(points, place):
@@ -181,6 +186,26 @@ def _check_cluster_ids(published):
     assert live == published.clusters.keys(), "the events do not lead to the live clusters"
     versions = [record["model"] for record in published.metrics]
     assert versions == sorted(versions), "a model version was given out twice"
+
+
+def _check_groups(expected, published, tasks):
+    groups = {name: label["group"] for name, label in published.labels.items() if "group" in label}
+    assert groups == (expected.groups or {}), "a label has the wrong group"
+    owners = {(event["cluster"], event["group"]) for event in published.events}
+    owners |= {(parent, event["group"]) for event in published.events for parent in event["parents"]}
+    owners |= {(cluster, record["group"]) for cluster, record in published.clusters.items()}
+    owners |= {(label["cluster"], label.get("group")) for label in published.labels.values() if label["cluster"] >= 0}
+    assert len(owners) == len(dict(owners)), "a cluster is in two groups"
+    themes = {
+        (record["theme"], record["group"]) for record in published.clusters.values() if record["theme"] is not None
+    }
+    assert len(themes) == len(dict(themes)), "a theme is in two groups"
+    if expected.groups is not None:
+        corrected = {group for task in tasks for group in task.shard.pins}
+        for task in tasks:
+            assert set(task.shard.groups) - corrected == set(groups.values()) - corrected, (
+                "a shard has the wrong groups"
+            )
 
 
 def _check_state(expected, published, tasks):

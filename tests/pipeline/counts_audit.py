@@ -14,7 +14,7 @@ def stored_counts(config, state, merge_state):
     periods, selection = Periods.of(60), Selection.of(MergeTask(config, dict(merge_state)).coordinator.overview.lineage)
     shards = [ShardTask(config, index, dict(table)).shard for index, table in enumerate(state)]
     rows = Counted.total([shard.counts(periods, selection) for shard in shards]).rows(periods)
-    return Counter({(cluster, start): count for cluster, start, count in rows})
+    return sum((Counter({(row.cluster, row.start): row.count}) for row in rows), Counter())  # over the groups
 
 
 def check_counts(counts, records, live, label_records, events):

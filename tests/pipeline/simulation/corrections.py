@@ -22,12 +22,14 @@ class User:
         wishes = [Request(split=pick.choice(clusters)), *pick.sample(standing, min(1, len(standing)))]
         if len(clusters) > 1:
             wishes.append(Request(merge=pick.sample(clusters, 2)))
-        if ids := self._labelled_ids():
-            wishes += [
-                Request(assign=pick.sample(ids, min(4, len(ids))), to=to) for to in ("new", pick.choice(clusters))
-            ]
+        if groups := self._labelled_ids():
+            group = overview.clusters[target := pick.choice(clusters)].group
+            if ids := [point for point, own in groups.items() if own == group]:
+                wishes += [
+                    Request(assign=pick.sample(ids, min(4, len(ids))), to=to, group=group) for to in ("new", target)
+                ]
         wish = pick.choice(wishes)
-        with suppress(ValueError):  # a cluster that cannot be split
+        with suppress(ValueError):  # a cluster that cannot be split, or two of different groups
             record, records = task.correct(wish, now)
             self.maybe_undone |= {wish} if isinstance(wish, int) else set()
             writes.commit(writer, records)

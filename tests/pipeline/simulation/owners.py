@@ -67,12 +67,13 @@ class ShardOwner(Owner):
         fetches = []
         for number, start in starts.items():
             if records := self.some(self.topics.points, number, start.offset, 40):
-                columns = [(record.key(), record.value(), record.offset(), record.timestamp()[1]) for record in records]
-                keys, values, offsets, stamps = zip(*columns, strict=True)
-                fetches.append(Fetch(number, 0, keys, values, np.array(offsets), np.array(stamps)))
+                fetches.append(_fetch_of(number, records))
         return fetches, starts | {
             fetch.partition: starts[fetch.partition].past(fetch, self.world.now_ms) for fetch in fetches
         }
+
+    def read_back(self, partition, offsets):
+        return [_fetch_of(partition, [self.kafka.logs[self.topics.points, partition][offset]]) for offset in offsets]
 
     def take_blocks(self):
         for record in self.some(self.topics.blocks, self.task.index, self.task.progress.next_block, 8):
@@ -88,7 +89,7 @@ class ShardOwner(Owner):
         if self._prepared is None:
             self._prepared = Checkpoint.prepare(self.task, self.world.now)
         else:
-            self._prepared.commit(self.writer, read_back=lambda partition, offsets: ())
+            self._prepared.commit(self.writer, self.read_back)
             self.world.positions |= self.task.committed.positions
             self._prepared = None
 
@@ -105,6 +106,12 @@ class ShardOwner(Owner):
         ]
         self.task.sweep.schedule(behind, self.kafka.end(self.topics.blocks, self.task.index))
         self._input_ends = None
+
+
+def _fetch_of(partition, records):
+    columns = [(record.key(), record.value(), record.offset(), record.timestamp()[1]) for record in records]
+    keys, values, offsets, stamps = zip(*columns, strict=True)
+    return Fetch(partition, 0, keys, values, np.array(offsets), np.array(stamps))
 
 
 class MergeOwner(Owner):

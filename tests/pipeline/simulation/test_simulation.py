@@ -8,7 +8,7 @@ from streamproc.engine.merge.identify.recall import LastModel
 from streamproc.engine.merge.themes import step as themes
 from streamproc.engine.shard.chronicle import Chronicle, ChroniclePart
 from streamproc.pipeline.kafka import transactions as writes
-from streamproc.pipeline.tasks import route, shard
+from streamproc.pipeline.tasks import checkpoint, route, shard
 from streamproc.pipeline.tasks.lookahead import LookAhead
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
@@ -144,6 +144,13 @@ def test_the_audit_catches_ids_that_ride_on_cells_alone(monkeypatch):
     monkeypatch.setattr(Drift, "destination", lambda self, cluster: None)
     with pytest.raises(AssertionError, match="that the input does not imply"):
         for seed in range(8, SEEDS, 32):
+            World(seed).run()
+
+
+def test_the_audit_catches_refusals_that_are_not_told(monkeypatch):
+    monkeypatch.setattr(checkpoint, "as_rejects", lambda *_: ())
+    with pytest.raises(AssertionError, match="a point changed its group without leave"):
+        for seed in range(64, 96, 4):
             World(seed).run()
 
 

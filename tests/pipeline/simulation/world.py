@@ -1,5 +1,6 @@
 """One seeded run: input flows while owners crash, are replaced and linger on; then all settles and is audited."""
 
+import json
 import math
 import random
 
@@ -12,6 +13,7 @@ from streamproc.pipeline.kafka.transactions import OwnershipLost
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.layout import Layout
 from tests.pipeline import audit, counts_audit
+from tests.pipeline.simulation import tenants
 from tests.pipeline.simulation.corrections import User
 from tests.pipeline.simulation.dated import DatedTraffic
 from tests.pipeline.simulation.fleet import FleetTraffic
@@ -46,8 +48,12 @@ class World:
         shards, self.partitions = self.random.randint(1, 3), self.random.randint(1, 4)
         # Every mix of a window, a memory limit and kept fields comes up once in eight seeds.
         window, self._is_limited, keep = 60 if seed & 1 else None, seed & 2, ("tag",) if seed & 4 else ()
-        layout = Layout(2, time="time", keep=keep)
-        self.config = WorkerConfig("sim", layout, Settings(shards=shards, window=window), merge_interval=2)
+        # From 64 to 127 there are groups, and in the upper half points may change theirs.
+        may_regroup = seed & 96 == 96
+        self._tenants = tenants.Tenants(seed, self.partitions, may_regroup) if seed & 64 else None
+        layout = Layout(2, time="time", keep=keep, group_by=(tenants.FIELD,) if self._tenants else ())
+        settings = Settings(shards=shards, window=window, allow_regrouping=may_regroup)
+        self.config = WorkerConfig("sim", layout, settings, merge_interval=2)
         self.room = np.full(shards, 30 // shards if self._is_limited else math.inf)  # in points, by shard
         # Under a window, a partition that lags lets any group expire, so no cluster would be sure to last.
         self._fleet = FleetTraffic(seed, self.partitions) if seed & 24 == 8 and not window else None
@@ -63,9 +69,9 @@ class World:
         for _ in range(steps):
             self._disturb()
             self._step(self.random.choice(self._tasks), lambda owner: [self.random.choice(owner.steps)])
-        expected = self._end_input()
+        self._end_input()
         self._settle()
-        self._audit(expected)
+        self._audit()
         return self
 
     @property
@@ -96,25 +102,35 @@ class World:
             self.step_zombie()
         elif chance < 0.45 and self._fleet:
             self._send(self._fleet.reports())
+        elif chance > 0.95 and self._tenants:
+            self._send(self._tenants.moves(self._traffic.now))
 
     def _send(self, records):
-        for sent in records:
+        for sent in map(self._tenants.grouped, records) if self._tenants else records:
             self.kafka.append(self.config.topics.points, sent.partition, sent.key, sent.value, stamp=sent.stamp)
 
     def _end_input(self):
-        """Returns the right result. A limited owner is left just the room for it, and must free all else itself."""
-        config, cutoff = self.config, -math.inf
-        if config.settings.window:
+        """A limited owner is left just the room for the right result, and must free all else itself."""
+        if self.config.settings.window:
             self._send(self._traffic.roll_call())
-            cutoff = self._traffic.now - config.settings.window
-        records = self.kafka.read_all(config.topics.points)
-        expected = audit.expected_from(records, config.layout.keep, lambda point: point["time"] >= cutoff)
+            self._send(self._tenants.last_moves(self._traffic.now) if self._tenants else ())
         if self._is_limited:
+            records = self.kafka.read_all(self.config.topics.points)
+            expected, _ = self._expected(records, self._tenants.foreseen_refusals(records) if self._tenants else set())
             self.room = self._counts_by_shard(list(expected.points)) + 1
-        return expected
+
+    def _expected(self, records, refused):
+        """The right result, and the records that have a part in it."""
+        layout, cutoff = self.config.layout, self._traffic.now - (self.config.settings.window or math.inf)
+        stored = [record for record in records if (record.partition(), record.offset()) not in refused]
+        expected = audit.expected_from(stored, layout.keep, lambda point: point["time"] >= cutoff, *layout.group_by)
+        rejects = sorted([*expected.rejects, *refused])
+        return expected._replace(revisions=expected.revisions + len(refused), rejects=rejects), stored
 
     def _labelled_ids(self):
-        return [key.decode() for key in audit.table_of(self.kafka.read_all(self.config.topics.labels))]
+        """With the group of each."""
+        labels = audit.table_of(self.kafka.read_all(self.config.topics.labels))
+        return {key.decode(): json.loads(value).get("group") for key, value in labels.items()}
 
     def _counts_by_shard(self, ids):
         return np.bincount(Texts.from_strings(ids).partitions(len(self.room)), minlength=len(self.room))
@@ -141,11 +157,16 @@ class World:
         assert not self.is_any_paused(), "a shard stayed paused"
         raise AssertionError("the output never came to rest")
 
-    def _audit(self, expected):
-        topics, published = self.config.topics, audit.Published()
+    def _audit(self):
+        topics, published = self.config.topics, audit.Published(self.config.settings.allow_regrouping)
         for topic in (topics.labels, topics.clusters, topics.events, topics.metrics, topics.rejects):
             for record in self.kafka.read_all(topic):
                 published.take(record)
+        records, refused = self.kafka.read_all(topics.points), set()
+        if self._tenants:
+            may_leave_early = self.config.settings.window or self._is_limited
+            refused = self._tenants.audited_refusals(records, published.rejects, may_leave_early)
+        expected, records = self._expected(records, refused)
         state = [audit.table_of(self.kafka.read(topics.state, index)) for index in range(self.config.settings.shards)]
         merge_state = audit.table_of(self.kafka.read(topics.merge_state, 0))
         counts = counts_audit.stored_counts(self.config, state, merge_state)
@@ -153,11 +174,12 @@ class World:
         if self.user:
             self.user.audit(expected, published, self.config, dict(merge_state))
         audit.check_names(published, self.config, merge_state)
-        records, labels = self.kafka.read_all(topics.points), self.kafka.read_all(topics.labels)
+        labels = self.kafka.read_all(topics.labels)
         labelled = counts_audit.check_counts(counts, records, expected.points, labels, published.events)
         assert self.config.settings.window or counts == labelled, "a point that was moved or deleted still counts"
         if not (self.config.settings.window or self.user):
-            audit.check_events(records, published)
+            for group in tenants.STEADY if self._tenants else [None]:
+                audit.check_events(records, published, group, *self.config.layout.group_by)
 
 
 def _survives(steps):
