@@ -5,6 +5,8 @@ point has no spacing, so its two forms are made one here. Rounding every point t
 would flatten data that lies far from zero.
 """
 
+import math
+
 import numpy as np
 
 from streamproc.engine.shard.leaves import Cells
@@ -18,8 +20,10 @@ _WHOLE_NUMBERS = 2**24  # from here on float32 skips whole numbers, and two of t
 
 def embed_as_held(space: Space, points: Points, cells: Cells, vectors: Reals, deleted: Bools) -> Reals:
     """One group's rows in the inner space. If they and all in its cells are one point, in the form that is held."""
-    inner, rows = space.embed(vectors), np.flatnonzero(~deleted)
-    if not len(rows) or space.metric == "cosine" or np.abs(vectors[rows[[0, -1]]]).max() >= _WHOLE_NUMBERS:
+    inner, rows = space.embed(vectors), (~deleted).nonzero()[0]
+    if not len(rows) or not math.isclose(vectors[rows[0], 0], vectors[rows[-1], 0], rel_tol=1e-6, abs_tol=1e-37):
+        return inner  # as nearly every batch does
+    if space.metric == "cosine" or np.abs(vectors[rows[[0, -1]]]).max() >= _WHOLE_NUMBERS:
         return inner
     single = vectors[rows[:1]].astype(np.float32)
     if not _round_to(single, vectors[rows[-1:]]) or (held := _held_copy(space, points, cells, single)) is None:
