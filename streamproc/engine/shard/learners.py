@@ -44,21 +44,15 @@ class Learners:
 
     def learn(self, points: Points, slots: Ints, owners: Ints) -> None:
         """Find cells for the points in these slots, whose groups are `owners`."""
-        records, counters = self._groups.records, self._groups.store.counters
-        counts = np.bincount(owners, minlength=len(records))
-        is_small = (counters[:, LEAF] == 0) & (counters[:, WAITING] + counts <= self._limit // 2)
-        is_small &= counters[:, WAITING] + counts <= constants.BUFFER_SIZE
-        is_small &= records["unseen"] + counts < int(constants.REVIEW_GROWTH * constants.BUFFER_SIZE)
-        if len(small := np.flatnonzero(is_small & (counts > 0))):
-            self._groups.reserve(small, counts[small])
-            records["unseen"][small] += counts[small]
-            store = self._groups.store
-            _buffer(points, store, slots, is_small, np.empty((1, store.moments.mean.shape[1])))
-        for group, own in by_group(slots, owners, np.flatnonzero(~is_small & (counts > 0))):
-            learner = self.of(group)
-            learner.note_placed(int(records["unseen"][group]))
-            records["unseen"][group] = 0
-            learner.learn(points, own, bool(records["model"][group] > 0))
+        records, counts = self._groups.records, np.bincount(owners)
+        groups = counts.nonzero()[0]
+        if not self._groups.store.counters[groups, LEAF].all():
+            groups = self._buffer_small(points, slots, groups, counts[groups])
+        for group, own in by_group(slots, owners, groups):
+            learner, record = self.of(group), records[group]
+            learner.note_placed(int(record["unseen"]))
+            record["unseen"] = 0
+            learner.learn(points, own, bool(record["model"]))
 
     def review(self, points: Points, groups: Ints) -> bool:
         """Review these groups' leaves. Says whether any changed."""
@@ -67,6 +61,20 @@ class Learners:
         self._groups.records["flags"][groups[has_leaves]] |= UNSTORED  # for what the review has measured
         self._groups.touch(np.array(changed, np.int64), revised=True)
         return bool(changed)
+
+    def _buffer_small(self, points: Points, slots: Ints, groups: Ints, counts: Ints) -> Ints:
+        """Place the points of those groups that need no learner for them. Returns the other groups."""
+        records, counters = self._groups.records, self._groups.store.counters[groups]
+        fits = counters[:, WAITING] + counts <= min(constants.BUFFER_SIZE, self._limit // 2)
+        fits &= records["unseen"][groups] + counts < int(constants.REVIEW_GROWTH * constants.BUFFER_SIZE)
+        fits &= counters[:, LEAF] == 0
+        is_small = np.zeros(len(records), np.bool_)
+        is_small[groups] = fits
+        records["unseen"][groups[fits]] += counts[fits]
+        self._groups.reserve(groups[fits], counts[fits])
+        store = self._groups.store
+        _buffer(points, store, slots, is_small, np.empty((1, store.moments.mean.shape[1])))
+        return groups[~fits]
 
 
 def by_group(slots: Ints, owners: Ints, groups: Ints) -> Iterator[tuple[int, Ints]]:

@@ -140,7 +140,8 @@ class Shard:
     @property
     def newest(self) -> float:
         """The stream's newest event time that it knows of. None counts as later than when it was received."""
-        return self._counters.newest
+        records = self._groups.records
+        return float(records["newest"].max(initial=self._counters.newest, where=records["arrivals"] > 0))
 
     @property
     def time_sample(self) -> TimeSample | None:
@@ -198,13 +199,14 @@ class Shard:
         overwritten, batch = self._points.counters[OVERWRITES], with_unchanged_fields(self._points, batch)
         groups, refused = self._groups, dict[int, Refusal]()
         asked, made = admission.admit(groups, batch, self._settings.max_groups, self._counters.floor)
-        groups.records["began"][made] = self._counters.revision
+        for group in made:
+            groups.records[group]["began"] = self._counters.revision
         for start in range(0, len(batch), SLICE):
             slots, intake = self._store(batch, asked, start, min(start + SLICE, len(batch)))
             self._counters.intake += intake
-            for row in (start + np.flatnonzero(slots == REFUSED)).tolist():
+            for row in (start + np.flatnonzero(slots == REFUSED)).tolist() if intake.refused else ():
                 refused[row] = admission.refusal(asked[row], self._settings)
-            rows = np.flatnonzero(slots >= 0)
+            rows = (slots >= 0).nonzero()[0]
             self._settle(batch, start + rows, slots[rows])
         for name, pins in self._pins.items():
             if pins.note_deletes(self._points, self._learners.of(group := groups.numbers[name]), batch):
@@ -441,19 +443,18 @@ class Shard:
         )
         self._may_be_restated |= restated > 0
         cut = groups[:0] if batch.truncated is None else groups[rows][batch.truncated[rows] & (slots >= 0)]
-        np.add.at(store.groups["truncated"], cut, 1)
+        if len(cut):
+            np.add.at(store.groups["truncated"], cut, 1)
         tombstones, refused = int(np.count_nonzero(revisions.deleted)), int(np.count_nonzero(slots == REFUSED))
         causes = {"overtaken": overtaken, "unknown_tombstones": unknown, "truncated": len(cut), "refused": refused}
-        self._counters.newest = float(
-            store.groups["newest"].max(initial=self.newest, where=store.groups["arrivals"] > 0)
-        )
         self._counters.revision += 1
-        self._groups.touch(self._groups.known([UNGROUPED]), revised=True)  # it has the shard's whole intake
+        if unknown or not len(slots):  # what concerns no group counts for the only one
+            self._groups.touch(self._groups.known([UNGROUPED]), revised=True)
         return slots, Intake(len(slots) - tombstones, tombstones, **causes)
 
     def _embed(self, vectors: Reals, rows: Revisions) -> Reals:
         owners = rows.groups[~rows.deleted]
-        if not len(owners) or not NONE < owners.min() == owners.max():
+        if not len(owners) or owners[0] == NONE or (owners != owners[0]).any():
             return self.space.embed(vectors)
         return embed_as_held(self.space, self._points, self._groups.cells(int(owners[0])), vectors, rows.deleted)
 
@@ -463,7 +464,7 @@ class Shard:
         owners = points.records["group"][slots].astype(np.int64)
         self._chronicle.note_upserts(batch.times[rows], points.records["label"][slots], owners, groups.names)
         self._counters.intake += self._window.admit(points, batch, rows, slots, owners)
-        for group, own in by_group(slots, owners, groups.known(self._pins)):
+        for group, own in by_group(slots, owners, groups.known(self._pins)) if self._pins else ():
             self._pins[groups.names[group]].enclose(points, self._learners.of(group), own)
         self._learners.learn(points, slots, owners)
         if points.counters[TOMBSTONES] > 2 * self._tombstones_kept + SLICE:
@@ -513,6 +514,7 @@ class Shard:
             return
         groups, counters, names = self._groups, self._counters, [self._groups.names[group] for group in spent]
         numbers = groups.records["revision"][spent], groups.store.counters[spent, NEXT_UID]
+        counters.newest = self.newest
         counters.floor, counters.revision = max(counters.floor, int(np.max(numbers)) + 1), counters.revision + 1
         dead = queued(self._points, TOMBSTONES)
         self._points.records["group"][dead[np.isin(self._points.records["group"][dead], spent)]] = NONE
@@ -556,7 +558,7 @@ class Shard:
         self, progress: PartSeries, rows: PartRows, chronicle: ChroniclePart, pins: dict[str, PinsPart]
     ) -> bytes:
         restated = labels.restated_slots(self._points) if self._may_be_restated else np.zeros(0, np.int64)
-        self._may_be_restated = len(restated) > 0
+        self._may_be_restated, self._counters.newest = len(restated) > 0, self.newest
         return codec.encode(Stored(self._counters, progress, rows, self._window.clock, restated, chronicle, pins))
 
     def _note_expiry(self, points_before: int) -> None:
