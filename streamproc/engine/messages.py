@@ -69,6 +69,22 @@ class LabelChange(NamedTuple):
     nearest: int | None  # for an outlier
     score: float | None
 
+    @property
+    def group(self) -> str | None:
+        return None
+
+
+class GroupLabelChange(NamedTuple):
+    """The same in a model that has groups."""
+
+    id: str
+    cluster: int | None
+    previous: int | None
+    membership: float
+    nearest: int | None
+    score: float | None
+    group: str | None  # None where there is no point
+
 
 class LabelChanges(msgspec.Struct, frozen=True, eq=False):
     """One row for each point whose label or kept bytes differ from those last published. Yields `LabelChange`s."""
@@ -110,14 +126,17 @@ class LabelChanges(msgspec.Struct, frozen=True, eq=False):
     def __len__(self) -> int:
         return len(self.cluster)
 
-    def __iter__(self) -> Iterator[LabelChange]:
+    def __iter__(self) -> Iterator[LabelChange | GroupLabelChange]:
         columns = (
             column.tolist() for column in (self.cluster, self.previous, self.membership, self.nearest, self.score)
         )
-        for point, cluster, previous, membership, nearest, score in zip(self.ids.to_strings(), *columns, strict=True):
+        groups = [None] * len(self) if self.groups is None else self.groups.to_strings()
+        rows = zip(self.ids.to_strings(), *columns, groups, strict=True)
+        for point, cluster, previous, membership, nearest, score, group in rows:
             now, before = (None if label == NO_LABEL else label for label in (cluster, previous))
             near = nearest if cluster == OUTLIER != nearest else None
-            yield LabelChange(point, now, before, membership, near, None if now is None else score)
+            change = LabelChange(point, now, before, membership, near, None if now is None else score)
+            yield change if group is None else GroupLabelChange(*change, group or None)
 
 
 class Place(NamedTuple):

@@ -1,14 +1,12 @@
 """What one worker may ask of the others, and how the owner of a shard or the merge answers."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import msgspec
 import numpy as np
 
 from streamproc.engine.merge.overview import Overview
-from streamproc.engine.merge.predictor import Prediction
+from streamproc.engine.merge.predictor import predict_by_group
 from streamproc.engine.messages import OUTLIER, UNGROUPED, Ended, Members, Place
 from streamproc.engine.names import Nameable, checked_name
 from streamproc.engine.space import Space
@@ -138,16 +136,11 @@ def _predict(worker: Worker, overview: Overview, space: Space, question: Predict
 
     There is no answer if a new owner has yet to merge one of the groups.
     """
-    count, rows_by_group = len(question.vectors), defaultdict(list)
-    for row, group in enumerate(question.groups or [UNGROUPED] * count):
-        rows_by_group[group].append(row)
-    found: list[Any] = [np.array(column) for column in Prediction.unjudged(count)]
-    models = np.zeros(count, np.int64)
-    for group, rows in rows_by_group.items():
-        if (predictor := worker.predictor(group)) is not None:
-            models[rows] = predictor.model
-            for column, own in zip(found, predictor.predict(space, question.vectors[rows]), strict=True):
-                column[rows] = own
-        elif overview.awaits_predictor(group):
+    names, predictors = question.groups or [UNGROUPED] * len(question.vectors), {}
+    for group in dict.fromkeys(names):
+        predictors[group] = worker.predictor(group)
+        if predictors[group] is None and overview.awaits_predictor(group):
             return
-    yield Labelled(models, *Prediction(*found), groups=question.groups)
+    groups = None if question.groups is None else Texts.from_strings(question.groups)
+    models = np.array([predictor.model if predictor else 0 for predictor in map(predictors.get, names)], np.int64)
+    yield Labelled(models, *predict_by_group(predictors.get, space, question.vectors, groups), groups=question.groups)
