@@ -114,10 +114,10 @@ def held_back(broker, topics):
 
 
 @contextlib.contextmanager
-def label_reader(broker, topic, start=OFFSET_BEGINNING):
+def label_reader(broker, topic, start=OFFSET_BEGINNING, partitions=DEFAULT_SHARDS):
     reading = {"group.id": "benchmark", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
     with contextlib.closing(Consumer({"bootstrap.servers": broker, **reading})) as consumer:
-        consumer.assign([TopicPartition(topic, partition, start) for partition in range(DEFAULT_SHARDS)])
+        consumer.assign([TopicPartition(topic, partition, start) for partition in range(partitions)])
         yield consumer
 
 
@@ -159,7 +159,7 @@ class Bench(Workers):
         )
 
     def consume(self, data, form="json", workers=1, live=False):
-        """CPU seconds and seconds from the first point until every point has a committed label.
+        """CPU seconds and seconds from the first point until a merge has seen them all, and its labels are committed.
 
         The points wait as a backlog, or are sent as fast as one producer can while the workers are `live`.
         """
@@ -172,15 +172,25 @@ class Bench(Workers):
         if live:
             load(self.broker, self.topics, data, form)
         self.catch_up()
+        model = self._model_of(len(data.truth))
         wait_for(
             lambda: (
-                self.total("shard_label_backlog") == 0 and all(min(each.series("shard_model")) for each in self._live())
-            )
+                all(min(each.series("shard_model")) >= model for each in self._live())
+                and self.total("shard_label_backlog") == 0
+            ),
+            timeout=PATIENCE,
         )
         return self.cpu_seconds() - cpu, time.perf_counter() - began
 
     def catch_up(self):
         wait_for(lambda: time.sleep(0.15) or self._offsets.lag() == (0, 0), "no lag", PATIENCE)
+
+    def _model_of(self, points):
+        """Wait for the first model of so many points."""
+        with label_reader(self.broker, self.topics.metrics, partitions=1) as consumer:
+            while (merge := json.loads(consumer.poll(PATIENCE).value()))["points"] < points:
+                pass
+        return merge["model"]
 
     def _live(self):
         return [worker for worker in self.started if worker.poll() is None]

@@ -54,6 +54,10 @@ class Watermarks:
         self._ahead = deque([self._last], _WATERMARKS)
         self._passed: dict[int, Position] = {}
 
+    @property
+    def block_ends(self) -> Mapping[int, int]:
+        return self._last[1]
+
     def add(self, positions: Mapping[int, Position], blocks: Sequence[SentBlock]) -> None:
         latest = dict(positions), self._last[1] | {block.shard: block.offset + 1 for block in blocks}
         if latest != self._last:

@@ -1,6 +1,5 @@
 """A shard as a task: it takes blocks and models, and keeps what its next checkpoint must hold."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,6 +13,7 @@ from streamproc.errors import UserError
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.transactions import Write
 from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest
+from streamproc.pipeline.tasks.pacing import Pace
 from streamproc.pipeline.tasks.positions import Position
 from streamproc.pipeline.tasks.refusals import Refused, refused_records
 from streamproc.pipeline.tasks.route import Rejected
@@ -81,6 +81,7 @@ class ShardTask:
         self.share_worker(shards=1, budget=0)
         self._offsets: dict[int, int] = {}  # of the latest blocks, by the shard's revision before each
         self._recent_rows = 0  # taken beyond the share of the checkpoints so far
+        self.backlog_end = 0.0  # the blocks below this offset hold input that had piled up; the router sets it
         self.upserts = self.overwrites = 0  # since the restore
 
     @property
@@ -170,16 +171,19 @@ class ShardTask:
         return labels
 
     def is_summary_due(self, now: float) -> bool:
-        return self._version != self._last_sent and now >= self._summary_due
+        shard, progress, interval = self.shard, self.progress, self.config.merge_interval
+        if self._version == self._last_sent or not self._pace.is_due(now, interval):
+            return False
+        # Only a merge gives a new group its labels, and moves a window.
+        needs_merge = shard.awaits_model_since is not None or self.config.settings.window is not None
+        is_behind = progress.next_block < self.backlog_end
+        return needs_merge or not (is_behind and self._pace.can_wait(now, interval, shard.points, progress.rows))
 
     def next_summary(self, now: float) -> Write:
         report = self.shard.report(whole=self._summaries.is_first)
         arrivals = {group: self.shard.settled_arrivals(group) for group in report.groups}
         pieces = self._summaries.encode(report, self.progress.next_block, arrivals)
-        self._last_sent = self._version
-        if self.shard.points:
-            # Large summaries come less often. An empty one holds nothing up, as labels wait for the first model.
-            self._summary_due = now + self.config.merge_interval * max(1, len(pieces) / 8)
+        self._last_sent, self._pace = self._version, Pace(now, len(pieces), self.shard.points, self.progress.rows)
         return Write(self.config.topics.summaries, 0, [b"%d" % self.index] * len(pieces), pieces)
 
     def _note_if_labelled(self) -> None:
@@ -191,7 +195,7 @@ class ShardTask:
 
     def _start_summaries(self) -> None:
         self._summaries = ReportSender(self.config.epoch)
-        self._summary_due = -math.inf
+        self._pace = Pace()
         self._last_sent = ()
 
 

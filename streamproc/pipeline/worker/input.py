@@ -19,6 +19,7 @@ _IDLE_SECONDS = 0.5
 # read gathers for longer, and the blocks that a worker writes and takes in a second stay about this many.
 _BLOCKS_A_SECOND = 80
 _GATHER_SECONDS = 0.05, 0.25  # the least and the most
+_BEHIND_SECONDS = 1.0  # without once reaching the input's end. A live stream's bursts are read sooner
 _ASSIGN_SECONDS = 30
 _READ_BYTES = 4 << 20  # a read is copied several times on its way to blocks
 _RECORDS_A_SHARD = 3000  # enough to spread a block's fixed cost; a much larger read outgrows the processor's cache
@@ -50,6 +51,7 @@ class InputReader:
     def __init__(self, clients: Clients, watchful: bool = True) -> None:
         self._watch = CompactionWatch(clients) if watchful else None
         self.positions: Mapping[int, Position] = {}  # past all that `read` has returned
+        self.is_behind, self._near_end_at = False, time.monotonic()
         self._diverged = self._cleaned = frozenset[int]()
         self._admin, self._offsets, self._topic = clients.admin, clients.offsets, clients.config.topics.points
         self._settings = clients.connection.confluent({**_READING, "group.id": clients.config.topics.group})
@@ -124,7 +126,17 @@ class InputReader:
                 raise InputChanged
             positions[number] = self._watch.note_if_caught_up(number, new) if self._watch else new
         self.positions = positions
+        if not messages or self._waiting(self._consumer) <= len(messages):
+            self._near_end_at = time.monotonic()
+        self.is_behind = time.monotonic() - self._near_end_at > _BEHIND_SECONDS
         return list(fetches.values())
+
+    def _waiting(self, consumer: Consumer) -> int:
+        """How many offsets lie ahead, as the broker's last answers tell."""
+        return sum(
+            max(0, consumer.get_watermark_offsets(TopicPartition(self._topic, number), cached=True)[1] - at.offset)
+            for number, at in self.positions.items()
+        )
 
     def _start(self, number: int, at: Position) -> TopicPartition:
         if at.trail.epoch == -1:

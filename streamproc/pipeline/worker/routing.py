@@ -118,6 +118,9 @@ class Router:
                     task.take_routed(self.reader.positions, rejects)
                 self._credit.spend(blocks)
                 self.watermarks.add(_positions(tasks), blocks)
+                for task in tasks:
+                    sent = self.watermarks.block_ends[task.index]
+                    task.backlog_end = math.inf if self.reader.is_behind else min(task.backlog_end, sent)
             self.waiting_for = None
 
     def _route_some(self, stop: asyncio.Event) -> tuple[dict[int, list[Rejected]], list[SentBlock]]:
