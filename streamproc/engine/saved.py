@@ -16,12 +16,14 @@ import numpy as np
 
 from streamproc.engine import codec
 from streamproc.engine.epochs import epoch_seconds
-from streamproc.engine.merge.coordinator import Coordinator
+from streamproc.engine.merge.coordinator import Coordinator, Head
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import UNGROUPED, Answer, StreamTime
+from streamproc.engine.messages import UNGROUPED, Answer, Intake, StreamTime
 from streamproc.engine.record_file import Record, RecordReader, has_records, replace_file, write_records
 from streamproc.engine.settings import Settings
+from streamproc.engine.shard.excerpts import of_group
 from streamproc.engine.shard.shard import SLICE, Shard
+from streamproc.engine.shard.stored import Stored
 from streamproc.kernels.arrays import Floats, Records
 
 PART_BYTES = 8 << 20
@@ -65,7 +67,7 @@ class Saved(NamedTuple):
 
     def records(self) -> Iterator[Record]:
         for shard in self.shards:
-            for part in [shard.snapshot()]:
+            for part in shard.parts(PART_BYTES):
                 yield shard.index, part
             del shard  # before the next one is made
         if self.coordinator is not None:
@@ -90,6 +92,15 @@ class SavedFile:
 
     def parts(self, index: int) -> Iterator[bytes]:
         return self._reader.values(index)
+
+    def census(self) -> tuple[int, bool]:
+        """How many points it has, and whether they are in groups. Reads and checks every part."""
+        points, has_groups = 0, False
+        for index in self.shard_indexes:
+            for rows in (codec.decode(part, Stored).rows for part in self.parts(index)):
+                points += len(rows.vectors)
+                has_groups |= bool(rows.groups and any(rows.groups.names))
+        return points, has_groups
 
     def shard(self, index: int) -> Shard:
         return Shard.restore(self.header.settings, self.header.dimensions or 0, index, self.parts(index))
@@ -130,6 +141,17 @@ class _OneValue(Header, kw_only=True):
             coordinator.set_predictor(UNGROUPED, old.predictor)
         shards = (Shard.restore(settings, dimensions, at, [part]) for at, part in enumerate(old.shards))
         return Saved(header, shards, coordinator)
+
+
+def only_group(shards: Iterable[Shard], coordinator: Coordinator, group: str) -> tuple[Iterator[Shard], Coordinator]:
+    """Of an app that has this group and never had another. The ids of its clusters stay."""
+    shape, merger = (coordinator.settings, coordinator.space.dimensions), coordinator.mergers.get(group)
+    head = Head(coordinator.head.numbers, merger.statistics.intake if merger else Intake())
+
+    def excerpt(shard: Shard) -> Shard:
+        return Shard.restore(*shape, shard.index, of_group(shard.parts(PART_BYTES), group))
+
+    return map(excerpt, shards), Coordinator.of_parts(*shape, head, {group: [merger.state()]} if merger else {})
 
 
 def _settled(shards: Iterable[Shard], coordinator: Coordinator, header: Header) -> Iterator[Shard]:

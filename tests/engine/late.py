@@ -62,7 +62,7 @@ class Late(StreamClusterer):
     def crash(self):
         """All go on from their stored state. The summaries are lost, and the models wait on their topic."""
         shape, models = (self._settings, self.n_features_in_), self._models
-        self._shards = [Shard.restore(*shape, shard.index, [shard.snapshot()]) for shard in self._shards]
+        self._shards = [Shard.restore(*shape, shard.index, shard.parts(1 << 20)) for shard in self._shards]
         self._coordinator = Coordinator.restore(*shape, self._coordinator.state())
         self._summaries, self._arrived = [deque([None] * len(queue)) for queue in self._summaries], {}
         self._models = models

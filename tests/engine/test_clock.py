@@ -182,7 +182,7 @@ def test_a_clock_that_was_dragged_ahead_in_format_1_recovers():
     settings = Settings(window=HOUR)
     shard = Shard(settings, 1, 0)
     shard.apply(stamped(names("stray", 8), START + 2 * DAY, START))
-    stored = msgspec.msgpack.decode(shard.snapshot()[10:])
+    stored = msgspec.msgpack.decode(next(shard.parts(1 << 20))[10:])
     del stored["window_clock"], stored["restated"], stored["counters"]["intake"]
     shard = Shard.restore(settings, 1, 0, [codec.encode(stored | {"clock": START + 2 * DAY})])
     shard.apply(stamped(["good"], START + 1, START + 1))

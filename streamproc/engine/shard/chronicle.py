@@ -45,6 +45,16 @@ class ChroniclePart(msgspec.Struct, eq=False):
     def nbytes(self) -> int:
         return self.counts.nbytes + self.upserts.nbytes
 
+    def of_group(self, group: str) -> "ChroniclePart":
+        """Of a part that has only timelines, as a whole one does."""
+        owners = {key: owner for key, owner in self.owners.items() if owner == group}
+        counts = {
+            name: replace(own, tally=own.tally.take(np.isin(own.tally.labels, list(owners))))
+            for name, own in self.counts.timelines.items()
+        }
+        upserts = {name: own for name, own in self.upserts.timelines.items() if name == group}
+        return ChroniclePart(Recorded(counts), owners, Recorded(upserts), self.is_whole)
+
 
 class Chronicle:
     """An upsert is among the arrivals under its point's published label, from when there is one.
@@ -107,13 +117,9 @@ class Chronicle:
     def whole(self) -> ChroniclePart:
         return self._part(self.expired.whole(), self._arrivals.whole(), True)
 
-    def without(self, live: Iterable[tuple[Floats, Int32s, Int32s]], names: Sequence[str]) -> ChroniclePart:
-        """A part that adds all but these points' arrivals, for another shard that is going to publish them again."""
-        arrivals = Recorder(UNSEEN_ARRIVALS)
-        arrivals.restore(self._arrivals.whole())
-        for run in live:
-            arrivals.add(*run, names, each=-1)
-        return self._part(self.expired.whole(), arrivals.whole(), False)
+    def retract(self, times: Floats, published: Int32s, groups: Records, names: Sequence[str]) -> None:
+        """Take these points' arrivals out, as another shard is going to publish them again."""
+        self._arrivals.add(times, published, groups, names, -1)
 
     def save(self, whole: bool) -> ChroniclePart:
         """What changed since the last save. The first is whole anyway."""

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka.admin import AdminClient
 
 from streamproc.engine import codec
 from streamproc.engine.merge.overview import Overview
-from streamproc.engine.saved import Saved
-from streamproc.engine.shard.shard import Shard, Stored
+from streamproc.engine.saved import Saved, only_group
+from streamproc.engine.shard.shard import Shard
+from streamproc.engine.shard.stored import Stored
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.model_file import Origin
 from streamproc.pipeline.admin.spool import Spool
@@ -32,24 +34,38 @@ class _Partition:
     """One partition of a state topic, as far as it has been read."""
 
     def __init__(self, topic: str, number: int, entries: Entries) -> None:
-        self._topic, self._number, self._next = topic, number, 0
+        self._topic, self.number, self._next = topic, number, 0
         self.entries = entries
 
     def read_to(self, reader: Reader, bounds: list[tuple[int, int]]) -> None:
-        first, end = bounds[self._number]
-        for record in reader.read(self._topic, self._number, max(first, self._next), end):
+        first, end = bounds[self.number]
+        for record in reader.read(self._topic, self.number, max(first, self._next), end):
             store(self.entries, record.key() or b"", record.value())
         self._next = end
 
 
-def export_model(connection: Connection, app: str, stored: StoredSettings, path: Path) -> None:
+def export_model(
+    connection: Connection, app: str, stored: StoredSettings, path: Path, group: str | None = None
+) -> None:
     """Holds one shard at a time, while the others' state waits on disk beside the file. Raises as `read_model` does."""
+    if group is not None and not stored.start.layout.group_by:
+        raise UserError(f"{app} has no groups, as it runs without --group-by")
+    if group is not None and stored.start.all_settings.schema:
+        raise UserError("--standardize learns from all groups, so one group's model would tell of the others' values")
     with ExitStack() as spools:
-        read_model(connection, app, stored, lambda: spools.enter_context(closing(Spool(path.parent)))).write(path)
+
+        def new_spool() -> Spool:
+            return spools.enter_context(closing(Spool(path.parent)))
+
+        read_model(connection, app, stored, new_spool, group).write(path)
 
 
 def read_model(
-    connection: Connection, app: str, stored: StoredSettings, new_entries: Callable[[], Entries] = dict
+    connection: Connection,
+    app: str,
+    stored: StoredSettings,
+    new_entries: Callable[[], Entries] = dict,
+    group: str | None = None,
 ) -> Saved:
     """Blocks. Raises UserError if the app has no model to copy, as may its shards in turn, and KafkaException."""
     config = stored.config(app)
@@ -60,7 +76,7 @@ def read_model(
         closing(Reader(connection.confluent({"group.id": config.topics.group}), REQUEST_SECONDS)) as reader,
         closing(Offsets(connection, config.topics)) as offsets,
     ):
-        return _copy(reader, offsets, config, stored, inputs, states)
+        return _copy(reader, offsets, config, stored, inputs, states, group)
 
 
 def read_merge(connection: Connection, app: str, stored: StoredSettings) -> Overview:
@@ -89,6 +105,7 @@ def _copy(
     stored: StoredSettings,
     inputs: int,
     states: list[_Partition],
+    group: str | None,
 ) -> Saved:
     topics, layout, indexes = config.topics, config.layout, range(config.settings.shards)
     merges = _Partition(topics.merge_state, 0, {})
@@ -120,7 +137,11 @@ def _copy(
     positions = resume_positions(progress, block_ends, labelled)
     names = list(layout.features) if len(layout.features) == layout.dimensions else None
     origin = codec.encode(Origin(stored.start, topics.points, positions))
-    return Saved.of_running(_restored(config, states), coordinator, names, origin)
+    shards: Iterator[Shard] = map(partial(_restored, config), states)
+    if group is not None:
+        shards, coordinator = only_group(shards, coordinator, group)
+    lacking = f"{config.app} holds no points" + ("" if group is None else f" in the group {group!r}")
+    return Saved.of_running(_with_points(shards, lacking), coordinator, names, origin)
 
 
 def _standing(config: WorkerConfig, index: int, entries: Entries) -> tuple[ShardProgress, int]:
@@ -133,17 +154,21 @@ def _standing(config: WorkerConfig, index: int, entries: Entries) -> tuple[Shard
     return manifest.progress, codec.decode(last, Stored).counters.model if last else 0
 
 
-def _restored(config: WorkerConfig, states: list[_Partition]) -> Iterator[Shard]:
+def _restored(config: WorkerConfig, state: _Partition) -> Shard:
+    with _naming_damage(config.app):
+        shard = ShardTask(config, state.number, state.entries).shard
+    state.entries.clear()
+    return shard
+
+
+def _with_points(shards: Iterator[Shard], lacking: str) -> Iterator[Shard]:
     points = 0
-    for index, state in enumerate(states):
-        with _naming_damage(config.app):
-            shard = ShardTask(config, index, state.entries).shard
-        state.entries.clear()
+    for shard in shards:
         points += shard.points
         yield shard
         del shard  # before the next one is made
     if not points:
-        raise UserError(f"{config.app} holds no points")
+        raise UserError(lacking)
 
 
 def _labelled(offsets: Offsets, config: WorkerConfig, inputs: int) -> dict[int, Position]:

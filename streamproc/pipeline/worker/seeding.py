@@ -4,10 +4,12 @@ import logging
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from confluent_kafka import Producer
 
+from streamproc.engine.saved import PART_BYTES
 from streamproc.engine.shard.dealing import deal
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.model_file import ModelFile
@@ -52,7 +54,9 @@ class Seeding:
         found = InputReader(clients, watchful=False).describe([index], config.settings.shards)
         same_input = model.origin is not None and model.origin.has_read(found)
         positions = starting_positions(model.origin.positions if model.origin else {}, found, same_input)
-        parts = deal(model.shards, index, config.settings.shards, same_input)
+        parts = deal(
+            [partial(shard.parts, PART_BYTES) for shard in model.shards], index, config.settings.shards, same_input
+        )
         for writes in seed_shard(config, index, entries, replay, parts, positions):
             commit(writer, writes)
         where = "where the export left off" if same_input else "its start"

@@ -169,7 +169,9 @@ def test_a_delete_takes_a_point_out_of_its_corrections(driver, has_expired):
         model.crash()
 
     def is_stored(place):
-        return place.tobytes() in model._coordinator.state() + b"".join(shard.snapshot() for shard in model._shards)
+        return place.tobytes() in model._coordinator.state() + b"".join(
+            part for shard in model._shards for part in shard.parts(1 << 20)
+        )
 
     assert is_stored(places[0]) and model.corrections[number].assign == list(map(str, ids))
     model.delete(ids[:1])

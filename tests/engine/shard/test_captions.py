@@ -32,7 +32,7 @@ def test_captions_follow_moves_and_deletes_and_are_stored_apart_from_kept_fields
         expected |= zip(ids[:60], zip(kept, captions, strict=True), strict=True)
         expected = {name: texts for name, texts in expected.items() if name not in ids[60:]}
         parts.append(shard.checkpoint().data)
-    dealt = [part.data for part in deal([shard], 0, 1, same_input=False)]
+    dealt = [part.data for part in deal([lambda: shard.parts(2000)], 0, 1, same_input=False)]
     for each in shard, Shard.restore(Settings(), 2, 0, parts), Shard.restore(Settings(), 2, 0, dealt):
         assert held(each) == expected
 

@@ -1,6 +1,7 @@
 """One shard with many groups, against a shard for each, and against a dictionary."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -177,6 +178,7 @@ def test_dealing_keeps_each_points_group_and_label(rng):
             changes.ids.to_strings(), zip(changes.cluster, changes.groups.to_strings(), strict=True), strict=True
         )
     assert len(labels) == 900 and NO_LABEL not in {label for label, _ in labels.values()}
+    sources = [partial(shard.parts, 4000) for shard in sources]
     for index in range(3):
         shard = Shard.restore(Settings(shards=3), 2, index, [part.data for part in deal(sources, index, 3, True)])
         changes = shard.drain(1000)

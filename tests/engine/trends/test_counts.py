@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -125,6 +126,7 @@ def test_counts_and_arrivals_are_the_same_on_another_number_of_shards(shards, tm
     model.delete(model.ids[3:])  # so that some shards get no point
     model.refresh(), model.save(tmp_path / "model")
     saved, sources, coordinator = Saved.read(tmp_path / "model")
+    sources = [partial(shard.parts, 4000) for shard in sources]
     dealt = [
         Shard.restore(saved.settings, 2, at, [part.data for part in deal(sources, at, shards, True)])
         for at in range(shards)

@@ -30,7 +30,7 @@ def apply(shard, rows, wrap=dict, keep=("body", "title")):
 def test_the_value_stays_within_a_batch_across_batches_and_after_a_restore(wrap, placeholder):
     shard, first, update = Shard(Settings(), 1, 0), {"body": "long", "title": "old"}, {"body": placeholder, "title": 2}
     assert apply(shard, [first, update, update], wrap) == {"body": "long", "title": 2}
-    shard = Shard.restore(Settings(), 1, 0, [shard.snapshot()])
+    shard = Shard.restore(Settings(), 1, 0, shard.parts(1 << 20))
     assert apply(shard, [{"body": placeholder}], wrap) == {"body": "long"}
     assert apply(shard, [update, {"body": "new"}, update], wrap) == {"body": "new", "title": 2}
 

@@ -62,7 +62,7 @@ def assert_restores(log, wired):
     task, most = replayed(log)
     plain = ShardTask(CONFIG, 0, dict(wired.tables[CONFIG.topics.state]))
     assert task.shard.points == wired.shards[0].shard.points > 0
-    assert task.shard.snapshot() == plain.shard.snapshot()
+    assert list(task.shard.parts(1 << 20)) == list(plain.shard.parts(1 << 20))
     assert task.changelog._chunk_counts == plain.changelog._chunk_counts
     return most
 

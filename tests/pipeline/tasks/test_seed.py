@@ -13,6 +13,7 @@ from streamproc.engine.messages import deletes
 from streamproc.engine.saved import Saved
 from streamproc.engine.shard import dealing
 from streamproc.engine.shard.shard import Restorer
+from streamproc.engine.texts import Texts
 from streamproc.pipeline.kafka.transactions import commit
 from streamproc.pipeline.tasks.changelog import Replay
 from streamproc.pipeline.tasks.positions import InputLog, Position
@@ -29,8 +30,12 @@ def exported(wired):
     return Saved.of_running([task.shard for task in wired.shards], wired.merge.coordinator, None, b"")
 
 
+def sources_of(saved, part_bytes):
+    return [partial(shard.parts, part_bytes) for shard in saved.shards]
+
+
 def seeded(saved, shards, same_input=True, **settings):
-    config, sources, coordinator = config_with(shards=shards, **settings), list(saved.shards), saved.coordinator
+    config, sources, coordinator = config_with(shards=shards, **settings), sources_of(saved, 50_000), saved.coordinator
     empty = Wired(config)
     for index in range(shards):
         replay = Replay(index, partial(Restorer, config.settings, 2, index))
@@ -49,8 +54,7 @@ def labels_of(checkpoints):
 
 
 @pytest.mark.parametrize(("old", "new"), [(1, 4), (4, 3), (4, 1), (2, 2), (3, 32)])
-def test_every_point_keeps_its_label_and_every_cluster_its_id_and_name(old, new, monkeypatch):
-    monkeypatch.setattr(dealing, "PART_BYTES", 50_000)
+def test_every_point_keeps_its_label_and_every_cluster_its_id_and_name(old, new):
     source = Wired(config_with(shards=old))
     source.feed(blobs(range(12_000)))
     labels = labels_of(source.settle())
@@ -68,12 +72,28 @@ def test_every_point_keeps_its_label_and_every_cluster_its_id_and_name(old, new,
     assert sum(task.shard.points for task in Wired(wired.config, wired.tables).shards) == 20_000
 
 
-def test_a_crash_at_any_step_of_an_import_leaves_the_shard_whole_or_empty(monkeypatch):
-    monkeypatch.setattr(dealing, "PART_BYTES", 5000)
+@pytest.mark.parametrize(("old", "new"), [(2, 3), (4, 2)])
+def test_every_group_goes_on_with_its_labels_and_its_predictor(old, new):
+    source = Wired(config_with(shards=old))
+    for number, (group, size) in enumerate({"large": 2000, "é": 90, "lone": 1}.items()):
+        batch = blobs(range(3000 * number, 3000 * number + size))
+        source.feed(replace(batch, groups=Texts.from_strings([group] * size)))
+    labels, before = labels_of(source.settle()), source.merge.coordinator.overview
+    wired = seeded(exported(source), new)
+    assert labels_of(wired.turn(merge=False)) == labels and not labels_of(wired.settle())
+    after = wired.merge.coordinator.overview
+    assert {at: (own.group, own.size) for at, own in after.clusters.items()} == {
+        at: (own.group, own.size) for at, own in before.clusters.items()
+    }
+    assert len(after.clusters) == 6 and after.groups.keys() == before.groups.keys()
+    assert all(map(after.predictor_of, after.groups))
+
+
+def test_a_crash_at_any_step_of_an_import_leaves_the_shard_whole_or_empty():
     source, kafka = Wired(config_with()), Kafka()
     source.feed(blobs(range(300)))
     source.settle()
-    config, sources = source.config, list(exported(source).shards)
+    config, sources = source.config, sources_of(exported(source), 5000)
 
     def crash_later(_):
         if not next(steps_left, False):
