@@ -474,7 +474,7 @@ class StreamClusterer(Estimator):
     def _give_orders(self, merger: Merger) -> None:
         """At once, which saves a correction the round that it takes a model to bring them."""
         for shard in self._shards:
-            shard.obey(merger.orders_for(shard.index))
+            shard.obey(merger.orders_for(shard.index), merger.group)
 
     def _with_live(self, cluster: int) -> Coordinator:
         if self._coordinator is None:
