@@ -12,6 +12,9 @@ MAX_ASSIGNED = 1000  # points in one correction
 MAX_PLACES = 20_000  # in all corrections: assigned points, and the pieces that stand for clusters
 
 
+Presence = tuple[dict[str, str], list[str]]  # of some ids: the live with their groups, and those that have just expired
+
+
 class Unknown(KeyError):
     """A correction names a cluster, a point or a number that is not there."""
 
@@ -48,16 +51,19 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     def clusters(self) -> list[int]:
         return [*(self.merge or ()), *(named for named in (self.split, self.to) if isinstance(named, int))]
 
-    def of_live_points(self, presence: Sequence[tuple[list[str], list[str]]]) -> "Request":
+    def of_live_points(self, presence: Sequence[Presence]) -> "Request":
         """From each shard's live and just expired points. Raises Unknown for any other, and if none is live.
 
+        Raises ValueError if they are of several groups.
         A window may take a point at any moment between a user's look at it and the correction.
         """
-        live, expired = ({point for of_shard in presence for point in of_shard[kind]} for kind in (0, 1))
+        live = {point: group for groups, _ in presence for point, group in groups.items()}
+        expired = {point for _, points in presence for point in points}
         if missing := [at for at in self.assign or () if at not in live and not (live and at in expired)]:
             others = f", nor {len(missing) - 1:,} more of those ids" if len(missing) > 1 else ""
             raise Unknown(f"no live point has the id {missing[0]!r:.200}{others}")
-        return Request(assign=[point for point in self.assign or () if point in live], to=self.to)
+        points = [point for point in self.assign or () if point in live]
+        return Request(assign=points, to=self.to, group=one_group(map(live.__getitem__, points)) or None)
 
 
 class Correction(Request, frozen=True, kw_only=True):
@@ -66,6 +72,14 @@ class Correction(Request, frozen=True, kw_only=True):
     id: int = msgspec.field(name="correction")
     time: float  # when it was made; in Python, the newest event time then
     pending: bool  # no merge has applied it yet
+
+
+def one_group(groups: Iterable[str]) -> str:
+    """The group of all that a correction names. Raises ValueError if there are several."""
+    first, *others = dict.fromkeys(groups)
+    if others:
+        raise ValueError(f"a correction stays within one group, and this one spans {first!r} and {others[0]!r}")
+    return first
 
 
 def correction_number(value: object) -> int:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streamproc.engine import codec
 from streamproc.engine.clock import stream_times
-from streamproc.engine.corrections import Correction, Request, Unknown
+from streamproc.engine.corrections import Correction, Request, Unknown, one_group
 from streamproc.engine.merge.app import App, Numbers
 from streamproc.engine.merge.merger import Merger
 from streamproc.engine.merge.outbox import Outbox
@@ -202,12 +202,8 @@ class Coordinator:
         for merger in self._corrected.values():
             if again := [entry.record for entry in merger.ledger.entries if token and entry.token == token]:
                 return again[0], Outcome({}, {}, self.statistics)
-        groups = list(dict.fromkeys(map(self.live_group, request.clusters)))
-        if request.assign and (request.group or UNGROUPED) not in groups:
-            groups.append(request.group or UNGROUPED)
-        if len(groups) > 1:
-            raise ValueError(f"a correction stays within one group, and this one spans {groups[0]!r} and {groups[1]!r}")
-        merger = self._merger(groups[0])
+        of_points = [request.group or UNGROUPED] if request.assign else []
+        merger = self._merger(one_group([*of_points, *map(self.live_group, request.clusters)]))
         others = [other.ledger for other in self._corrected.values() if other is not merger]
         return merger.correct(replace(request, group=merger.group or None), now, token, others), self._amended(merger)
 

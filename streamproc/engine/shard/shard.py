@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from streamproc.engine import codec
+from streamproc.engine.corrections import Presence
 from streamproc.engine.epochs import epoch_seconds
 from streamproc.engine.messages import (
     NO_LABEL,
@@ -317,11 +318,13 @@ class Shard:
         """Each id's label as last published, or else as it stands; NO_LABEL if it has none."""
         return labels.look_up(self._points, self._groups, ids, published, self._counters.model, scored)
 
-    def presence(self, ids: Texts) -> tuple[list[str], list[str]]:
-        """Those of these ids that are live, and those that have only just expired."""
-        is_live = self.lookup(ids, published=False, scored=False).cluster != NO_LABEL
+    def presence(self, ids: Texts) -> Presence:
+        """Those of these ids that are live, with their groups, and those that have only just expired."""
+        found = self.lookup(ids, published=False, scored=False)
+        is_live, groups = found.cluster != NO_LABEL, found.groups or Texts.blank(len(ids))
         has_expired = ~is_live & np.isin(ids.hashes(), self._window.lately_expired)
-        return ids.take(is_live).to_strings(), ids.take(has_expired).to_strings()
+        live = zip(ids.take(is_live).to_strings(), groups.take(is_live).to_strings(), strict=True)
+        return dict(live), ids.take(has_expired).to_strings()
 
     def page(
         self, cluster: int, after: Place | None, count: int, newest_first: bool = False, group: str | None = None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from streamproc.engine.corrections import Correction, Request, Unknown
+from streamproc.engine.corrections import Correction, Presence, Request, Unknown
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.web.protocol import Worker
 
@@ -16,7 +16,7 @@ class FindPoints(msgspec.Struct, frozen=True, tag=True):
 
 class FoundPoints(msgspec.Struct, frozen=True, tag=True):
     shard: int
-    presence: tuple[list[str], list[str]]  # the live ones, and those that have just expired
+    presence: Presence
 
 
 class Correct(msgspec.Struct, frozen=True, tag=True):

@@ -47,6 +47,8 @@ async def make(asker: Asker, request: Request, token: str | None = None) -> Corr
             request = request.of_live_points([answer.presence for answer in answers])
         except Unknown as error:
             raise Refusal(404, str(error)) from error
+        except ValueError as error:
+            raise Refusal(400, str(error)) from error
     return (await _ask(asker, Correct(request, token or secrets.token_hex(8))))[0]
 
 
