@@ -304,7 +304,7 @@ class Report(msgspec.Struct, frozen=True, eq=False):
 
     shard: int
     revision: int  # rises whenever a point or a leaf of any group changes
-    model: int  # the last one applied to any group
+    model: int  # the last one applied, of which every group that it changed has been reported
     time_sample: TimeSample | None  # only with a window
     intake: Intake
     groups: dict[str, Summary]  # those that have changed since the last report

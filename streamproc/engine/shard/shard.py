@@ -269,11 +269,18 @@ class Shard:
         ] = UNSTAMPED
         self._release_tombstones()
 
-    def report(self, whole: bool = False) -> Report:
-        """With the groups that have changed since the last report, or with all."""
+    def unreported(self) -> dict[str, int]:
+        """The groups that have changed since they were last reported, each with how many upserts it has stored."""
+        changed = self._groups.flagged(UNREPORTED)
+        names = map(self._groups.names.__getitem__, changed.tolist())
+        return dict(zip(names, self._groups.records["arrivals"][changed].tolist(), strict=True))
+
+    def report(self, whole: bool = False, only: Iterable[str] | None = None) -> Report:
+        """With the groups that are `unreported`, with `only` some, or with all."""
         chosen = self._groups.all() if whole else self._groups.flagged(UNREPORTED)
+        chosen = chosen if only is None else np.sort(self._groups.known(only))
         summaries = {summary.group: summary for summary in self._summarise(chosen)}
-        self._groups.records["flags"] &= ~UNREPORTED
+        self._groups.records["flags"][chosen] &= ~UNREPORTED
         return Report(self.index, *self.version[:2], self.time_sample, self.intake, summaries, whole)
 
     def summary(self, group: str = UNGROUPED) -> Summary:

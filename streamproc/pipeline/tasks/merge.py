@@ -72,7 +72,7 @@ class MergeTask:
         if self.coordinator.version:
             self._reported.add(shard)
             self._deadline = min(self._deadline, now + interval)
-        elif receiver.has_cells:
+        elif receiver.has_had_cells:
             # A model of the first few points would call most points outliers, so wait for one more report.
             self._deadline = min(self._deadline, now + 1.5 * interval)
 

@@ -1,4 +1,4 @@
-"""Whose turn it is to be merged. Each group rests by its own cost, so no small one waits out the rest of a large."""
+"""Whose turn it is among many groups. Each rests by its own cost, so no small one waits out the rest of a large."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping

@@ -16,11 +16,12 @@ from streamproc.pipeline.tasks.changelog import Changelog, Entries, Manifest
 from streamproc.pipeline.tasks.pacing import Pace
 from streamproc.pipeline.tasks.positions import Position
 from streamproc.pipeline.tasks.refusals import Refused, refused_records
+from streamproc.pipeline.tasks.reporter import Reporter
 from streamproc.pipeline.tasks.route import Rejected
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
 from streamproc.pipeline.wire.blocks import Mark, is_outdated, unseen_rows
 from streamproc.pipeline.wire.chunks import Assembler
-from streamproc.pipeline.wire.summaries import RESEND, ReportSender
+from streamproc.pipeline.wire.summaries import RESEND
 
 MAX_LABELS = 100_000  # in one checkpoint
 MAX_LABELS_WITH_FIELDS = 10_000
@@ -172,7 +173,7 @@ class ShardTask:
 
     def is_summary_due(self, now: float) -> bool:
         shard, progress, interval = self.shard, self.progress, self.config.merge_interval
-        if self._version == self._last_sent or not self._pace.is_due(now, interval):
+        if (self._version == self._last_sent and not self._reporter.has_more) or not self._pace.is_due(now, interval):
             return False
         # Only a merge gives a new group its labels, and moves a window.
         needs_merge = shard.awaits_model_since is not None or self.config.settings.window is not None
@@ -180,9 +181,7 @@ class ShardTask:
         return needs_merge or not (is_behind and self._pace.can_wait(now, interval, shard.points, progress.rows))
 
     def next_summary(self, now: float) -> Write:
-        report = self.shard.report(whole=self._summaries.is_first)
-        arrivals = {group: self.shard.settled_arrivals(group) for group in report.groups}
-        pieces = self._summaries.encode(report, self.progress.next_block, arrivals)
+        pieces = self._reporter.next(self.shard, self.progress.next_block, now)
         self._last_sent, self._pace = self._version, Pace(now, len(pieces), self.shard.points, self.progress.rows)
         return Write(self.config.topics.summaries, 0, [b"%d" % self.index] * len(pieces), pieces)
 
@@ -194,7 +193,7 @@ class ShardTask:
             progress.labelled = progress.next_block if since is None else self._offsets.get(since, progress.labelled)
 
     def _start_summaries(self) -> None:
-        self._summaries = ReportSender(self.config.epoch)
+        self._reporter = Reporter(self.config.epoch)
         self._pace = Pace()
         self._last_sent = ()
 

@@ -1,4 +1,4 @@
-"""Reports on the wire. After a group's first summary, one carries only the cells that changed."""
+"""Reports on the wire. After a group's first summary, one carries only the cells that changed, if there are many."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from streamproc.kernels.arrays import Bools, Ints, rows_of
 from streamproc.pipeline.wire import chunks
 
 RESEND = b"resend"  # the key of the record on the models topic with which the merge asks for a whole report
+SMALL_BYTES = 4096  # of a group's means, captions and arrivals, below which sending costs less than comparing
 
 
 class Delta(msgspec.Struct, frozen=True, array_like=True):
@@ -23,6 +24,7 @@ class Delta(msgspec.Struct, frozen=True, array_like=True):
     gone: Ints  # uids
     active: Ints  # the uids of the activity's rows
     arrivals: Arrivals | None  # since the last that were sent
+    is_base: bool  # of the next one
 
 
 class Message(msgspec.Struct, frozen=True):
@@ -34,7 +36,7 @@ class Message(msgspec.Struct, frozen=True):
 
 
 class _Base(NamedTuple):
-    """What both ends know of a group. They keep none for a group that has no cell, so one that is gone leaves none."""
+    """What both ends know of a group. They keep none of one that is small or has no cell, as it may be gone soon."""
 
     summary: Summary
     arrivals: Arrivals | None
@@ -59,17 +61,19 @@ class ReportSender:
 
     def _delta(self, summary: Summary, arrivals: Arrivals | None) -> Delta:
         cells, base = summary.cells, self._bases.pop(summary.group, None)
-        if len(cells.uids):
-            self._bases[summary.group] = _Base(summary, arrivals or (base.arrivals if base else None))
+        known = arrivals or (base.arrivals if base else None)
+        size = cells.means.nbytes + cells.captions.data.size + (known.timeline.tally.nbytes if known else 0)
+        if is_base := len(cells.uids) > 0 and size >= SMALL_BYTES:
+            self._bases[summary.group] = _Base(summary, known)
         if base is None:
-            return Delta(summary, cells.uids[:0], cells.uids[:0], arrivals)
+            return Delta(summary, cells.uids[:0], cells.uids[:0], arrivals, is_base)
         last = base.summary
         rows = rows_of(last.cells.uids, cells.uids)
         pairs = zip(last.activity.columns, summary.activity.columns, strict=True)
         active = np.flatnonzero((rows < 0) | np.any([old[rows] != new for old, new in pairs], axis=0))
         part = replace(summary, cells=cells.take(_changed(last.cells, cells)), activity=summary.activity.take(active))
         gone = last.cells.uids[rows_of(cells.uids, last.cells.uids) < 0]
-        return Delta(part, gone, cells.uids[active], arrivals and arrivals.since(base.arrivals))
+        return Delta(part, gone, cells.uids[active], arrivals and arrivals.since(base.arrivals), is_base)
 
 
 class ReportReceiver:
@@ -77,16 +81,12 @@ class ReportReceiver:
 
     def __init__(self, epoch: int = 0) -> None:
         self._epoch = epoch  # a worker of an earlier one holds no points, and would make the clusters seem to die
-        self.in_step = False
+        self.in_step = self.has_had_cells = False
         self.next_block = self._serial = 0
         self._bases: dict[str, _Base] = {}
         self._report: Report | None = None  # all that has come since the last `take`, as is the next
         self._arrivals: dict[str, Arrivals] = {}
         self._assembler = chunks.Assembler()
-
-    @property
-    def has_cells(self) -> bool:
-        return bool(self._bases)
 
     def add(self, chunk: bytes) -> bool:
         """Whether it completes a report that can be taken."""
@@ -121,7 +121,8 @@ class ReportReceiver:
             summary = replace(summary, cells=cells, activity=summary.activity.followed_by(before.activity).take(rows))
         if delta.arrivals is not None:
             arrivals = self._arrivals[summary.group] = delta.arrivals.after(arrivals)
-        if len(summary.cells.uids):
+        self.has_had_cells |= len(summary.cells.uids) > 0
+        if delta.is_base:
             self._bases[summary.group] = _Base(summary, arrivals)
         return summary
 

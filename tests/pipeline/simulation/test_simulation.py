@@ -8,11 +8,11 @@ from streamproc.engine.merge.identify.recall import LastModel
 from streamproc.engine.merge.themes import step as themes
 from streamproc.engine.shard.chronicle import Chronicle, ChroniclePart
 from streamproc.pipeline.kafka import transactions as writes
-from streamproc.pipeline.tasks import checkpoint, route, shard
+from streamproc.pipeline.tasks import checkpoint, reporter, route, shard
 from streamproc.pipeline.tasks.lookahead import LookAhead
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.tombstones import TombstoneSweep
-from streamproc.pipeline.wire import blocks, chunks
+from streamproc.pipeline.wire import blocks, chunks, summaries
 from streamproc.pipeline.wire.outputs import cluster_value
 from tests.pipeline.simulation.world import World
 
@@ -30,6 +30,8 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(blocks, "PAYLOAD_BYTES", 1000)
     monkeypatch.setattr(shard, "MAX_LABELS", 25)
     monkeypatch.setattr(shard, "MAX_LABELS_WITH_FIELDS", 25)
+    monkeypatch.setattr(reporter, "MOST_GROUPS", 2)
+    monkeypatch.setattr(summaries, "SMALL_BYTES", 400)
     monkeypatch.setattr(themes, "FEWEST_CLUSTERS", 2)
 
 

@@ -6,8 +6,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamproc.engine import codec
+from streamproc.engine.merge.merger import Merger
 from streamproc.engine.messages import Answer, deletes
 from streamproc.engine.texts import Texts
+from streamproc.pipeline.tasks import reporter
 from streamproc.pipeline.tasks.merge import ROUND_SECONDS, MergeTask
 from streamproc.pipeline.tasks.schedule import Schedule
 from streamproc.pipeline.wire import chunks
@@ -76,6 +78,24 @@ def test_a_shard_that_misses_an_answer_is_told_again():
     wired.settle()
     assert sum(sum(task.shard.published.values()) for task in wired.shards) == 271
     assert not any("a" in task.shard.groups for task in wired.shards)
+
+
+def test_bounded_reports_reach_every_group_and_none_is_merged_twice_for_it(monkeypatch):
+    wired, merged, merge = tenants(), [], Merger.merge
+    monkeypatch.setattr(reporter, "MOST_GROUPS", 1)
+
+    def noted(merger, *given):
+        result = merge(merger, *given)
+        merged.extend([merger.group] * bool(result.models))
+        return result
+
+    monkeypatch.setattr(Merger, "merge", noted)
+    for number, group in enumerate(NAMES):
+        feed(wired, group, [1000 + number])
+    for _ in NAMES:
+        wired.turn(merge=False)
+    wired.settle()
+    assert sorted(merged) == NAMES and wired.merge.coordinator.statistics.points == 273
 
 
 def test_what_a_release_without_groups_left_on_the_topics_does_no_harm():
