@@ -21,7 +21,7 @@ from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.topics import Topics, batch_bytes, create_points_topic, partition_counts
 from streamproc.pipeline.records.binary import encode_binary
 from streamproc.pipeline.records.keys import as_key
-from streamproc.pipeline.records.layout import KEY_FORMATS
+from streamproc.pipeline.records.layout import GROUP, KEY_FORMATS
 from streamproc.pipeline.records.rows import pick
 
 Form = Literal["json", "packed", "binary"]
@@ -47,7 +47,7 @@ class _Point(msgspec.Struct, omit_defaults=True, gc=False):
     vector: list[float]
     time: float | None = None
     id: str | None = None
-    group: str | None = None
+    group: str | None = msgspec.field(default=None, name=GROUP)
 
 
 class PointProducer:

@@ -72,6 +72,19 @@ def test_batches_fit_a_topic_with_a_small_limit(connection, app, form):
     assert len(Decoder(Layout(8), Settings()).decode(Fetch.from_messages(records, 0)).batch) == 5000
 
 
+def test_groups_arrive_in_every_form(connection, app):
+    for form in "json", "packed", "binary":
+        with PointProducer(connection, app, form=form) as producer:
+            producer.upsert([f"{form}1", f"{form}2"], [[1], [2]], groups=[7.0, ("a:", 1)])
+    for bad in ["a", "b"], [""], [None], ["x" * 257]:
+        with pytest.raises(UserError, match="groups must be 1 "):
+            producer.upsert(["a"], [[1]], groups=bad)
+    decoder = Decoder(Layout(1, group_by=("tenant",)), Settings())
+    fetches = [Fetch.from_messages(records, 0) for records in partitions(connection, producer.topic) if records]
+    groups = [group for fetch in fetches for group in decoder.decode(fetch).batch.groups.to_strings()]
+    assert sorted(groups) == ["7"] * 3 + ["a\\::1"] * 3
+
+
 def test_a_record_that_kafka_refuses_is_an_error(connection, app):
     create_missing(AdminClient(connection.confluent()), {app: TopicSpec(1, {"max.message.bytes": 500})})
     with pytest.raises(DeliveryError, match="too large"), PointProducer(connection, topic=app) as producer:

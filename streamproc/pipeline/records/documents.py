@@ -62,19 +62,11 @@ class Documents(msgspec.Struct, frozen=True, eq=False):
 
     def is_standard(self, row: int, keep: tuple[str, ...]) -> bool:
         """Whether a document has a vector, and of the user's own fields only kept ones."""
-        fields = self._fields(row)
-        return "vector" in fields and fields <= {*_STANDARD_FIELDS, *keep}
-
-    def has_only(self, row: int, others: tuple[str, ...]) -> bool:
-        """Whether a document has no fields but the standard ones and these."""
-        fields = self._fields(row)
-        return bool(fields) and fields <= {*_STANDARD_FIELDS, *others}
-
-    def _fields(self, row: int) -> set[str]:
         try:
-            return set(_split(self.texts[row]))
+            fields = _split(self.texts[row]).keys()
         except UNREADABLE:
-            return set()
+            return False
+        return "vector" in fields and fields <= {*_STANDARD_FIELDS, *keep}
 
     def with_changes(self, unwrapped: dict[int, Layers], ticks: dict[int, Layers], wanted: Bools) -> "Documents":
         rows = np.cumsum(wanted) - 1

@@ -10,7 +10,7 @@ import numpy as np
 from streamproc.engine.messages import MAX_GROUP_BYTES
 from streamproc.engine.spelling import join_id, spell_number
 from streamproc.engine.texts import Texts
-from streamproc.pipeline.records.documents import Documents, look_up
+from streamproc.pipeline.records.documents import Documents, is_blank, look_up
 from streamproc.pipeline.records.envelopes import column_name
 from streamproc.pipeline.records.ids import plain_names
 from streamproc.pipeline.records.keys import KeyReader
@@ -32,20 +32,18 @@ class GroupReader:
             replace(layout, id=BY_OFFSET), registry
         )  # all of a key counts, not its --id fields
         self._fields = layout.group_fields
-        self._beside_standard = (GROUP, *layout.keep, *layout.text, *layout.features)
         self._key_fields = lru_cache(_REMEMBERED_KEYS)(keys.fields)
 
     def read(self, documents: Documents, keys: Keys, faults: Faults) -> Texts:
         """The group of each document, given its fetch's keys. Empty where there is a fault."""
-        columns = list(map(documents.column, self._fields))
-        if (names := plain_names(columns)) is not None and all(names):
+        own, columns = documents.column(GROUP), list(map(documents.column, self._fields))
+        if (names := plain_names([own] if all(map(is_blank, columns)) else columns)) is not None and all(names):
             return Texts.from_strings(names)
-        own, own_keys = documents.column(GROUP), pick(keys, documents.places >> ITEM_BITS)
+        own_keys = pick(keys, documents.places >> ITEM_BITS)
 
         def name(row: int) -> str:
             values = [column[row] for column in columns]
-            is_unnamed = not values or None in values
-            if is_unnamed and own[row] is not None and documents.has_only(row, self._beside_standard):
+            if own[row] is not None and (not values or None in values):
                 return _named((GROUP,), [own[row]])
             return self._with_key(values, own_keys[row])
 

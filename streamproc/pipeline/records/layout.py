@@ -12,7 +12,7 @@ MAX_NESTING = 64
 MAX_KEPT_FIELDS = 16
 
 TEXT = "text"  # the field that an embedder reads unless others are named
-GROUP = "group"  # the field of the standard form that stands for all of --group-by
+GROUP = "streamproc.group"  # names a point's group in place of the --group-by fields, for a producer that knows none
 BY_KEY = ("key",)
 BY_OFFSET = ("offset",)
 KEY_FORMATS = ("string", "long", "int", "uuid", "json", "auto")

@@ -12,7 +12,7 @@ from streamproc.kernels.jit import step
 from streamproc.pipeline.records.layout import GROUP
 from streamproc.pipeline.records.scanning import UNSURE, past, past_name, read_array, read_number, read_plain_name
 
-_VECTOR, _TIME, _GROUP = (np.frombuffer(name, np.uint8) for name in (b'"vector"', b'"time"', b'"group"'))
+_VECTOR, _TIME, _GROUP = (np.frombuffer(f'"{name}"'.encode(), np.uint8) for name in ("vector", "time", GROUP))
 _OPEN, _CLOSE, _COMMA = b"{},"
 
 

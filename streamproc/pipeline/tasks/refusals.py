@@ -37,8 +37,10 @@ def refused_records(config: WorkerConfig, block: Block, refusals: Mapping[int, R
     rows, batch = np.array(sorted(refusals)), block.batch
     places = zip(*(column[rows].tolist() for column in (batch.sources, block.offsets, batch.stamps)), strict=True)
     ids: dict[tuple[int, int, int, RejectCode], list[str]] = {}
-    for row, place, name in zip(rows.tolist(), places, batch.ids.take(rows).to_strings(), strict=True):
-        ids.setdefault((*place, refusals[row].code), []).append(name)
+    for row, (partition, offset, stamp), name in zip(
+        rows.tolist(), places, batch.ids.take(rows).to_strings(), strict=True
+    ):
+        ids.setdefault((partition, offset, stamp, refusals[row].code), []).append(name)
     reasons = _reasons(config)
     return [Refused(*record, reasons[record[-1]], names) for record, names in ids.items()]
 

@@ -19,7 +19,7 @@ from streamproc.pipeline.kafka.outputs import Outputs, Record, theme_records
 from streamproc.pipeline.metrics import Metrics
 from streamproc.pipeline.records.decoder import Decoder
 from streamproc.pipeline.records.fetch import Fetch
-from streamproc.pipeline.records.layout import BY_OFFSET, GROUP, TEXT, Layout
+from streamproc.pipeline.records.layout import BY_OFFSET, TEXT, Layout
 from streamproc.pipeline.web import corrections, trends
 from streamproc.pipeline.web.asking import Asker
 from streamproc.pipeline.web.correction_questions import CorrectionQuestion, correction_answers
@@ -72,7 +72,7 @@ class PointData:
         layout = Layout(dimensions, tuple(features), BY_OFFSET, text=app.layout.text)
         self._decoder, self._is_grouped = Decoder(layout, timeless), bool(app.layout.group_by)
         # A request has no key, so under --group-by key a point names its group in the standard field.
-        self._grouping_decoder = Decoder(replace(layout, group_by=app.layout.group_fields or (GROUP,)), timeless)
+        self._grouping_decoder = Decoder(replace(layout, group_by=app.layout.group_fields or ("group",)), timeless)
         self._most_points = min(MAX_POINTS, MAX_NUMBERS // dimensions)
         if settings.embedder:
             self._most_points = min(self._most_points, MAX_TEXTS)

@@ -62,12 +62,13 @@ class RejectLog:
         self._reasons |= {reject.code: reject.reason for reject in rejects}
         if (losses := self._throttle.add(records, Counter(reject.code for reject in rejects), now)) is None:
             return
+        usual = losses.by_cause.most_common(1)[0][0]
         if losses.are_most:
-            what = f"Most records are being rejected ({losses}), so check --features, --dimensions and --id"
+            hint = "" if "group" in usual else ", so check --features, --dimensions and --id"
+            what = f"Most records are being rejected ({losses}){hint}"
         else:
             what = f"Rejected recent records: {losses}"
-        reason = self._reasons[losses.by_cause.most_common(1)[0][0]]
-        log.warning("%s. The usual reason: %s. They go to %s", what, reason, self._topic)
+        log.warning("%s. The usual reason: %s. They go to %s", what, self._reasons[usual], self._topic)
 
 
 class DropLog:

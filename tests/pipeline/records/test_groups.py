@@ -29,7 +29,7 @@ def groups(decoded):
 def test_groups_are_spelled_as_ids_are_and_bad_ones_cost_only_their_record():
     good = [7, 7.0, "7", "07", 7.5, True, "é:\\", "x" * 256]
     bad = [None, "", [1], {"a": 1}, "x" * 257, UNAVAILABLE]
-    values = [V | {"tenant": value} for value in good + bad] + [V, V | {"group": "a", "other": 1}, None]
+    values = [V | {"tenant": value} for value in good + bad] + [V, V | {"group": "a"}, None]
     decoded = decode(values, group_by=TENANT)
     assert groups(decoded) == ["7", "7", "7", "07", "7.5", "true", "é:\\", "x" * 256, ""]
     assert codes(decoded) == dict.fromkeys(range(len(good), len(values) - 1), "bad_group")
@@ -78,7 +78,7 @@ def test_avro_with_the_field_in_its_key_and_protobuf(server):
 
 
 def test_a_whole_key_as_the_group():
-    values = [V, [V, V], encode_binary(np.ones((1, 2))), V | {"group": "own"}, V]
+    values = [V, [V, V], encode_binary(np.ones((1, 2))), V | {"streamproc.group": "own", "other": 1}, V]
     decoded = decode(values, [b"a", b"b", b"c", b"d", None], id=("offset",), group_by=("key",))
     assert groups(decoded) == ["a", "b", "b", "c", "own"] and codes(decoded) == {4: "bad_group"}
     with pytest.raises(UserError, match="a group of its own"):
@@ -95,9 +95,9 @@ def test_binary_records_carry_groups():
 
 def test_the_quick_reader_takes_groups_and_agrees_with_the_general_parser():
     dice = random.Random(0)
-    good = [b'{"tenant": "a b", "vector":[1.5,-20]}', b'{"vector":[1,2],"time":5,"group":70}']
+    good = [b'{"tenant": "a b", "vector":[1.5,-20]}', b'{"vector":[1,2],"time":5,"streamproc.group":70}']
     assert read_standard(Texts.from_bytes(good), np.ones(2, np.bool_), 2, "tenant")[0].all()
-    values = [b'{"group":"a","vector":[1,2],"tenant":"b"}', b'{"tenant":"a","vector":[1,2],"tenant":"b"}']
+    values = [b'{"streamproc.group":"a","vector":[1,2],"tenant":"b"}', b'{"tenant":"a","vector":[1,2],"tenant":"b"}']
     values += [b'{"vector":[1,2],"tenant":%b}' % text for text in (b"07", b"0", b"7.0", b"7e1", b"-7", b'"\\u0061"')]
     values += [damaged(dice, dice.choice(good)) for _ in range(3000)]
     quick, general = decode(values, group_by=TENANT), decode(values, group_by=TENANT, time="time")
