@@ -8,7 +8,7 @@ import msgspec
 from typer import Context, Option
 
 from streamproc.cli.inheritance import as_typed, given_options, inherit_settings
-from streamproc.cli.options import app_option, connection_options, model_options, with_options
+from streamproc.cli.options import GroupBy, app_option, connection_options, model_options, with_options
 from streamproc.cli.terminal import printable, say
 from streamproc.engine.settings import FIXED
 from streamproc.errors import UserError
@@ -17,6 +17,7 @@ from streamproc.pipeline.admin.preview import Preview, preview_of
 from streamproc.pipeline.admin.stored_settings import differences, existing_settings
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.wording import counted
+from streamproc.units import parse_names
 
 _ENDINGS_SHOWN = 10
 _INHERITED = {*FIXED, "max_leaves", "recent"}  # a worker must repeat the first, and works out the next from its memory
@@ -28,6 +29,8 @@ def preview(
     connection: Connection,
     app: str,
     typed: dict[str, Any],
+    group_by: GroupBy = None,
+    group: Annotated[str | None, Option(metavar="NAME", help="Count only this group's points and clusters.")] = None,
     json: Annotated[bool, Option("--json", help="Print one JSON object, with every cluster that would end.")] = False,
 ) -> None:
     """Show what other options would do to the clusters and labels. Changes nothing.
@@ -42,10 +45,14 @@ def preview(
     settings = model_options(**typed)
     own = {name.removeprefix("n_") for name in asdict(settings).keys() - _INHERITED}
     settings = inherit_settings(settings, current, own | given_options(context))
-    has, wanted = differences(*({name: getattr(side, name) for name in FIXED} for side in (current, settings)))
+    fields = stored.start.fixed_settings.group_by
+    sides = (current, fields), (settings, parse_names(group_by, "--group-by") or fields)
+    has, wanted = differences(*({name: getattr(side, name) for name in FIXED} | {"group_by": by} for side, by in sides))
     if wanted:
         raise UserError(f"{app} has {has}, which cannot change in place: {wanted} needs a new --app")
-    result = preview_of(read_model(connection, app, stored), settings)
+    if group is not None and not fields:
+        raise UserError(f"{app} has no --group-by, so --group names nothing")
+    result = preview_of(read_model(connection, app, stored), settings, group)
     if json:
         print(msgspec.json.encode(result).decode())
         return
@@ -66,6 +73,7 @@ def _facts(result: Preview) -> Iterator[tuple[str, str]]:
     yield "ids", f"{result.kept_ids:,} would stay, {result.new_ids:,} begin, and {len(result.ended):,} end"
     for ending in result.ended[:_ENDINGS_SHOWN]:
         title = f"cluster {ending.cluster}" + (f' "{ending.name}"' if ending.name else "")
+        title += f" of the group {ending.group}" if ending.group else ""
         fate = "dies" if ending.into is None else f"goes into cluster {ending.into}"
         yield "", f"{title}, with {counted(ending.size, 'point')}, {fate}"
     if len(result.ended) > _ENDINGS_SHOWN:

@@ -1,5 +1,7 @@
 """What `cluster` and `send` share: the options for files, and telling the user what was made of them."""
 
+import atexit
+import gc
 import shlex
 import signal
 import sys
@@ -42,14 +44,21 @@ def file_options(
     text: Annotated[
         str | None, Option(metavar="COLUMNS", help="The text to cluster. With --features, it gives only keywords.")
     ] = None,
+    group_by: Annotated[
+        str | None, Option(metavar="COLUMNS", help="Cluster the rows of each value of these as if they were alone.")
+    ] = None,
 ) -> Request:
     columns = parse_names(ids, "--id"), parse_names(features, "--features"), time
-    return Request(tuple(files), *columns, decimal, time_format, text=parse_names(text, "--text"))
+    texts, groups = parse_names(text, "--text"), parse_names(group_by, "--group-by")
+    return Request(tuple(files), *columns, decimal, time_format, text=texts, group_by=groups)
 
 
 @contextmanager
 def read_file(request: Request, settings: Settings, command: str) -> Iterator[FilePoints]:
     """Raises FileError, with commands to try instead, if features that the user did not name look wrong."""
+    # Loading kernels and reading rows make countless objects and no garbage, so searching them is a waste, at exit too.
+    gc.set_threshold(1_000_000)
+    atexit.register(gc.freeze)
     with ExitStack() as stack:
         # So that the spool is removed on SIGTERM too.
         before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -80,6 +89,8 @@ def _describe(points: FilePoints, request: Request) -> None:
         guess = "all the columns" if request.as_cells else "the numeric columns"
         why = f" ({guess}; --features chooses others)" if points.columns.guessed else ""
         say(f"Features: {listed(points.feature_names)}{why}")
+    if points.columns.groups:
+        say(f"Groups: {len(points.groups):,}, by {listed(points.table.names_of(points.columns.groups))}")
     if points.columns.not_numeric:
         say(f"Left out as not numeric: {listed(points.table.names_of(points.columns.not_numeric))}")
         if not request.as_cells:

@@ -1,6 +1,5 @@
 """`streamproc send`: a file's rows to the app's input topic."""
 
-import json
 import math
 import secrets
 import shlex
@@ -18,6 +17,7 @@ from streamproc.encoders.embedder import DEFAULT_EMBEDDER
 from streamproc.engine.epochs import iso_seconds
 from streamproc.engine.settings import Settings
 from streamproc.errors import UserError
+from streamproc.files.lists import read_json
 from streamproc.files.points import FilePoints
 from streamproc.files.request import Request
 from streamproc.files.spool import SpoolBatch
@@ -26,8 +26,9 @@ from streamproc.pipeline.admin.stored_settings import stored_settings
 from streamproc.pipeline.kafka.connection import Connection
 from streamproc.pipeline.kafka.topics import Topics
 from streamproc.pipeline.producer import PointProducer
+from streamproc.pipeline.records.envelopes import column_name
 from streamproc.pipeline.records.keys import as_key
-from streamproc.pipeline.records.layout import TEXT
+from streamproc.pipeline.records.layout import BY_KEY, GROUP, TEXT
 from streamproc.pipeline.wording import counted
 from streamproc.units import parse_names
 
@@ -54,6 +55,12 @@ def send(
     standardize: Annotated[
         bool, Option("--standardize", help="Before a worker has run: send gaps and categories too.")
     ] = False,
+    allow_regrouping: Annotated[
+        bool, Option("--allow-regrouping", help="Before a worker has run: send an id in several groups.")
+    ] = False,
+    max_groups: Annotated[
+        int | None, Option(metavar="N", min=1, help="Before a worker has run: send this many groups at most.")
+    ] = None,
 ) -> None:
     """Send a file's rows to Kafka as points.
 
@@ -67,7 +74,9 @@ def send(
         request, id_prefix=f"run{secrets.token_hex(6)}-", ids_only=delete, keep=parse_names(keep, "--keep")
     )
     target = _Target(connection, Topics(app, input_topic))
-    request = target.adapt(request, sort_by_time, embedder, standardize)
+    request = target.adapt_groups(
+        target.adapt(request, sort_by_time, embedder, standardize), allow_regrouping, max_groups
+    )
     with read_file(request, target.settings, "send") as points:
         if sort_by_time and points.columns.time is None:
             raise UserError("--sort-by-time needs each row's time: name its column with --time")
@@ -128,6 +137,30 @@ class _Target:
             time_optional=not (request.time or by_time or self.expires_points),
         )
 
+    def adapt_groups(self, request: Request, allow_regrouping: bool, max_groups: int | None) -> Request:
+        """Ask for the workers' group columns, in their order, and take their limits."""
+        app, workers = self.topics.app, self.workers
+        limits = workers.settings if workers else Settings(allow_regrouping=allow_regrouping)
+        if workers and (allow_regrouping > limits.allow_regrouping or max_groups not in (None, limits.max_groups)):
+            raise UserError(
+                f"--allow-regrouping and --max-groups are for the workers of {app} to set. Nothing was sent"
+            )
+        most = max_groups or limits.max_groups
+        self.settings = replace(self.settings, allow_regrouping=limits.allow_regrouping, max_groups=most)
+        if workers is None or request.ids_only:
+            return request
+        fields, own = workers.fixed_settings.group_by, request.group_by
+        if own and not fields:
+            raise UserError(f"the workers of {app} have no --group-by, so they would mix the groups. Nothing was sent")
+        if own and fields != BY_KEY and len(own) != len(fields):
+            raise UserError(f"the workers of {app} have --group-by {','.join(fields)}: name a column for each field")
+        if fields and not own:
+            say(f"The workers group by {listed(fields)}; --group-by names other columns to take their place.")
+        order = [loose(column_name(path)) for path in fields]
+        if sorted(map(loose, own)) == sorted(order):
+            own = tuple(sorted(own, key=lambda name: order.index(loose(name))))
+        return replace(request, group_by=own or tuple(map(column_name, fields)))
+
     def text_fields(self, points: FilePoints) -> Sequence[str]:
         """Where the workers look for text, or will."""
         if self.workers is None:
@@ -187,7 +220,7 @@ def _transmit(points: FilePoints, request: Request, target: _Target, by_time: bo
                 producer.upsert_records(rows.ids, _records(rows, kept_times, target.text_fields(points)))
             else:
                 times = None if points.columns.time is None or "time" in kept_times else rows.times
-                producer.upsert(rows.ids, rows.vectors, times, _fields(rows, kept_times) or None)
+                producer.upsert(rows.ids, rows.vectors, times, _fields(rows, kept_times) or None, rows.groups or None)
             sent += len(rows.ids)
     noun = "delete" if request.ids_only else "point"
     say(f"Sent {counted(sent, noun)} to {topics.points} in {time.monotonic() - start:.1f} s.")
@@ -201,9 +234,22 @@ def _transmit(points: FilePoints, request: Request, target: _Target, by_time: bo
 
 def _reading_options(points: FilePoints, request: Request, target: _Target) -> list[str]:
     text = ["--text", ",".join(target.text_fields(points))] if points.columns.text else []
+    groups = _group_options(points, target.settings) if points.columns.groups else []
     if target.embedder:
-        return [*text, "--embedder", target.embedder]
-    return [*_shape_option(points).split(), *text, *["--standardize"] * request.as_cells]
+        return [*text, "--embedder", target.embedder, *groups]
+    return [*_shape_option(points).split(), *text, *["--standardize"] * request.as_cells, *groups]
+
+
+def _group_options(points: FilePoints, settings: Settings) -> list[str]:
+    fields = ",".join(map(points.table.handle, points.columns.groups))
+    most = ["--max-groups", str(settings.max_groups)] * (settings.max_groups != Settings.max_groups)
+    # To a worker, `key` is the record's key. Any other field does, as these records name their groups themselves.
+    return [
+        "--group-by",
+        "group" if (fields,) == BY_KEY else fields,
+        *["--allow-regrouping"] * settings.allow_regrouping,
+        *most,
+    ]
 
 
 def _shape_option(points: FilePoints) -> str:
@@ -217,9 +263,12 @@ def _shape_option(points: FilePoints) -> str:
 def _records(rows: SpoolBatch, kept_times: set[str], text_fields: Sequence[str]) -> list[dict[str, Any]]:
     """Whole records. If the workers have another number of text fields, their first gets all the text."""
     records = _fields(rows, kept_times) or [{} for _ in rows.ids]
-    for record, parts, joined in zip(records, rows.texts, rows.joined_texts, strict=False):
-        texts = parts if len(parts) == len(text_fields) else [joined]
-        record |= {name: text[:_MOST_TEXT_CHARACTERS] for name, text in zip(text_fields, texts, strict=False)}
+    columns: list[Sequence[str]] = list(zip(*rows.texts, strict=True))
+    for name, texts in zip(
+        text_fields, columns if len(columns) == len(text_fields) else [rows.joined_texts], strict=False
+    ):
+        for record, text in zip(records, texts, strict=False):
+            record[name] = text[:_MOST_TEXT_CHARACTERS]
     for record, vector, words, seconds in zip(
         records, rows.vectors.tolist(), rows.cells.words, rows.times.tolist(), strict=True
     ):
@@ -227,12 +276,14 @@ def _records(rows: SpoolBatch, kept_times: set[str], text_fields: Sequence[str])
         record["vector"] = [words.get(place, number) for place, number in enumerate(vector)] if words else vector
         if "time" not in kept_times and not math.isnan(seconds):
             record["time"] = seconds
+    for record, group in zip(records, rows.groups, strict=False):
+        record[GROUP] = group
     return records
 
 
 def _fields(rows: SpoolBatch, kept_times: set[str]) -> list[dict[str, Any]]:
     """The kept values. Workers read the event time from a kept time field, so it must hold just that."""
-    records = list(map(json.loads, rows.kept))
+    records = list(map(read_json, rows.kept))
     for fields, seconds in zip(records, rows.times.tolist(), strict=False):
         for name in kept_times:
             text = fields.get(name)

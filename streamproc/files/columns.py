@@ -36,6 +36,7 @@ class Columns:
     guessed: bool = False  # whether the features are simply all the numeric columns
     not_numeric: Sequence[int] = ()  # the columns that the guess left out for that reason
     text: Sequence[int] = ()
+    groups: Sequence[int] = ()
 
     @property
     def dimensions(self) -> int:
@@ -54,14 +55,16 @@ def choose_columns(table: Table, numbers: NumberReader, request: Request) -> Col
     if request.ids_only:
         return Columns(ids, time, {}, [])
     kept = {name: table.find(name) for name in (*request.keep, *filter(table.matches, request.likely_keep))}
-    text = _text_columns(table, request)
+    text, groups = _text_columns(table, request), [table.find(name) for name in request.group_by]
+    if ids and set(ids) <= set(groups):
+        raise FileError("--id names only columns of --group-by, so each point would be a group of its own")
     if request.embeds:
-        return Columns(ids, time, kept, [], text=text)
+        return Columns(ids, time, kept, [], text=text, groups=groups)
     if names := request.features or (all(map(table.matches, request.likely_features)) and request.likely_features):
-        return Columns(ids, time, kept, _named_features(table, numbers, names), text=text)
-    features, not_numeric = _guessed_features(table, numbers, [*ids, time, *text], request.as_cells)
+        return Columns(ids, time, kept, _named_features(table, numbers, names), text=text, groups=groups)
+    features, not_numeric = _guessed_features(table, numbers, [*ids, time, *text, *groups], request.as_cells)
     left_out = [column for column in not_numeric if column not in kept.values()]
-    return Columns(ids, time, kept, features, guessed=True, not_numeric=left_out, text=text)
+    return Columns(ids, time, kept, features, guessed=True, not_numeric=left_out, text=text, groups=groups)
 
 
 def _text_columns(table: Table, request: Request) -> list[int]:

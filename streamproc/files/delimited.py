@@ -9,6 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from operator import itemgetter
 from typing import NamedTuple
 
 from streamproc.files.numbers import is_blank, is_number, list_length
@@ -57,22 +58,31 @@ class Delimited(Table):
 
     def chunks(self, columns: Sequence[int]) -> Iterator[Chunk]:
         lines: list[int] = []
-        rows: list[list[str]] = []
-        size, most = 0, 1 + CHUNK_CELLS // len(self.names)
+        rows: list[Sequence[str]] = []
+        damaged: dict[int, str] = {}
+        width, first_line = len(self.names), self.dialect.first_line
+        size, most, last = 0, 1 + CHUNK_CELLS // width, [""]
+        # Only the wanted cells are held, as the others would crowd them out of the cache.
+        wanted = itemgetter(*columns, 0, 0)  # two spare cells, so that it always gives a tuple
         for line, cells in _split(self.source.lines(), self.separator, self.dialect.quoted):
             text = "".join(cells).strip()
-            if not text or line < self.dialect.first_line:
+            if not text or line < first_line:
                 continue
             if size > CHUNK_CHARACTERS or len(rows) == most:
-                yield self._chunk(lines, rows, columns)
-                lines, rows, size = [], [], 0
+                yield _chunk(lines, rows, damaged)
+                lines, rows, damaged, size = [], [], {}, 0
+            if len(cells) != width:
+                if "".join(cells[width:]).strip():
+                    damaged[len(rows)] = "more cells than the header"
+                cells += [""] * (width - len(cells))
             lines.append(line)
-            rows.append(cells)
+            rows.append(wanted(last := cells))
             size += len(text)
-        if rows and self._is_footer(lines[-1], rows[-1]):
+        if rows and self._is_footer(lines[-1], last):
             del lines[-1], rows[-1]
+            damaged.pop(len(rows), None)
         if rows:
-            yield self._chunk(lines, rows, columns)
+            yield _chunk(lines, rows, damaged)
 
     def _is_footer(self, line: int, cells: list[str]) -> bool:
         """A spreadsheet's last row may hold totals, which would make a far outlier."""
@@ -81,16 +91,10 @@ class Delimited(Table):
             self.footer = f"The last line ({line:,}) starts with {label!r} and was passed over."
         return bool(self.footer)
 
-    def _chunk(self, lines: list[int], rows: list[list[str]], columns: Sequence[int]) -> Chunk:
-        width = len(self.names)
-        damaged = {}
-        for row, cells in enumerate(rows):
-            if len(cells) != width:
-                if "".join(cells[width:]).strip():
-                    damaged[row] = "more cells than the header"
-                cells += [""] * (width - len(cells))
-        taken: list[CellValues] = [[cells[column].strip() for cells in rows] for column in columns]
-        return Chunk(lines, taken, damaged, "line", typed=False)
+
+def _chunk(lines: list[int], rows: list[Sequence[str]], damaged: dict[int, str]) -> Chunk:
+    columns: list[CellValues] = [list(map(str.strip, cells)) for cells in list(zip(*rows, strict=True))[:-2]]
+    return Chunk(lines, columns, damaged, "line", typed=False)
 
 
 def _head(source: Source) -> list[str]:

@@ -1,10 +1,11 @@
 """JSON Lines. Nested fields become columns with dotted names, and a line that is a bare list is a `vector`."""
 
-import json
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import countOf
 from typing import Any
 
+from streamproc.files.lists import read_json
 from streamproc.files.source import FileError, Source
 from streamproc.files.table import CHUNK_CHARACTERS, CellValues, Chunk, Table
 
@@ -41,7 +42,7 @@ class JsonLines(Table):
         size = 0
         for number, line in enumerate(self.source.lines(), 1):
             record = {} if is_filler(line) else _record(line)
-            if record is not None and all(value is None for value in record.values()):
+            if record is not None and countOf(record.values(), None) == len(record):
                 continue
             group[number] = record
             size += len(line)
@@ -58,7 +59,7 @@ def is_filler(line: str) -> bool:
 
 def _record(line: str) -> JsonObject | None:
     try:
-        value = json.loads(line)  # unlike stricter decoders, it takes the NaN that Python programs write
+        value = read_json(line)
         if isinstance(value, list) and not any(isinstance(item, dict | list) for item in value[:1]):
             return {"vector": value} if value else {}
         return _flatten(value) if isinstance(value, dict) else None
@@ -67,6 +68,8 @@ def _record(line: str) -> JsonObject | None:
 
 
 def _flatten(record: JsonObject) -> JsonObject:
+    if dict not in map(type, record.values()):
+        return record
     for name in [name for name, value in record.items() if isinstance(value, dict)]:
         record.update({f"{name}.{inner}": value for inner, value in _flatten(record.pop(name)).items()})
     return record

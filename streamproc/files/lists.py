@@ -6,6 +6,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 _CALL = re.compile(r"(?:np\.array|array|tensor|c)\(\s*(\[.*\]|[^=]*)(?:,\s*\w+=.*)?\)", re.DOTALL)
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
 _BRACKETS = ("[]", "{}", "()")
@@ -20,6 +22,14 @@ def as_list(cell: Any) -> list[Any] | None:
     return list(cell) if isinstance(cell, list | tuple) else None
 
 
+def read_json(text: str) -> Any:
+    """Raises ValueError or RecursionError. The slower decoder also takes the NaN that Python programs write."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, ValueError):
+        return json.loads(text)
+
+
 def _parse(text: str) -> list[Any] | None:
     if call := _CALL.fullmatch(text):
         text = call[1] if call[1].startswith("[") else f"[{call[1]}]"
@@ -32,7 +42,7 @@ def _parse(text: str) -> list[Any] | None:
     if inner[:1] + inner[-1:] in _BRACKETS:  # a batch of one, as an encoder returns it
         inner = inner[1:-1]
     with suppress(ValueError, RecursionError):
-        items: list[Any] = json.loads(f"[{inner}]")
+        items: list[Any] = read_json(f"[{inner}]")
         return items
     inner = _NUMPY_SCALAR.sub(r"\1", inner)
     for dots in _DOTS:  # polars sets no comma after them

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -78,6 +79,9 @@ class NumberReader:
         if isinstance(cells, np.ndarray):
             return cells.astype(np.float64)
         kinds = set(map(type, cells))
+        if kinds <= {int, float, bool, type(None)}:
+            with suppress(OverflowError):
+                return np.array(cells, np.float64)
         joined = "".join(cells) if kinds == {str} else "".join(cell for cell in cells if isinstance(cell, str))
         mark = self._mark(column, cells) if "," in joined or "." in joined else "."
         # Python reads 1_0 as 10.
@@ -85,27 +89,35 @@ class NumberReader:
             with suppress(ValueError, OverflowError, AttributeError):
                 plain = cells if mark == "." else [cell.replace(",", ".") for cell in cells]
                 return np.array([None if cell == "" else cell for cell in plain], np.float64)
+        if kinds <= {str, type(None)}:  # most likely categories, or numbers with a word for a gap
+            values = {cell: _value(cell, mark) for cell in set(cells)}
+            return np.fromiter(map(values.__getitem__, cells), np.float64, len(cells))
         return np.array([_value(cell, mark) for cell in cells], np.float64)
 
     def read_lists(self, column: int, cells: CellValues, length: int) -> Floats:
         """An (n, length) array. A cell that is no list of this length gives a row of NaN."""
         gap = [None] * length
         lists = list(map(as_list, cells))
-        if any(isinstance(cell, str) and items and ... in items for cell, items in zip(cells, lists, strict=True)):
+        dotted = (
+            items
+            for cell, items in zip(cells, lists, strict=True)
+            if type(cell) is str and ("..." in cell or "\u2026" in cell)
+        )
+        if any(items and ... in items for items in dotted):
             raise FileError(
                 f"column {self.table.name(column)} has lists with ... in them: numpy, or whatever printed them, left "
                 "values out. Save the table again as Parquet, or with each array as a list (array.tolist())"
             )
         rows = [items if items and len(items) == length else gap for items in lists]
-        return self.read(column, [item for items in rows for item in items]).reshape(-1, length)
+        return self.read(column, list(chain.from_iterable(rows))).reshape(-1, length)
 
     def _mark(self, column: int, cells: CellValues) -> str:
         if known := self.decimal or self.marks.get(column):
             return known
-        numbers = [cell for cell in cells[:500] if isinstance(cell, str) and is_number(cell)]
         doubtful = next((cell for cell in cells if isinstance(cell, str) and _DOUBTFUL.fullmatch(cell)), None)
         if doubtful is None:
             return "."
+        numbers = [cell for cell in cells[:500] if isinstance(cell, str) and is_number(cell)]
         others = set(self.marks.values()) or self._marks_in_head
         if "," in doubtful and len(others) == 1:
             return min(others)
@@ -128,7 +140,10 @@ def _mark_shown(cells: CellValues) -> str | None:
     """The decimal mark of the first cell that is a number with only one of the two."""
     if isinstance(cells, np.ndarray):
         return None
-    for text in [cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell)][:500]:
+    marked = (cell for cell in cells if isinstance(cell, str) and ("." in cell or "," in cell))
+    for text in islice(marked, 500):
+        if text.startswith("["):  # a list, which has its own rules and is slow to refuse
+            continue
         marks = [mark for mark in ".," if not math.isnan(parse(text, mark))]
         if len(marks) == 1:
             return marks[0]

@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.encoders.tables.cells import Cells, Words, add_word
+from streamproc.encoders.tables.cells import Cells, Words, add_words
 from streamproc.encoders.tables.learning import learn
 from streamproc.encoders.tables.schema import Choice, Schema
-from streamproc.engine.messages import MAX_ID_BYTES
+from streamproc.engine.messages import MAX_GROUP_BYTES, MAX_ID_BYTES
 from streamproc.engine.settings import Settings
 from streamproc.engine.space import Space
-from streamproc.engine.spelling import join_id
+from streamproc.engine.spelling import join_ids
 from streamproc.files.columns import choose_columns
 from streamproc.files.formats import open_files
+from streamproc.files.groups import GroupLimits
 from streamproc.files.kept import KeptReader, encode_kept
 from streamproc.files.numbers import NumberReader, is_blank
 from streamproc.files.request import Request
@@ -37,7 +38,7 @@ def read_points(
     """Reads every row into a spool that lasts as long as the context. Raises FileError or OSError."""
     with TemporaryDirectory(prefix="streamproc-") as scratch:
         expected = {"id", request.time or "time", *request.ids, *request.features, *request.text, *request.likely_text}
-        table = open_files(request.files, expected, Path(scratch), progress, request.may_be_lines)
+        table = open_files(request.files, {*expected, *request.group_by}, Path(scratch), progress, request.may_be_lines)
         points = FilePoints(table, request, Path(scratch))
         points.read(settings)
         if request.choices is not None and points.usable:
@@ -58,6 +59,7 @@ class FilePoints:
         self.skipped = Skipped()
         self.undated = 0  # rows that make a point with no time
         self.worded: set[int] = set()  # the dimensions that have held text
+        self.groups: Collection[str] = ()  # of the usable rows
         self.schema: Schema | None = None  # if one was learnt from the file
 
     @property
@@ -96,13 +98,16 @@ class FilePoints:
                 names += f", because the file lacks the workers' {listed(lacking)}"
             raise FileError(f"{error}. The features are {names}; --features chooses others") from error
         clock = None if columns.time is None else TimeReader(table, columns.time, self._numbers, request.time_format)
-        kept = [KeptReader(at, NumberReader(table, request.decimal), at in columns.ids) for at in columns.kept.values()]
+        naming, limits = [*columns.ids, *columns.groups], GroupLimits(request, settings)
+        self.groups = limits.names
+        kept = [KeptReader(at, NumberReader(table, request.decimal), at in naming) for at in columns.kept.values()]
         numeric = [feature.column for feature in columns.features] + ([clock.column] if clock else [])
-        wanted = [*columns.ids, *numeric, *columns.kept.values(), *columns.text]
+        wanted = [*naming, *numeric, *columns.kept.values(), *columns.text]
         for chunk in table.chunks(wanted) if wanted else ():
             cells = dict(zip(wanted, chunk.columns, strict=True))
             self._numbers.learn({column: cells[column] for column in numeric}, chunk)
             usable = self.skipped.begin(chunk)
+            groups = self._names("group", columns.groups, cells, MAX_GROUP_BYTES) if columns.groups else []
             ids, vectors = self._ids(cells, len(usable)), self._vectors(cells, len(usable))
             times = clock.read(cells[clock.column]) if clock else np.full(len(ids), np.nan)
             if clock and not request.time_optional:
@@ -114,26 +119,33 @@ class FilePoints:
             elif space:
                 self.skipped.add_faults(space.faults(np.where(np.isnan(vectors), 1, vectors) if words else vectors))
             texts = self._texts(cells)
+            if groups:
+                self.skipped.add_each(limits.refusals(ids, groups, usable))
             self.undated += int(np.isnan(times[usable]).sum())
             values = zip(*(reader.read(cells[reader.column], chunk) for reader in kept), strict=True)
             fields = [encode_kept(zip(columns.kept, row, strict=True)) for row in values]
-            self.spool.append(SpoolBatch(ids, vectors, times, usable, fields, texts, words))
+            self.spool.append(SpoolBatch(ids, vectors, times, usable, fields, texts, words, groups))
 
     def _ids(self, cells: dict[int, CellValues], rows: int) -> list[str]:
         if not self.columns.ids:
             prefix, first = self._request.id_prefix, self.spool.count + 1
             return [f"{prefix}{number}" for number in range(first, first + rows)]
-        parts = [list(map(_id_text, cells[column])) for column in self.columns.ids]
-        for column, texts in zip(self.columns.ids, parts, strict=True):
-            self.skipped.add(np.array([not text for text in texts]), f"no id in {self.table.name(column)}")
-        ids = parts[0] if len(parts) == 1 else list(map(join_id, zip(*parts, strict=True)))
+        return self._names("id", self.columns.ids, cells, MAX_ID_BYTES)
+
+    def _names(self, kind: str, columns: Sequence[int], cells: dict[int, CellValues], most_bytes: int) -> list[str]:
+        """Each row's id or group."""
+        parts = [_id_texts(cells[column]) for column in columns]
+        for column, texts in zip(columns, parts, strict=True):
+            if not all(texts):
+                self.skipped.add(np.array([not text for text in texts]), f"no {kind} in {self.table.name(column)}")
+        names = join_ids(parts)
         try:
-            sizes = np.array([len(name.encode()) for name in ids])
+            sizes = np.fromiter(map(len, map(str.encode, names)), np.int64, len(names))
         except UnicodeEncodeError as error:
-            place = self.skipped.chunk.place(ids.index(error.object))
-            raise FileError(f"the id at {place} is not valid Unicode text") from error
-        self.skipped.add(sizes > MAX_ID_BYTES, f"an id of over {MAX_ID_BYTES:,} bytes")
-        return ids
+            place = self.skipped.chunk.place(names.index(error.object))
+            raise FileError(f"the {kind} at {place} is not valid Unicode text") from error
+        self.skipped.add(sizes > most_bytes, f"{'an id' if kind == 'id' else 'a group'} of over {most_bytes:,} bytes")
+        return names
 
     def _vectors(self, cells: dict[int, CellValues], rows: int) -> Floats:
         vectors = np.empty((rows, self.columns.dimensions))
@@ -151,16 +163,17 @@ class FilePoints:
     def _words(self, cells: dict[int, CellValues], vectors: Floats) -> list[Words | None]:
         words: list[Words | None] = [None] * len(vectors)
         for (column, length), span in self.columns.spans().items():
-            for row in () if length else np.flatnonzero(np.isnan(vectors[:, span.start])).tolist():
-                add_word(words, row, span.start, _text(cell := cells[column][row]).strip())
-                if span.start not in self.worded and not is_blank(cell):
-                    self.worded.add(span.start)
+            rows = [] if length else np.flatnonzero(np.isnan(vectors[:, span.start])).tolist()
+            odd = list(map(cells[column].__getitem__, rows))
+            add_words(words, rows, span.start, list(map(str.strip, _texts_of(odd))))
+            if span.start not in self.worded and not all(map(is_blank, odd)):
+                self.worded.add(span.start)
         wordless = np.array([not row or not "".join(row.values()).strip("-.?") for row in words])  # "NA" may be one
         self.skipped.add(np.isnan(vectors).all(axis=1) & wordless, "none of the features")
         return words
 
     def _texts(self, cells: dict[int, CellValues]) -> list[list[str]]:
-        rows = list(map(list, zip(*(map(_text, cells[column]) for column in self.columns.text), strict=True)))
+        rows = list(map(list, zip(*(_texts_of(cells[column]) for column in self.columns.text), strict=True)))
         if self._request.embeds and rows:
             blank = np.array([not "".join(row).strip() for row in rows])
             self.skipped.add(blank, f"no text in {listed(self.table.names_of(self.columns.text))}")
@@ -187,10 +200,13 @@ class Skipped:
         return self._usable
 
     def add_faults(self, reasons: dict[int, str]) -> None:
+        self.add_each({row: f"a fault ({reason})" for row, reason in reasons.items()})
+
+    def add_each(self, reasons: dict[int, str]) -> None:
         for reason in sorted(set(reasons.values())):
             faulty = np.zeros_like(self._usable)
             faulty[[row for row in reasons if reasons[row] == reason]] = True
-            self.add(faulty, f"a fault ({reason})")
+            self.add(faulty, reason)
 
     def add(self, faulty: Bools, reason: str, cells: CellValues | None = None) -> None:
         rows = np.flatnonzero(faulty & self._usable)
@@ -202,11 +218,24 @@ class Skipped:
             self.examples.setdefault(reason, self.chunk.place(rows[0]) + shown)
 
 
+def _texts_of(cells: CellValues) -> Sequence[str]:
+    """`_text` of each cell. Most columns need no change."""
+    with suppress(TypeError):
+        if (joined := "".join(cells)).isascii() and "\r" not in joined:
+            return list(cells)
+    return list(map(_text, cells))
+
+
 def _text(cell: Any) -> str:
     """With one spelling of accents and line breaks, however the file was saved. JSON can spell half a character."""
     if isinstance(cell, str):
         return unicodedata.normalize("NFC", cell).replace("\r\n", "\n").encode(errors="replace").decode()
     return str(cell) if isinstance(cell, list) else _id_text(cell)
+
+
+def _id_texts(cells: CellValues) -> list[str]:
+    kinds = set(map(type, cells))
+    return list(cells if kinds == {str} else map(str if kinds == {int} else _id_text, cells))
 
 
 def _id_text(cell: Any) -> str:

@@ -37,6 +37,7 @@ class Request:
     likely_keep: tuple[str, ...] = ()  # kept too, if the file has them
     text: tuple[str, ...] = ()
     likely_text: tuple[str, ...] = ()  # stands in for `text` if the file has it all
+    group_by: tuple[str, ...] = ()
     embeds: bool = False  # the text takes the place of features
     as_cells: bool = False  # a feature may have gaps, or hold text
     choices: Mapping[str, Choice] | None = None  # if a schema is to be learnt from the file
@@ -44,4 +45,4 @@ class Request:
     @property
     def may_be_lines(self) -> bool:
         """Whether it names no column, so that plain text would do."""
-        return self.embeds and not (self.text or self.ids or self.time or self.keep)
+        return self.embeds and not (self.text or self.ids or self.time or self.keep or self.group_by)

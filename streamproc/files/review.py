@@ -10,7 +10,7 @@ from streamproc.engine.settings import Settings
 from streamproc.files.columns import Feature
 from streamproc.files.points import FilePoints
 from streamproc.files.table import listed, loose
-from streamproc.kernels.arrays import Floats
+from streamproc.kernels.arrays import Floats, sum_rows_by
 
 MAX_VARIANCE_SHARE = 0.99
 MAX_SKIPPED_SHARE = 0.10
@@ -49,7 +49,7 @@ def objection(points: FilePoints, settings: Settings, standardize: bool) -> str 
         return f"only column {name} holds numbers, and cosine keeps nothing of a single number but its sign."
     if standardize or settings.metric == "haversine" or not points.spool.count:
         return None
-    vectors = points.spool.sample(only_usable=True) / (settings.scale or 1)
+    vectors = _within_groups(points) / (settings.scale or 1)
     if dominant := _dominant(vectors, points.columns.spans()):
         name = points.table.name(dominant.column)
         return f"column {name} holds over {MAX_VARIANCE_SHARE:.0%} of the variance, so the others would hardly count."
@@ -79,6 +79,16 @@ def proposals(points: FilePoints) -> list[Proposal]:
     if [proposal for proposal in found if proposal.features == list(names.values()) and not proposal.standardize]:
         return found
     return [*found, Proposal("To go on with all these columns as they are", list(names.values()))]
+
+
+def _within_groups(points: FilePoints) -> Floats:
+    """A sample of the points, each less the mean of its group, as no distance is taken between groups."""
+    parts = points.spool.sample_parts(only_usable=True)
+    vectors = np.concatenate([part.vectors for part in parts])
+    if not (groups := [group for part in parts for group in part.groups]):
+        return vectors
+    _, rows, counts = np.unique(list(map(hash, groups)), return_inverse=True, return_counts=True)
+    return np.asarray(vectors - sum_rows_by(rows, 1 / counts[rows], vectors, len(counts))[rows])
 
 
 def _variances(vectors: Floats, spans: dict[Feature, slice]) -> dict[Feature, float]:

@@ -155,3 +155,14 @@ def test_points_that_the_workers_would_reject_or_never_read_are_not_sent(send, t
 )
 def test_options_that_cannot_work(send, options, message):
     assert message in send("x,y\n1,2\n", options, code=1).err
+
+
+def test_groups_go_by_the_workers_fields_and_limits(send, topic, connection, app):
+    table = "id,kind,site,x\n1,a,7,1\n1,b,7,2\n2,,7,3\n"
+    result = send(table, "--id id --group-by site,kind --features x --allow-regrouping")
+    assert result.offers[0].endswith("--features x --group-by site,kind --allow-regrouping")
+    prepare_topics(connection, WorkerConfig(app, Layout(1, ("x",), group_by=("kind", "site")), Settings()))
+    result = send(table, "--id id")
+    assert "--id kind,site,id" in result.err and "1 with no group in kind" in result.err
+    assert "a column for each field" in send(table, "--group-by kind", code=1).err
+    assert [value["streamproc.group"] for _, value in topic()] == ["7:a", "7:b", "a:7"]

@@ -1,8 +1,11 @@
 """A table's cells before anything is known of its columns."""
 
 import math
+import sys
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -36,23 +39,37 @@ class Cells(NamedTuple):
             texts = ["" if value is None else str(value).strip() for value in column]
             spelled = {text: _number(text) for text in set(texts)}
             numbers[:, place] = list(map(spelled.__getitem__, texts))
-            for row in np.flatnonzero(np.isnan(numbers[:, place])).tolist():
-                if column[row] == column[row]:
-                    add_word(words, row, place, texts[row])
+            rows = [row for row in np.flatnonzero(np.isnan(numbers[:, place])).tolist() if column[row] == column[row]]
+            add_words(words, rows, place, list(map(texts.__getitem__, rows)))
         return cls(numbers, words)
 
-    def texts(self, column: int) -> list[str]:
-        """Each cell of a column as a category, which is empty for a gap."""
-        return [
-            f"{number:.15g}" if number == number else words.get(column, "") if words else ""
-            for number, words in zip(self.numbers[:, column].tolist(), self.words, strict=True)
-        ]
+    def texts(self, columns: Sequence[int]) -> list[list[str]]:
+        """The cells of these columns as categories, which are empty for a gap."""
+        # Row by row, and with one object for equal texts, as the rows of a wide table are far larger than the cache.
+        blanks = [""] * len(columns)
+        rows = [list(map(sys.intern, map(words.get, columns, blanks))) if words else blanks for words in self.words]
+        found = [list(texts) for texts in zip(*rows, strict=True)] or [[] for _ in columns]
+        for texts, numbers in zip(found, self.numbers[:, columns].T, strict=True):
+            numbered = np.flatnonzero(~np.isnan(numbers))
+            for row, number in zip(numbered.tolist(), numbers[numbered].tolist(), strict=True):
+                texts[row] = f"{number:.15g}"
+        return found
+
+    def count_words(self) -> Counter[int]:
+        """How many cells of each column hold text that is no word for a gap."""
+        counts: Counter[int] = Counter()
+        for (column, word), count in Counter(chain.from_iterable(map(dict.items, filter(None, self.words)))).items():
+            counts[column] += count * (word.lower() not in BLANKS)
+        return counts
 
 
-def add_word(words: list[Words | None], row: int, column: int, text: str) -> None:
-    if text:
-        words[row] = own = words[row] or {}
-        own[column] = text[:MAX_WORD_CHARACTERS].encode(errors="replace").decode()
+def add_words(words: list[Words | None], rows: Sequence[int], column: int, texts: Sequence[str]) -> None:
+    stored = {text: text[:MAX_WORD_CHARACTERS].encode(errors="replace").decode() for text in set(texts)}
+    for row, text in zip(rows, map(stored.__getitem__, texts), strict=True):
+        if text:
+            if (own := words[row]) is None:
+                words[row] = own = {}
+            own[column] = text
 
 
 def _number(text: str) -> float:

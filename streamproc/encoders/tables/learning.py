@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.special import chdtri
 
-from streamproc.encoders.tables.cells import BLANKS, Cells
+from streamproc.encoders.tables.cells import Cells
 from streamproc.encoders.tables.schema import Choice, Column, Kind, Schema, category_key
 from streamproc.encoders.tables.spread import TAIL, deviations, is_skewed
 from streamproc.encoders.tables.transform import PREDICTORS_WITHIN, TableTransform, fill_gaps
@@ -43,11 +43,13 @@ def column_names(names: Sequence[str] | None, count: int, choices: Mapping[str, 
 def learn(cells: Cells, names: Sequence[str] | None, choices: Mapping[str, Choice]) -> Schema:
     """Raises UserError."""
     names = column_names(names, cells.numbers.shape[1], choices)
-    worded = Counter(place for row in cells.words if row for place, word in row.items() if word.lower() not in BLANKS)
+    worded = cells.count_words()
     chosen = [choices.get(name) or Choice(_kind(cells, place, worded[place])) for place, name in enumerate(names)]
-    most = min(MOST_CATEGORIES, max(2, MOST_INDICATORS // max(1, sum(kind == "category" for kind, _ in chosen))))
+    categorical = [place for place, choice in enumerate(chosen) if choice.kind == "category"]
+    texts = dict(zip(categorical, cells.texts(categorical), strict=True))
+    most = min(MOST_CATEGORIES, max(2, MOST_INDICATORS // max(1, len(categorical))))
     columns = [
-        _category(name, cells.texts(place), choice.weight, most)
+        _category(name, texts[place], choice.weight, most)
         if choice.kind == "category"
         else _number(name, cells.numbers[:, place], choice)
         for place, (name, choice) in enumerate(zip(names, chosen, strict=True))
@@ -107,7 +109,10 @@ def _number(name: str, values: Floats, choice: Choice) -> Column:
 
 def _category(name: str, texts: list[str], weight: float | None, most: int) -> Column:
     """A gap is a category too, which counts if it goes with the other columns. Given a weight, it is estimated."""
-    counts = Counter(category_key(text) for text in texts if text or weight is None)
+    counts: Counter[str] = Counter()
+    for text, count in Counter(texts).items():
+        if text or weight is None:
+            counts[category_key(text)] += count
     ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:most]
     shares = {text: count / counts.total() for text, count in ranked if count >= LEAST_REPEATS}
     varies = bool(shares) and max(shares.values()) < 1

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from typing import Literal, NamedTuple, cast, get_args
 
 import msgspec
@@ -87,19 +88,19 @@ class Schema(msgspec.Struct, frozen=True):
     def read(self, cells: Cells) -> Rows:
         """The rows as vectors in the user's units. Text where a number belongs is a fault."""
         vectors, faults = cells.numbers.copy(), {}
-        for row, words in enumerate(cells.words) if any(cells.words) else ():
-            for place, word in words.items() if words else ():
-                if self.columns[place].kind != "category" and word.lower() not in BLANKS:
-                    faults[row] = f'"{self.columns[place].name}" is text, but was learnt as a number'
+        is_number = np.array([column.kind != "category" for column in self.columns])
+        for row, place in np.argwhere(np.isnan(vectors) & is_number).tolist():
+            if (cells.words[row] or {}).get(place, "").lower() not in BLANKS:
+                faults[row] = f'"{self.columns[place].name}" is text, but was learnt as a number'
         named: dict[str, list[str]] = {}
-        for place, column in enumerate(self.columns):
-            if column.kind == "category":
-                named[column.name] = cells.texts(place)
-                vectors[:, place] = category_numbers(column, named[column.name])
+        categorical = np.flatnonzero(~is_number).tolist()
+        for place, texts in zip(categorical, cells.texts(categorical), strict=True) if categorical else ():
+            named[self.columns[place].name] = texts
+            vectors[:, place] = category_numbers(self.columns[place], texts)
         if not named:
             return Rows(vectors, None, faults)
         rows = zip(*named.values(), strict=True)
-        present = [{name: text for name, text in zip(named, row, strict=True) if text} for row in rows]
+        present = (dict(compress(zip(named, row, strict=True), row)) for row in rows)
         return Rows(vectors, [msgspec.json.encode(each).decode() if each else "" for each in present], faults)
 
     def described(self) -> list[str]:

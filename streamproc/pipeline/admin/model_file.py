@@ -35,7 +35,7 @@ class ModelFile:
     path: Path
     digest: str
     settings: Settings
-    layout: Layout  # the exporting app's; from Python, the dimensions and any column names
+    layout: Layout  # the exporting app's; from Python, the dimensions, any column names, and "group" if it has groups
     origin: Origin | None
     shards: list[Shard]
     coordinator: Coordinator
@@ -58,17 +58,25 @@ class ModelFile:
             raise UserError(f"cannot use {path}: {getattr(error, 'strerror', error)}") from error
         if coordinator is None or not any(shard.points for shard in shards):
             raise UserError(f"cannot use {path}: it holds no points")
-        layout = (
-            origin.start.layout if origin else Layout(coordinator.space.dimensions, tuple(saved.feature_names or ()))
-        )
+        group_by = ("group",) if any(name for shard in shards for name in shard.groups) else ()
+        unnamed = Layout(coordinator.space.dimensions, tuple(saved.feature_names or ()), group_by=group_by)
+        layout = origin.start.layout if origin else unnamed
         return cls(path, digest, saved.settings, layout, origin, shards, coordinator)
 
     def require_suits(self, config: WorkerConfig) -> None:
         """Raise UserError if its points would mean something else under `config`."""
         theirs, ours = _meaning(self.layout, self.settings), _meaning(config.layout, config.settings)
         # A column may have moved into a nested object, as from `lat` to `after.lat`.
-        if self.layout.features and config.layout.features and _ends(self.layout) != _ends(config.layout):
+        if (
+            self.layout.features
+            and config.layout.features
+            and _ends(self.layout.features) != _ends(config.layout.features)
+        ):
             theirs["features"], ours["features"] = self.layout.features, config.layout.features
+        # Python's groups come from no field, so any field will do for them.
+        groups = self.layout.group_by, config.layout.group_by
+        if _ends(groups[0]) != _ends(groups[1]) and (self.origin or not all(groups)):
+            theirs["group_by"], ours["group_by"] = groups
         if self.origin and self.origin.input_topic == config.topics.points:  # else one record could get two ids
             theirs["id"], ours["id"] = self.layout.id, config.layout.id
             if self.origin.start.fixed_settings.by_key:
@@ -88,5 +96,5 @@ def _meaning(layout: Layout, settings: Settings) -> dict[str, object]:
     }
 
 
-def _ends(layout: Layout) -> list[str]:
-    return [path.rpartition(".")[2] for path in layout.features]
+def _ends(paths: tuple[str, ...]) -> list[str]:
+    return [path.rpartition(".")[2] for path in paths]
