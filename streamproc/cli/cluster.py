@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import unicodedata
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -74,6 +75,7 @@ def cluster(
         raise UserError("--standardize goes with none of --scale, --metric, --text and --embedder")
     if group is not None and not request.group_by:
         raise UserError("--group chooses among the groups of --group-by, and so needs it")
+    group = group and unicodedata.normalize("NFC", group)  # as the file's names are
     output = None if output == Path("-") else output
     _check_targets(list(map(Path, request.files)), [path for path in (output, plot) if path])
     request = replace(request, likely_times=("time",) if settings.window or settings.max_points else ())

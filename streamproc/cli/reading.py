@@ -14,6 +14,7 @@ from typer import Argument, Option
 
 from streamproc.cli.terminal import progress_bar, say
 from streamproc.engine.settings import Settings
+from streamproc.files.groups import look_alikes
 from streamproc.files.points import FilePoints, read_points
 from streamproc.files.request import DecimalMark, Request, TimeFormat
 from streamproc.files.review import Proposal, is_prose, objection, proposals
@@ -91,6 +92,9 @@ def _describe(points: FilePoints, request: Request) -> None:
         say(f"Features: {listed(points.feature_names)}{why}")
     if points.columns.groups:
         say(f"Groups: {len(points.groups):,}, by {listed(points.table.names_of(points.columns.groups))}")
+    if pairs := look_alikes(points.groups):
+        spellings = listed([f"{first!r} and {second!r}" for first, second in pairs], 6)
+        say(f"  These differ only in spelling, and stay apart: {spellings}")
     if points.columns.not_numeric:
         say(f"Left out as not numeric: {listed(points.table.names_of(points.columns.not_numeric))}")
         if not request.as_cells:

@@ -1,7 +1,8 @@
 """The rows that a shard would refuse for their group, found while their lines are still known."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from streamproc.encoders.tables.schema import category_key
 from streamproc.engine.settings import Settings
 from streamproc.engine.spelling import ids_within_groups
 from streamproc.files.request import Request
@@ -38,3 +39,10 @@ class GroupLimits:
                 if homes is not None:
                     homes[ids[row]] = group
         return refused
+
+
+def look_alikes(groups: Iterable[str]) -> list[tuple[str, str]]:
+    """The pairs of names that may be two spellings of one, as `acme` and `ACME`, or `7` and `7.0`."""
+    firsts: dict[str, str] = {}
+    pairs = ((firsts.setdefault(category_key(name).removesuffix(".0"), name), name) for name in groups)
+    return [(first, name) for first, name in pairs if first != name]

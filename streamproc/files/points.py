@@ -108,6 +108,7 @@ class FilePoints:
             self._numbers.learn({column: cells[column] for column in numeric}, chunk)
             usable = self.skipped.begin(chunk)
             groups = self._names("group", columns.groups, cells, MAX_GROUP_BYTES) if columns.groups else []
+            groups = list(_texts_of(groups))
             ids, vectors = self._ids(cells, len(usable)), self._vectors(cells, len(usable))
             times = clock.read(cells[clock.column]) if clock else np.full(len(ids), np.nan)
             if clock and not request.time_optional:

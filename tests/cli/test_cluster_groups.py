@@ -42,3 +42,9 @@ def test_groups_past_the_limit_are_skipped_and_text_and_tables_take_groups(shell
     write("site,x,y", [(site, *point) for site in "ab" for point in TWO])
     result = shell("streamproc cluster in.csv --group-by site --standardize")
     assert "site:" not in result.err and len(set(groups(result)) - {"-1"}) == 4
+
+
+def test_accents_have_one_spelling_and_other_look_alikes_are_named(shell):
+    write("tenant,x", [(name, 1) for name in ("Zoe\u0308", "Zo\u00eb", "acme", "ACME", "7", "7.0")])
+    said = shell("streamproc cluster in.csv --group-by tenant --group Zoe\u0308").err
+    assert "Groups: 5" in said and "'acme' and 'ACME', '7' and '7.0'" in said
