@@ -89,8 +89,8 @@ def predict_by_group(
         rows_by_group[group].append(row)
     for group, rows in rows_by_group.items():
         if predictor := predictor_of(group):
-            for column, own in zip(found, predictor.predict(space, vectors[rows]), strict=True):
-                column[rows] = own
+            own = predictor.predict(space, vectors[rows])
+            found.cluster[rows], found.nearest[rows], found.membership[rows], found.score[rows] = own
     return found
 
 
