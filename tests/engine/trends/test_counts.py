@@ -59,6 +59,30 @@ def test_a_point_counts_once_under_its_last_label_through_moves_deletes_expiry_a
     assert table(model.counts(900)) == Counter((labels[name], time // 900 * 900) for name, time in times.items())
 
 
+def test_each_group_has_its_own_outliers_and_its_counts_outlast_its_points(tmp_path):
+    rng, model, wanted = np.random.default_rng(0), StreamClusterer(window=DAY, shards=3), Counter()
+    for day, groups in enumerate(["ab", "cb", "de", "af"]):  # so a shard's numbers for groups are used again
+        for group in groups:
+            ids, vectors = [f"{group}{day} {row}" for row in range(201)], np.r_[blobs(rng, 200, 2), [[900, 900]]]
+            model.upsert(ids, vectors, np.full(201, START + 2 * day * DAY), groups=[group] * 201)
+        model.refresh()
+        labels = dict(zip(model.ids, model.labels(model.ids).tolist(), strict=True))
+        wanted.update((label, START + 2 * day * DAY, name[0]) for name, label in labels.items())
+        model.refresh(), model.save(tmp_path / "model")
+        model = StreamClusterer.load(tmp_path / "model") if day == 2 else model
+    rows = model.counts()
+    assert set(model.groups) == {"a", "f"} and wanted.total() == 8 * 201
+    assert {(row.cluster, row.start, row.group): row.count for row in rows} == wanted
+    assert [row.group for row in model.counts(cluster=-1)] == list("abbcdeaf")
+    for group in "abz":
+        assert model.counts(group=group) == [row for row in rows if row.group == group]
+
+    saved, sources, _ = Saved.read(tmp_path / "model")  # each has given the groups' outliers keys of its own
+    parts = deal([partial(shard.parts, 4000) for shard in sources], 0, 1, True)
+    dealt, periods = Shard.restore(saved.settings, 2, 0, [part.data for part in parts]), Periods.of(DAY)
+    assert dealt.counts(periods, Selection.of(Lineage()), published=False).rows(periods) == rows
+
+
 def test_points_that_expire_before_they_have_a_label_count_as_outliers():
     rng, model = np.random.default_rng(0), StreamClusterer(window=DAY)
     times = START + np.arange(40_000) * 10.0

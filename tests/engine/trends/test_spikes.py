@@ -111,3 +111,22 @@ def test_a_cluster_that_returns_spikes_only_above_the_rate_that_it_had(present, 
         model.upsert(ids, PLACES[places] + rng.normal(size=(len(ids), 2)), np.full(len(ids), START + 60 * minute))
         events += [event.type for event in model.refresh().events]
     assert (events.count("returned"), events.count("spiked")) == (1, spikes)
+
+
+def test_a_spike_is_a_share_of_its_own_group_as_if_that_were_alone():
+    rng, together, alone, found = np.random.default_rng(0), StreamClusterer(shards=2), StreamClusterer(shards=2), {}
+    for hour in range(20):
+        # When the small group spikes, the large one floods, which would hide it. Later the flood alone is no spike.
+        rates = {"small": [20, 150 if hour == 14 else 20, 20, 20], "large": [3000 if hour in (14, 18) else 100] * 3}
+        for group, own in rates.items():
+            places = np.repeat(np.arange(len(own)), rng.poisson(own))
+            ids = [f"{group} {hour} {row}" for row in range(len(places))]
+            points = ids, PLACES[places] + rng.normal(size=(len(ids), 2)), START + HOUR * (hour + rng.random(len(ids)))
+            together.upsert(*points, groups=[group] * len(ids))
+            if group == "small":
+                alone.upsert(*points)
+        for model in together, alone:
+            found.setdefault(model, []).extend(event for event in model.refresh().events if event.type == "spiked")
+    [spike], [wanted] = found[together], found[alone]
+    assert (spike.group, spike.cluster) == ("small", together.predict(PLACES[1:2], groups=["small"])[0])
+    assert (spike.count, spike.expected, spike.start) == (wanted.count, wanted.expected, wanted.start)

@@ -51,6 +51,7 @@ export class Panel {
 
   /** Drop all that is of the app or the group before. */
   forget() {
+    clearTimeout(this.#typing);
     fill(byId("panel-head"));
     fill(byId("panel"));
     this.#renamer.forget();

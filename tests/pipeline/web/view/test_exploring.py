@@ -129,7 +129,7 @@ def test_tickets_through_a_proxy_over_two_workers_with_a_token(browser, connecti
 
         def frame(worker):
             answer = call(worker.url, "/view/plot", Authorization=f"Bearer {TOKEN}".encode()).json()
-            assert answer["answered"] == 2
+            assert answer.get("answered") == 2, answer  # a busy broker gives a 503, and a client asks again
             return answer
 
         # A worker that first looks after a topic has begun must go on from the other's layout.

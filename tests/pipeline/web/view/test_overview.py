@@ -41,7 +41,9 @@ def test_others_records_are_passed_over_and_workers_agree_on_the_apps_life(serve
                 producer.produce(f"{app}-{topic}", value, key)
 
     def both_answer():
-        first, second = (call(url, "/view/overview").json() for url in urls)
+        replies = [call(url, "/view/overview") for url in urls]
+        assert [reply.status for reply in replies] == [200, 200]  # a busy broker gives a 503, and a client asks again
+        first, second = (reply.json() for reply in replies)
         assert first["rejects"] and first["rejects"]["reasons"] == [["bad \ufffd", 1]]
         assert first["life"] == second["life"] > 0 and first["totals"] is None
 
