@@ -71,7 +71,7 @@ class PointData:
         timeless = replace(settings, window=None, max_points=None)
         layout = Layout(dimensions, tuple(features), BY_OFFSET, text=app.layout.text)
         self._decoder, self._is_grouped = Decoder(layout, timeless), bool(app.layout.group_by)
-        # A request has no key, so under --group-by key a point names its group in the standard field.
+        # A request has no key, so under --group-by key a point names its group in a field.
         self._grouping_decoder = Decoder(replace(layout, group_by=app.layout.group_fields or ("group",)), timeless)
         self._most_points = min(MAX_POINTS, MAX_NUMBERS // dimensions)
         if settings.embedder:

@@ -214,5 +214,5 @@ def test_the_page_shows_the_chosen_group_alone(service, browser):
     assert f"in {SMALL}" in commands.run("corrections", *service.where.split()).stdout
     assert commands.run("corrections", "--group", LARGE, *service.where.split()).stdout == ""
     across = call(service.urls[1], "/corrections", {"assign": ["acme/0", f"{SMALL}/0"], "to": "new"})
-    assert across.status == 409 and "one group" in across.json()["error"]
+    assert across.status == 400 and "one group" in across.json()["error"]
     assert call(service.urls[1], "/corrections", {"assign": ["acme/0"], "to": "new"}).json()["group"] == LARGE
