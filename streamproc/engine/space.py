@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from streamproc.encoders.tables.transform import TableTransform
 from streamproc.engine.settings import Settings
-from streamproc.kernels.arrays import Floats, Reals
+from streamproc.kernels.arrays import Floats, Reals, Singles
 from streamproc.kernels.validation import MAX_MAGNITUDE, are_in_range
 
 EARTH_RADIUS_KM = 6371.0088
+HALVES_ABOVE = 64  # dimensions; in fewer, a direction's few coordinates would show float16's steps
+_BEYOND_HALF = 0x1FFF  # the bits of a float32's fraction that a float16 lacks
 
 Precision = TypeVar("Precision", np.float32, np.float64)
 
@@ -28,6 +30,8 @@ class Space:
         self.table = None if settings.schema is None else TableTransform(settings.schema)
         if self.table:
             self.inner_dimensions = self.table.dimensions
+        is_rounded = self.metric == "cosine" and not self.table and dimensions > HALVES_ABOVE
+        self.precision: type[np.floating] = np.float16 if is_rounded else np.float32  # the least that holds a row
 
     def faults(self, vectors: Reals) -> dict[int, str]:
         """The rows of an (n, dimensions) array that cannot be clustered, each with the reason."""
@@ -56,6 +60,8 @@ class Space:
         """Rows without faults, in the inner space.
 
         Cosine works in float32, as embeddings are made in it. A vector has one direction in either precision.
+        Where the `precision` is float16, rows come in float32 with no more digits than that has. Rounding turns a
+        direction by a cosine distance of about 2e-8. With no scale, a row that is embedded again stays as it is.
         """
         if self.table:
             return self.table.embed(vectors)
@@ -68,7 +74,9 @@ class Space:
             return np.ascontiguousarray(EARTH_RADIUS_KM * unit)
         scaled = vectors if self.scale is None else vectors / self.scale
         scaled = np.require(scaled, np.float32 if scaled.dtype == np.float32 else np.float64, ("C", "W", "A"))
-        return _directions(scaled, np.float32) if self.metric == "cosine" else scaled
+        if self.metric != "cosine":
+            return scaled
+        return _with_half_digits(scaled) if self.precision is np.float16 else _directions(scaled, np.float32)
 
     def to_user(self, points: Floats) -> Floats:
         """Inner points or means, in the user's units."""
@@ -113,6 +121,18 @@ def _with_single_digits(vectors: Reals) -> Reals:
         return vectors.astype(np.float32)
     fractions, exponents = np.frexp(vectors)
     return np.asarray(np.ldexp(fractions.astype(np.float32), exponents, dtype=np.float64))
+
+
+def _with_half_digits(vectors: Reals) -> Singles:
+    """Directions. One that is already rounded keeps its length, as dividing by that could round it another way."""
+    directions = _directions(vectors, np.float32)
+    if vectors.dtype == np.float32:
+        is_short = np.bitwise_or.reduce(vectors.view(np.uint32), axis=1) & _BEYOND_HALF == 0
+        if is_short.any():
+            with np.errstate(over="ignore"):
+                is_unit = np.abs(np.vecdot(vectors, vectors) - 1) < np.finfo(np.float16).eps
+            np.copyto(directions, vectors, where=(is_short & is_unit)[:, None])
+    return directions.astype(np.float16).astype(np.float32)
 
 
 def _directions(vectors: Reals, precision: type[Precision]) -> NDArray[Precision]:

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.kernels.arrays import Floats, Reals
+from streamproc.kernels.arrays import Floats
 from streamproc.kernels.jit import inlined, step
+from streamproc.kernels.simd import Numbers, as_real
 
 
 class Gaussians(NamedTuple):
@@ -43,7 +44,7 @@ def clear(gaussians: Gaussians, node: int) -> None:
 
 
 @inlined
-def add_point(gaussians: Gaussians, node: int, points: Reals, row: int, weight: float) -> None:
+def add_point(gaussians: Gaussians, node: int, points: Numbers, row: int, weight: float) -> None:
     """Add a point, or with a negative weight remove it. Some weight must remain: `clear` removes the last point."""
     mean, scatter, dimensions = gaussians.mean, gaussians.scatter, points.shape[1]
     share = weight / (gaussians.weight[node] + weight)
@@ -51,17 +52,17 @@ def add_point(gaussians: Gaussians, node: int, points: Reals, row: int, weight: 
     squared = 0.0
     if scatter.shape[1] == dimensions:
         for axis in range(dimensions):
-            gap = points[row, axis] - mean[node, axis]
+            gap = as_real(points[row, axis]) - mean[node, axis]
             scatter[node, axis] += factor * gap * gap
             mean[node, axis] += share * gap
             squared += gap * gap
     else:
         for axis in range(dimensions if scatter.shape[1] else 0):
-            gap = factor * (points[row, axis] - mean[node, axis])
+            gap = factor * (as_real(points[row, axis]) - mean[node, axis])
             for other in range(dimensions):
-                scatter[node, axis * dimensions + other] += gap * (points[row, other] - mean[node, other])
+                scatter[node, axis * dimensions + other] += gap * (as_real(points[row, other]) - mean[node, other])
         for axis in range(dimensions):
-            gap = points[row, axis] - mean[node, axis]
+            gap = as_real(points[row, axis]) - mean[node, axis]
             mean[node, axis] += share * gap
             squared += gap * gap
     gaussians.weight[node] += weight

@@ -5,6 +5,7 @@ import numpy as np
 from streamproc.kernels.arrays import Floats, Ints, Reals
 from streamproc.kernels.jit import as_int, inlined, kernel, step
 from streamproc.kernels.products import BLOCK_CELLS, Products, are_resolved
+from streamproc.kernels.simd import Numbers, as_real
 
 PRODUCTS_FROM = 24  # dimensions from which a matrix product beats taking differences
 FEW_PRODUCTS_FROM, FEW_POINTS = 8, 4096  # the same among so few points, where skipping far ones saves little
@@ -12,13 +13,14 @@ NEAREST_BUCKETS = 4
 PIVOTS_FROM = 1024  # points from which it pays to skip the far ones in bulk
 SPARE = 2  # further neighbours taken, since products may rank a near tie wrongly
 RUN = 32  # distances that are ruled out in one go
+STRIDE = 4 * RUN  # a long row's entries so far apart are ruled out together, by the least of them
 
 
 @inlined
-def squared_distance(first: Reals, row: int, second: Floats, other: int) -> float:
+def squared_distance(first: Numbers, row: int, second: Floats, other: int) -> float:
     total = 0.0
     for axis in range(first.shape[1]):
-        offset = first[row, axis] - second[other, axis]
+        offset = as_real(first[row, axis]) - second[other, axis]
         total += offset * offset
     return total
 
@@ -34,25 +36,38 @@ def nearest_neighbours(queries: Floats, points: Floats, count: int) -> tuple[Int
     if not by_products:
         _search_differences(queries, points, rows, distances)
     elif len(queries) and count:
-        shape = len(queries), min(count + SPARE, len(points))
-        more_rows, more_distances = np.zeros(shape, np.int64), np.empty(shape)
-        _search_products(queries, points, more_rows, more_distances)
-        rows[:], distances[:] = more_rows[:, :count], more_distances[:, :count]
+        more_rows = candidates(queries, points, count + SPARE)
+        distances[:] = measure_again(queries, points, more_rows)[:, :count]
+        rows[:] = more_rows[:, :count]
     return rows, distances
 
 
-def _search_products(queries: Floats, points: Floats, rows: Ints, distances: Floats) -> None:
-    """In float32; and in float64 for each query whose neighbours that cannot tell apart."""
-    singles, doubtful = Products(points, np.float32), np.ones(len(queries), np.bool_)
+def candidates(
+    queries: Floats, points: Floats, count: int, among: Ints | None = None, handicaps: Floats | float = 0.0
+) -> Ints:
+    """Each query's `count` nearest points, of all or `among` some, as products rank them with their `handicaps`.
+
+    In float32; and in float64 for each query whose neighbours that cannot tell apart.
+    """
+    among = np.arange(len(points)) if among is None else among
+    rows, doubtful = np.zeros((len(queries), min(count, len(among))), np.int64), np.ones(len(queries), np.bool_)
+    singles, distances = Products(points, np.float32, handicaps, among), np.empty(rows.shape)
     for run, block, sizes in singles.blocks(queries) if singles.are_in_range else ():
         _keep_nearest(block, rows[run], distances[run])
         doubtful[run] = ~are_resolved(distances[run, -1], sizes)
     again = np.flatnonzero(doubtful)
-    for run, block, _ in Products(points, np.float64).blocks(queries[again]) if len(again) else ():
+    for run, block, _ in Products(points, np.float64, handicaps, among).blocks(queries[again]) if len(again) else ():
         nearest = np.zeros((len(block), rows.shape[1]), np.int64)
         _keep_nearest(block, nearest, np.empty(nearest.shape))
         rows[again[run]] = nearest
+    return among[rows]
+
+
+def measure_again(queries: Floats, points: Floats, rows: Ints) -> Floats:
+    """Put each query's row of points in order of their exact squared distances, and return those."""
+    distances = np.empty(rows.shape)
     _measure_again(queries, points, rows, distances)
+    return distances
 
 
 def _search_differences(queries: Floats, points: Floats, rows: Ints, distances: Floats) -> None:
@@ -89,19 +104,58 @@ def insert_sorted(rows: Ints, distances: Floats, query: int, place: int, row: in
     rows[query, place], distances[query, place] = row, distance
 
 
-@step
+@inlined
+def _ranked(values: Reals, rank: int) -> float:
+    """The value of this rank, from 1. Counting has no branch to mispredict, as sorting would."""
+    found = values.dtype.type(np.inf)
+    for value in values:
+        within = np.int32(0)
+        for other in range(len(values)):
+            within = np.int32(within + (values[other] <= value))
+        found = min(found, value if within >= rank else found)
+    return float(found)
+
+
+@inlined
+def _bound(entries: Reals, count: int, least: Reals, folded: Reals) -> float:
+    """A value that `count` entries do not exceed. `least` gets, for each start, the least of every STRIDE-th."""
+    whole = len(entries) // STRIDE
+    for lane in range(STRIDE):
+        least[lane] = np.inf
+    for turn in range(whole + 1):
+        run = entries[min(turn * STRIDE, len(entries)) :]
+        for lane in range(STRIDE if turn < whole else len(run)):
+            least[lane] = run[lane] if run[lane] < least[lane] else least[lane]
+    if 4 * count > RUN:
+        return _ranked(least, count)
+    for lane in range(RUN):  # a looser bound, which is quicker to find
+        folded[lane] = min(min(least[lane], least[lane + RUN]), min(least[lane + 2 * RUN], least[lane + 3 * RUN]))
+    return _ranked(folded, count)
+
+
+@kernel
 def _keep_nearest(block: Reals, rows: Ints, distances: Floats) -> None:
-    count = rows.shape[1]
+    """Of equal entries, the first."""
+    count, length = rows.shape[1], block.shape[1]
+    least, folded = np.empty(STRIDE, block.dtype), np.empty(RUN, block.dtype)
+    lanes, near = np.zeros(STRIDE + 1, np.int64), np.zeros(length + 1, np.int64)
     for query in range(len(block)):
-        worst = block.dtype.type(np.inf)
-        for start in range(0, block.shape[1], RUN):
-            run, nearer = block[query, start : start + RUN], 0
-            for place in range(len(run)):
-                nearer += run[place] < worst
-            for point in range(start, start + len(run) if nearer or start < count else 0):
-                if point < count or block[query, point] < worst:
-                    insert_sorted(rows, distances, query, min(point, count - 1), point, float(block[query, point]))
-                    worst = block.dtype.type(distances[query, min(point, count - 1)])
+        entries, chosen, found = block[query], 0, 0
+        if length > STRIDE >= 2 * count:
+            bound = block.dtype.type(_bound(entries, count, least, folded))
+            for lane in range(STRIDE):
+                lanes[chosen] = lane
+                chosen += least[lane] <= bound
+            for start in range(0, length, STRIDE):
+                for turn in range(chosen):
+                    place = np.uint64(min(start + lanes[turn], length - 1))
+                    near[np.uint64(found)] = place
+                    found += (entries[place] <= bound) & (start + lanes[turn] < length)
+        is_sifted = found >= count
+        for turn in range(found if is_sifted else length):
+            point = near[turn] if is_sifted else turn
+            if turn < count or entries[point] < distances[query, count - 1]:
+                insert_sorted(rows, distances, query, min(turn, count - 1), point, float(entries[point]))
 
 
 def _pivot_buckets(points: Floats) -> tuple[Floats, Floats, Floats, Ints, Ints]:

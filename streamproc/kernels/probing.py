@@ -7,8 +7,15 @@ import numpy as np
 
 from streamproc.kernels.arrays import Floats, Ints, Reals
 from streamproc.kernels.jit import as_int, inlined, step
-from streamproc.kernels.neighbours import FEW_PRODUCTS_FROM, insert_sorted, nearest_neighbours, squared_distance
+from streamproc.kernels.neighbours import (
+    FEW_PRODUCTS_FROM,
+    insert_sorted,
+    measure_again,
+    nearest_neighbours,
+    squared_distance,
+)
 from streamproc.kernels.products import Products
+from streamproc.kernels.projection import project
 
 EXACT_UP_TO = 12_000  # points
 PROBES = 10
@@ -20,6 +27,18 @@ def neighbour_lists(points: Floats, count: int) -> tuple[Ints, Floats]:
     if len(points) <= EXACT_UP_TO or points.shape[1] < FEW_PRODUCTS_FROM:
         return nearest_neighbours(points, points, count)
     return probed_neighbours(points, count)
+
+
+def projected_lists(points: Floats, count: int) -> tuple[Ints, Floats]:
+    """As `neighbour_lists`, but wide points choose theirs along the leading directions. The distances are exact.
+
+    Among texts that makes better lists, as what lies beyond those directions is mostly each text's own.
+    """
+    projection = project(points, np.arange(len(points)))
+    if projection is None:
+        return neighbour_lists(points, count)
+    rows = neighbour_lists(projection[1], count)[0]
+    return rows, measure_again(points, points, rows)
 
 
 def probed_neighbours(points: Floats, count: int) -> tuple[Ints, Floats]:

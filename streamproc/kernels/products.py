@@ -1,59 +1,84 @@
 """Squared distances by matrix products, which in many dimensions are far quicker than differences."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from streamproc.kernels.arrays import Bools, Floats, Ints, Reals
+from streamproc.kernels.jit import step
 
-BLOCK_CELLS = 1 << 18  # distances held at once
-FEWEST_ROWS = 256  # of a product, for it to run at full speed
+BLOCK_CELLS = 1 << 17  # distances held at once
+FEWEST_ROWS = 128  # of a product, for it to run at full speed
 CENTRE_SAMPLE = 64  # points from which their centre and size are taken
 SINGLE_RESOLUTION = 1e-3  # of a squared norm: float32 products rank squared distances above this well
 
 
+class Frame(NamedTuple):
+    """An origin among some points, as products cancel badly far from it, and a unit that suits float32."""
+
+    centre: Floats
+    per_unit: float
+
+    @classmethod
+    def of(cls, points: Floats, rows: Ints) -> "Frame":
+        """By medians, which an outlier does not drag."""
+        sample = points[rows[:: len(rows) // CENTRE_SAMPLE + 1]]
+        centre = np.sort(sample, axis=0)[len(sample) // 2].copy()
+        size = np.sort(np.abs(sample - centre).max(axis=1))[len(sample) // 2]
+        return cls(centre, 1 / float(size) if size > 1e-150 else 1.0)
+
+    def offsets(self, points: Floats, rows: Ints, precision: type[np.floating], spare: int = 0) -> Reals:
+        """These rows in the frame, followed by `spare` columns that are not set."""
+        offsets: Reals = np.empty((len(rows), points.shape[1] + spare), precision)
+        _write_offsets(points, np.ascontiguousarray(rows), self.centre, self.per_unit, offsets)
+        return offsets
+
+
+@step
+def _write_offsets(points: Floats, rows: Ints, centre: Floats, per_unit: float, offsets: Reals) -> None:
+    for place in range(len(rows)):
+        row = rows[place]
+        for axis in range(len(centre)):
+            offsets[place, axis] = (points[row, axis] - centre[axis]) * per_unit
+
+
 class Products:
-    """Points made ready for any number of queries. `handicaps` are added to the squared distances to them.
+    """Points, or some `rows` of them, made ready for any number of queries. `handicaps` add to their squared distances.
 
     In float32, which is twice as fast, distances come in a unit that keeps them in range.
     """
 
-    def __init__(self, points: Floats, precision: type[np.floating], handicaps: Floats | float = 0.0) -> None:
-        # Products cancel badly far from the origin. The median is not dragged there by an outlier.
-        sample = points[:: len(points) // CENTRE_SAMPLE + 1]
-        self._centre, self._precision = np.median(sample, axis=0), precision
-        size = np.median(np.abs(sample - self._centre).max(axis=1)) if precision is np.float32 else 1.0
-        self._per_unit = 1 / size if size > 1e-150 else 1.0
+    def __init__(
+        self, points: Floats, precision: type[np.floating], handicaps: Floats | float = 0.0, rows: Ints | None = None
+    ) -> None:
+        points, self._precision = np.ascontiguousarray(points, np.float64), precision
+        rows = np.arange(len(points)) if rows is None else rows
+        frame = Frame.of(points, rows)
+        self._frame = frame if precision is np.float32 else Frame(frame.centre, 1.0)
+        # Each point's norm goes in a last column, so that the product adds it too.
+        self._columns = self._frame.offsets(points, rows, precision, spare=1)
         with np.errstate(over="ignore", invalid="ignore"):
-            self._columns = self._offsets(points)
-            norms = np.vecdot(self._columns, self._columns) + handicaps * self._per_unit**2
-            self._norms = norms.astype(precision)
+            offsets = self._columns[:, :-1]
+            self._columns[:, -1] = (np.vecdot(offsets, offsets) + handicaps * self._frame.per_unit**2) / -2
             self._columns *= -2
-        self.are_in_range = bool(np.isfinite(self._norms).all())
+        self.are_in_range = bool(np.isfinite(self._columns[:, -1]).all())
 
-    def blocks(self, queries: Reals) -> Iterator[tuple[slice, Reals, Reals]]:
-        """For each run of queries: its rows, a block, and the sizes that make each row of it squared distances."""
-        height = max(FEWEST_ROWS, BLOCK_CELLS // len(self._norms))
+    def blocks(self, queries: Floats) -> Iterator[tuple[slice, Reals, Reals]]:
+        """For each run of queries: its rows, a block, and the sizes that make each row of it squared distances.
+
+        Each block overwrites the one before.
+        """
+        queries, height = np.ascontiguousarray(queries, np.float64), max(FEWEST_ROWS, BLOCK_CELLS // len(self._columns))
+        block = np.empty((min(height, len(queries)), len(self._columns)), self._precision)
         for start in range(0, len(queries), height):
+            rows = np.arange(start, min(start + height, len(queries)))
+            run = self._frame.offsets(queries, rows, self._precision, spare=1)
+            run[:, -1] = 1
             with np.errstate(over="ignore", invalid="ignore"):
-                run = self._offsets(queries[start : start + height])
-                block = run @ self._columns.T
-                block += self._norms
-                sizes = np.vecdot(run, run)
-            yield slice(start, start + len(run)), block, sizes
-
-    def nearest(self, queries: Reals) -> Ints:
-        """Each query's nearest point, or -1 where float32 cannot tell."""
-        found = np.full(len(queries), -1)
-        for rows, block, sizes in self.blocks(queries) if self.are_in_range else ():
-            nearest = block.argmin(axis=1)
-            found[rows] = np.where(are_resolved(block[np.arange(len(block)), nearest], sizes), nearest, -1)
-        return found
-
-    def _offsets(self, points: Reals) -> Reals:
-        offsets: Reals = np.empty(points.shape, self._precision)
-        np.multiply(points - self._centre, self._per_unit, out=offsets)
-        return offsets
+                np.matmul(run, self._columns.T, out=block[: len(run)])
+                sizes = np.vecdot(run[:, :-1], run[:, :-1])
+            yield slice(start, start + len(run)), block[: len(run)], sizes
 
 
 def are_resolved(entries: Reals, sizes: Reals) -> Bools:

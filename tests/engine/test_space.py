@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cosine
 
 from streamproc import StreamClusterer
+from streamproc.engine.settings import Settings
+from streamproc.engine.space import Space
 from tests.engine.streams import agreement, blob, cluster, mixture
 
 
@@ -30,6 +33,14 @@ def test_cosine_takes_the_widest_embeddings():
     model, labels = cluster(points, metric="cosine", shards=2)
     assert agreement(labels, truth) > 0.97
     assert np.linalg.norm(model.clusters[0].centroid) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("filled", [2, 3, 384])
+def test_wide_directions_are_rounded_once_and_barely_turned(rng, filled):
+    space, points = Space(Settings(metric="cosine"), 384), rng.normal(size=(2000, 384)) * (np.arange(384) < filled)
+    inner = space.embed(points)
+    assert (space.embed(inner.astype(np.float16)) == inner).all() and (space.embed(4 * points) == inner).all()
+    assert max(map(cosine, points, inner.astype(float))) < 1.2e-7
 
 
 def test_scale_weighs_the_features_and_results_keep_their_units(rng):

@@ -11,7 +11,7 @@ from streamproc.engine.merge.dimension import dimension_between
 from streamproc.engine.merge.norms import Norms
 from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, leading, sum_by, weighted_median
 from streamproc.kernels.neighbours import nearest_neighbours
-from streamproc.kernels.probing import neighbour_lists
+from streamproc.kernels.probing import projected_lists
 
 DIMENSION_SAMPLE = 4096  # micro-clusters, which are plenty for a median
 
@@ -130,7 +130,7 @@ def gather(
     variances = np.where(False if as_points is None else as_points, 0.0, variances + rounding)
     copies = 1 + cells.shards * cells.copies  # every other shard has as many again
     distinct = sum_by(of_cell, np.where(cells.spreads > 0, cells.weights / copies, 1.0))
-    neighbours, distances = neighbour_lists(means, constants.NEIGHBOURS)
+    neighbours, distances = projected_lists(means, constants.NEIGHBOURS)
     _look_past_points(counts, means, variances, neighbours, distances)
     neighbours[:, 0], distances[:, 0] = np.arange(len(counts)), 0.0  # rounding may have put a very close one first
     return MicroClusters(

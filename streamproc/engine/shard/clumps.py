@@ -9,9 +9,13 @@ from streamproc.engine.shard import constants
 from streamproc.engine.shard.points import NONE, Points
 from streamproc.engine.shard.vectors import load, stored
 from streamproc.kernels.arrays import Floats, Ints, Singles
-from streamproc.kernels.jit import as_int, inlined, kernel
+from streamproc.kernels.jit import as_int, inlined, kernel, step
 from streamproc.kernels.neighbours import squared_distance
 from streamproc.kernels.products import BLOCK_CELLS
+from streamproc.kernels.simd import LANES, TILE, measure_tile
+
+RESOLVED = 1e-8  # of a sample's squared radius: float32 measures a longer squared distance well
+TIED = 1e-9  # the step between equal distances, so that it has a log
 
 
 class Shapes(NamedTuple):
@@ -27,13 +31,15 @@ def judge_samples(points: Points, samples: Ints) -> Shapes:
     """Each row of `samples` holds slots, and then NONE."""
     count, size = samples.shape
     shapes = Shapes(np.zeros(count), np.zeros(count), np.zeros(count), np.full(count, NONE))
-    pairs, loaded = size * (size - 1) // 2, np.empty((size, stored(points.vectors).shape[1]))
-    for start in range(0, count, BLOCK_CELLS // pairs):
-        run = slice(start, start + BLOCK_CELLS // pairs)
-        distances = np.full((len(samples[run]), pairs), np.inf, np.float32)
+    pairs, loaded = size * (size - 1) // 2, np.empty((size + 1, stored(points.vectors).shape[1]))
+    height = BLOCK_CELLS // pairs
+    scratch = np.empty((2, min(height, count), pairs), np.float32)
+    for start in range(0, count, height):
+        run = slice(start, start + height)
+        distances, logs = (each[: len(samples[run])] for each in scratch)
         _measure_pairs(points, samples[run], loaded, distances, shapes.equal_pairs[run], shapes.apart[run])
         distances.sort()  # numpy sorts and takes logs with SIMD, and numba does not
-        _judge(distances, np.log(distances), shapes.clumpiness[run], shapes.dimensions[run])
+        _judge(distances, np.log(distances, out=logs), shapes.clumpiness[run], shapes.dimensions[run])
     return shapes
 
 
@@ -41,45 +47,94 @@ def judge_samples(points: Points, samples: Ints) -> Shapes:
 def _measure_pairs(
     points: Points, samples: Ints, loaded: Floats, distances: Singles, equal_pairs: Floats, apart: Ints
 ) -> None:
-    """The squared distances between each sample's distinct points, in a unit of its own."""
-    sums = np.empty(samples.shape[1])  # of each point's distances
+    """The squared distances between each sample's distinct points, in a unit of its own, and then infinity."""
+    size, dimensions = samples.shape[1], loaded.shape[1]
+    offsets, starts = np.zeros((size + TILE, dimensions), np.float32), np.empty(TILE, np.int64)
+    blocks = np.zeros((size // LANES + 1, dimensions, LANES), np.float32)
+    packed = np.empty((size + TILE) ** 2 // 2 + LANES, np.float32)
     for row in range(len(samples)):
-        count = filled = 0
-        per_unit = 0.0
-        while count < samples.shape[1] and samples[row, count] != NONE:
+        count = 0
+        while count < size and samples[row, count] != NONE:
             load(points.vectors, samples[row, count], loaded, count)
-            per_unit = max(per_unit, squared_distance(loaded, count, loaded, as_int(0)))
             count += 1
-        per_unit = 1 / per_unit
-        for first in range(count):
-            start, copies, total = filled, 0, 0.0
-            for second in range(first):
-                distance = squared_distance(loaded, first, loaded, second)
-                distances[row, filled] = max(distance * per_unit, 1e-30)
-                total, sums[second] = total + distance, sums[second] + distance
-                filled += distance > 0
-                copies += distance == 0
-            sums[first] = total
-            if copies > 0:
-                for place in range(start, min(filled + 1, distances.shape[1])):
-                    distances[row, place] = np.inf
-                filled = start
-                equal_pairs[row] += 2 * copies / (count * (count - 1))
-                if copies + 1 >= constants.MANY_COPIES:
-                    apart[row] = samples[row, first]
-        farthest, total = sums[:count].argmax(), sums[:count].sum() / 2
-        scatter, without = total / count, (total - sums[farthest]) / (count - 1)
-        if apart[row] == NONE and without < (1 - constants.STRAY_SHARE) * scatter:
+        farthest, radius, scatter = _centre(loaded, count)
+        filled, doubtful, lengths = count * (count - 1) // 2, np.int32(not 0 < radius < np.inf), distances[row]
+        _measure_in_singles(loaded, count, 1 / math.sqrt(radius), offsets, blocks, starts, packed)
+        for place in range(filled):
+            lengths[place] = packed[place]
+            doubtful = np.int32(doubtful + (packed[place] < np.float32(RESOLVED)))
+        if doubtful:
+            filled, equal_pairs[row], copied = _measure_in_doubles(loaded, count, 1 / radius, lengths)
+            apart[row] = NONE if copied == NONE else samples[row, copied]
+        rest = lengths[filled:]
+        for place in range(len(rest)):
+            rest[place] = np.inf
+        if apart[row] == NONE and radius * count / (count - 1) > constants.STRAY_SHARE * scatter:
             apart[row] = samples[row, farthest]
+
+
+@inlined
+def _centre(loaded: Floats, count: int) -> tuple[int, float, float]:
+    """Puts the first rows' mean after them. Returns the farthest row, its squared distance, and their scatter."""
+    centre = loaded[count]
+    for axis in range(len(centre)):
+        centre[axis] = 0.0
+    for row in range(count):
+        for axis in range(len(centre)):
+            centre[axis] += loaded[row, axis] - loaded[0, axis]
+    for axis in range(len(centre)):
+        centre[axis] = loaded[0, axis] + centre[axis] / count
+    farthest, radius, scatter = 0, 0.0, 0.0
+    for row in range(count):
+        distance = squared_distance(loaded, row, loaded, count)
+        farthest, radius, scatter = row if distance > radius else farthest, max(radius, distance), scatter + distance
+    return farthest, radius, scatter
+
+
+@inlined
+def _measure_in_singles(
+    loaded: Floats, count: int, per_unit: float, offsets: Singles, blocks: Singles, starts: Ints, packed: Singles
+) -> None:
+    """`packed` gets each row's distances to the rows before it, one row after another."""
+    for row in range(count):
+        for axis in range(loaded.shape[1]):
+            offsets[row, axis] = (loaded[row, axis] - loaded[count, axis]) * per_unit
+        block, lane = row // LANES, row % LANES
+        for axis in range(loaded.shape[1]):
+            blocks[block, axis, lane] = offsets[row, axis]
+    # A row's last block spills into the next row's first, which is therefore written later.
+    for first in range(0, count, TILE):
+        for block in range(first // LANES, -1, -1):
+            for row in range(first, first + TILE):
+                starts[row - first] = row * (row - 1) // 2 + block * LANES
+            measure_tile(blocks, block, offsets[first:], packed, starts)
+
+
+@step
+def _measure_in_doubles(loaded: Floats, count: int, per_unit: float, lengths: Singles) -> tuple[int, float, int]:
+    """Leaves copies out. Returns the number of distances, the share of equal pairs, and a much copied row or NONE."""
+    filled, equal_pairs, copied = 0, 0.0, NONE
+    for first in range(count):
+        copies = 0
+        for second in range(first):
+            distance = squared_distance(loaded, first, loaded, second)
+            lengths[filled + second] = max(distance * per_unit, 1e-30)
+            copies += distance == 0
+        filled += 0 if copies else first
+        equal_pairs += 2 * copies / (count * (count - 1))
+        copied = first if copies + 1 >= constants.MANY_COPIES else copied
+    return filled, equal_pairs, copied
 
 
 @inlined
 def _log_ratio(sums: Floats, start: int, middle: int, stop: int) -> float:
     """Of the likelihood that the steps before `middle` have a greater mean than those after, to that of one mean."""
-    before, after = (sums[middle] - sums[start]) / (middle - start), (sums[stop] - sums[middle]) / (stop - middle)
-    joint = (sums[stop] - sums[start]) / (stop - start)
-    ratio = (middle - start) * math.log(joint / before) + (stop - middle) * math.log(joint / after)
-    return ratio if before > after else 0.0
+    before = max(sums[middle] - sums[start], 0.0) / (middle - start) + TIED
+    after = max(sums[stop] - sums[middle], 0.0) / (stop - middle) + TIED
+    if not before > after:
+        return 0.0
+    joint = (before * (middle - start) + after * (stop - middle)) / (stop - start)
+    return (middle - start) * math.log(joint / before) + (stop - middle) * math.log(joint / after)
 
 
 @kernel
@@ -92,12 +147,12 @@ def _judge(distances: Singles, logs: Singles, clumpiness: Floats, dimensions: Fl
     """
     sums = np.zeros(distances.shape[1])
     for row in range(len(distances)):
-        count, total, squares = 0, 0.0, 0.0
-        while count < distances.shape[1] and distances[row, count] < np.inf:
-            total, squares = total + distances[row, count], squares + float(distances[row, count]) ** 2
-            if count:
-                sums[count] = sums[count - 1] + count * (logs[row, count] - logs[row, count - 1]) + 1e-9
-            count += 1
+        count, total, squares, earlier = int(np.searchsorted(distances[row], np.float32(np.inf))), 0.0, 0.0, 0.0
+        for rank in range(count):
+            total, squares = total + np.float64(distances[row, rank]), squares + np.float64(distances[row, rank]) ** 2
+        for rank in range(count):  # of the steps up to each rank, which telescope
+            sums[rank] = np.float64(logs[row, rank]) * rank - earlier
+            earlier += logs[row, rank]
         if 2 * count < constants.LIGHTEST_REVIEW * (constants.LIGHTEST_REVIEW - 1):
             continue
         # As for a chi-squared variable.

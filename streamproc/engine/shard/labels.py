@@ -5,50 +5,68 @@ import numpy as np
 
 from streamproc.engine.halos import label_within
 from streamproc.engine.messages import NO_LABEL, OUTLIER, LabelChanges, Model
+from streamproc.engine.shard import constants
 from streamproc.engine.shard.groups import UNREPORTED, CellStore, Groups, place_of
 from streamproc.engine.shard.id_index import find_slots, texts_of
 from streamproc.engine.shard.leaves import UNUSED, VACATED, Cells, cells_of, copy_label, free_cells, republish
 from streamproc.engine.shard.points import LIVE, NONE, UNPUBLISHED, UNSAVED, USED, Points, enqueue, queued
 from streamproc.engine.shard.revisions import RESTATED, restate_point
 from streamproc.engine.shard.scores import scores_of
+from streamproc.engine.shard.sketch import Sketch, is_wide
 from streamproc.engine.shard.tour import SCAN_ADVANTAGE, members_of
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s, Ints
-from streamproc.kernels.jit import as_int, step
+from streamproc.kernels.jit import as_int, inlined, step
 from streamproc.kernels.neighbours import squared_distance
 
 
+@inlined
+def lies_in_halo(cells: Cells, cell: int, distance: float) -> bool:
+    """Whether a point at this squared distance takes a cluster's label from the cell."""
+    return label_within(distance, cells.records[cell]["halo"], cells.records[cell]["label"]) != OUTLIER
+
+
 @step
-def give_first_label(cells: Cells, cell: int, vectors: Floats, row: int, leaf: int) -> None:
+def give_first_label(cells: Cells, cell: int, vectors: Floats, row: int, among: Ints) -> None:
     """Label a cell that no model has seen, at `vectors[row]`, by the rule in `engine/halos.py`.
 
-    `leaf`, which the tree found, counts as the nearest cell if it takes the point in, which spares a search. Every
-    point has its cell's label, and a split leaf's parts keep the leaf's, so only this spreads labels between merges.
+    The nearest cells are `among` these, unless none is given. Every point has its cell's label, and a split leaf's
+    parts keep the leaf's, so only halos spread labels between merges.
     """
-    records, means = cells.records, cells.moments.mean
-    source, least = leaf, np.inf if leaf == NONE else squared_distance(vectors, row, means, leaf)
-    to_outlier = np.inf
-    if leaf == NONE or label_within(least, records[leaf]["halo"], records[leaf]["label"]) == OUTLIER:
-        source, least = NONE, np.inf
-        for other in range(len(records)):
-            if records[other]["halo"] > 0 and records[other]["kind"] != UNUSED:
-                distance = squared_distance(vectors, row, means, other)
-                if records[other]["label"] == OUTLIER:
-                    to_outlier = min(to_outlier, distance)
-                elif distance < least:
-                    source, least = other, distance
+    records, source, least, to_outlier = cells.records, NONE, np.inf, np.inf
+    for turn in range(len(among) or len(records)):
+        other = among[turn] if len(among) else turn
+        if records[other]["halo"] > 0 and records[other]["kind"] != UNUSED:
+            distance = squared_distance(vectors, row, cells.moments.mean, other)
+            if records[other]["label"] == OUTLIER:
+                to_outlier = min(to_outlier, distance)
+            elif distance < least:
+                source, least = other, distance
     if source == NONE:
         return
-    if least <= to_outlier and label_within(least, records[source]["halo"], records[source]["label"]) != OUTLIER:
+    if least <= to_outlier and lies_in_halo(cells, source, least):
         copy_label(cells, cell, source)
     elif records[cell]["label"] == OUTLIER:
         records[cell]["nearest"] = records[source]["label"]
 
 
+def give_first_labels(points: Points, cells: Cells, unseen: Ints, sketch: Sketch | None = None) -> None:
+    """The same for cells that have their members already."""
+    among, records = np.zeros((len(unseen), 0), np.int64), cells.records
+    if is_wide(cells) and len(unseen) >= constants.SKETCHED_FROM:
+        judged, is_outlier = (records["halo"] > 0) & (records["kind"] != UNUSED), records["label"] == OUTLIER
+        choices = np.flatnonzero(judged & is_outlier), np.flatnonzero(judged & ~is_outlier)
+        among = np.hstack((sketch or Sketch()).candidates(cells, cells.moments.mean[unseen], *choices, own=unseen))
+    _give_first_labels(points, cells, unseen, among)
+
+
 @step
-def _give_first_labels(cells: Cells, unseen: Ints) -> None:
-    for cell in unseen:
-        give_first_label(cells, cell, cells.moments.mean, cell, as_int(NONE))
+def _give_first_labels(points: Points, cells: Cells, unseen: Ints, among: Ints) -> None:
+    for row, cell in enumerate(unseen):
+        before = cells.records[cell]["label"]
+        give_first_label(cells, cell, cells.moments.mean, cell, among[row])
+        if cells.records[cell]["label"] != before:
+            republish(points, cells, cell)
 
 
 def apply_model(points: Points, groups: Groups, group: int, model: Model) -> bool:
@@ -71,7 +89,7 @@ def apply_model(points: Points, groups: Groups, group: int, model: Model) -> boo
     for field in ("label", "nearest"):
         records[field][others] = model.successors_of(records[field][others])
     records["halo"][unseen] = 0
-    _give_first_labels(cells, unseen)
+    give_first_labels(points, cells, unseen)
     if model.means is not None:  # then those that it lists stand for every place where its points were
         vacated = cells_of(cells, VACATED)
         free_cells(cells, vacated[model.rows_of(records["uid"][vacated]) == NONE])

@@ -12,11 +12,11 @@ import numpy as np
 from streamproc.engine.shard import constants
 from streamproc.engine.shard.leaves import LEAF, RESHAPED, Cells, cells_of, reach, usual_distance, variances_of
 from streamproc.engine.shard.points import NONE
-from streamproc.kernels.arrays import Floats, Int32s, Ints, Reals, Singles
+from streamproc.engine.shard.sketch import Sketch
+from streamproc.kernels.arrays import Floats, Int32s, Ints, Singles
 from streamproc.kernels.bisection import split_groups
 from streamproc.kernels.jit import as_int, inlined, step
 from streamproc.kernels.neighbours import squared_distance
-from streamproc.kernels.products import Products
 from streamproc.kernels.simd import INFINITE, LANES, PLACE_BITS, measure_block
 
 ORDER_BITS, TAKEN = 0xFFFF, 0x7FFFFFFF
@@ -54,49 +54,43 @@ class LeafIndex(NamedTuple):
 
 
 class LeafTree:
-    """Gives the index of the leaves as they are, and builds it again only when it is stale."""
+    """Gives the index of the leaves as they are, and builds it only when it is wanted and stale."""
 
     def __init__(self) -> None:
+        self.sketch = Sketch()
         self._index: LeafIndex | None = None
-        self._products: tuple[Ints, Products] | None = None
-        self._reshaped = 0
+        self._reshaped: int | None = None
 
-    def index(self, cells: Cells, search: Search) -> LeafIndex:
-        if self._index is None or self._reshaped != cells.counters[RESHAPED]:
-            return self.rebuild(cells, search, afresh=self._index is None)
+    def index(self, cells: Cells, search: Search, descends: bool = True) -> LeafIndex:
+        """One that no point `descends` has no nodes, and serves only to judge the leaves that the sketch suggests."""
+        if self._reshaped != cells.counters[RESHAPED]:
+            self.regroup(cells, afresh=self._reshaped is None)
+        if not descends:
+            return _new_index(cells.moments.mean.shape[1], [0, 0], 0.0, 0.0, search)
+        if self._index is None:
+            self._index = _index_leaves(cells, search)
         return self._index._replace(**search._asdict())
 
-    def rebuild(self, cells: Cells, search: Search, afresh: bool) -> LeafIndex:
-        """Follow the leaves' means, which move with their members. They keep their parents unless `afresh`."""
-        self._index, self._products = _index_leaves(cells, afresh, search), None
-        self._reshaped = int(cells.counters[RESHAPED])
-        return self._index
-
-    def suggest(self, cells: Cells, vectors: Reals, rows: Ints) -> Ints:
-        """The nearest leaf of the last `index` to each row; or NONE where the tree is quicker or must decide."""
-        if not cells.counters[LEAF] or vectors.shape[1] < constants.PRODUCTS_FROM:
-            return np.full(len(rows), NONE)
-        if self._products is None:
-            leaves = cells_of(cells, LEAF)
-            handicaps = constants.VARIANCE_SHARE * variances_of(cells)[leaves]
-            self._products = np.append(leaves, NONE), Products(cells.moments.mean[leaves], np.float32, handicaps)
-        leaves, products = self._products
-        return leaves[products.nearest(vectors[rows])]
+    def regroup(self, cells: Cells, afresh: bool) -> None:
+        """Follow the leaves' means, which move with their members. Unless `afresh`, only full parents are split."""
+        self._index, self._reshaped = None, int(cells.counters[RESHAPED])
+        leaves = cells_of(cells, LEAF)
+        groups = np.zeros(len(leaves), np.int64) if afresh else cells.records["parent"][leaves].astype(np.int64)
+        if len(leaves) and (afresh or np.bincount(groups).max() > LANES):
+            order, bounds = split_groups(cells.moments.mean, leaves, groups, LANES)
+            cells.records["parent"][order] = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
+        if afresh:
+            self.sketch.expire()
 
 
-def _index_leaves(cells: Cells, afresh: bool, search: Search) -> LeafIndex:
-    """A parent with too many leaves is split."""
+def _index_leaves(cells: Cells, search: Search) -> LeafIndex:
     members, moments = cells_of(cells, LEAF), cells.moments
-    groups = np.zeros(len(members), np.int64) if afresh else cells.records["parent"][members].astype(np.int64)
-    means, weights = moments.mean, moments.weight
+    groups, means, weights = cells.records["parent"][members].astype(np.int64), moments.mean, moments.weight
     variances = variances_of(cells)
-    handicaps = np.sqrt(constants.VARIANCE_SHARE * variances)
-    far = constants.FAR * float(np.median(variances[members])) if len(members) else 0.0
+    handicaps, far = np.sqrt(constants.VARIANCE_SHARE * variances), constants.FAR * _middle(variances[members])
     levels: list[tuple[Floats, Floats, Floats, Ints, Ints, Floats]] = []
     while len(members):
         order, bounds = split_groups(means, members, groups, LANES)
-        if not levels:
-            cells.records["parent"][order] = np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         mixtures = np.zeros((len(bounds) - 1, means.shape[1])), np.zeros(len(bounds) - 1), np.zeros(len(bounds) - 1)
         _mix(means, weights, order, bounds, *mixtures)
         levels.append((means, weights, handicaps, order, bounds, mixtures[2]))
@@ -105,8 +99,22 @@ def _index_leaves(cells: Cells, afresh: bool, search: Search) -> LeafIndex:
         groups = np.zeros(len(members), np.int64)
 
     counts = [len(radii) for *_, radii in levels] or [0, 0]
-    nodes, dimensions, unit = sum(counts), means.shape[1], np.median(levels[0][-1]) if levels else 0.0
-    index = LeafIndex(
+    index = _new_index(means.shape[1], counts, far, _middle(levels[0][-1]) if levels else 0.0, search)
+    first, first_child, child_radii = 0, 0, np.zeros(len(moments.weight))
+    for means, weights, handicaps, order, bounds, radii in levels:
+        _fill(index, first, first_child, means, weights, handicaps, child_radii, order, bounds)
+        first, first_child, child_radii = first + len(radii), first, radii
+    return index
+
+
+def _middle(values: Floats) -> float:
+    return float(np.sort(values)[len(values) // 2]) if len(values) else 0.0
+
+
+def _new_index(dimensions: int, counts: list[int], far: float, unit: float, search: Search) -> LeafIndex:
+    """With `counts` empty nodes at each level."""
+    nodes = sum(counts)
+    return LeafIndex(
         blocks=np.zeros((nodes, dimensions + 1, LANES), np.float32),
         origins=np.zeros((nodes, dimensions)),
         children=np.full((nodes, LANES), NONE, np.int32),
@@ -114,7 +122,7 @@ def _index_leaves(cells: Cells, afresh: bool, search: Search) -> LeafIndex:
         parents=counts[0],
         grandparents=counts[1],
         far=far,
-        per_unit=1 / float(unit) if unit > 1e-300 else 1.0,
+        per_unit=1 / unit if unit > 1e-300 else 1.0,
         point=np.zeros((1, dimensions)),
         offset=np.zeros(dimensions + 1, np.float32),
         distances=np.zeros((counts[1] + 1) * LANES, np.float32),
@@ -122,11 +130,6 @@ def _index_leaves(cells: Cells, afresh: bool, search: Search) -> LeafIndex:
         keys=np.zeros((counts[1] + 1) * LANES, np.int32),
         **search._asdict(),
     )
-    first, first_child, child_radii = 0, 0, np.zeros(len(moments.weight))
-    for means, weights, handicaps, order, bounds, radii in levels:
-        _fill(index, first, first_child, means, weights, handicaps, child_radii, order, bounds)
-        first, first_child, child_radii = first + len(radii), first, radii
-    return index
 
 
 @step

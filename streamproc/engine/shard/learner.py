@@ -16,7 +16,6 @@ from streamproc.engine.shard.leaves import (
 from streamproc.engine.shard.points import NONE, Points
 from streamproc.engine.shard.strategies import Descent, Nearest, Strategy
 from streamproc.engine.shard.tour import tour_of
-from streamproc.engine.shard.vectors import stored
 from streamproc.kernels.arrays import Bools, Ints
 
 
@@ -85,7 +84,7 @@ class Learner:
                 have_grown = counters[LEAF] > constants.TIDY_GROWTH * max(self._tidy_leaves, self._even_leaves)
                 if have_grown or 2 * self._untidied >= placed:
                     self._tidy(points)
-                self._tree.rebuild(self.cells, self._search, afresh=False)
+                self._tree.regroup(self.cells, afresh=False)
                 self._unreviewed = 0
 
     def review(self, points: Points) -> bool:
@@ -123,24 +122,22 @@ class Learner:
 
     def _place(self, points: Points, slots: Ints, labelled: bool) -> tuple[int, bool]:
         """How many of the first slots were dealt with, and whether a full buffer stopped it there."""
-        index, capacity = self._tree.index(self.cells, self._search), self._capacity
+        capacity = self._capacity
         run = self._strategy.next_run(points, self.cells, self._tree, slots, capacity)
         self.reserve(min(len(run.slots), capacity - int(self.cells.counters[WAITING])))
-        done = placement.place_points(points, self.cells, index, *run, capacity, labelled)
+        done = placement.place_points(points, self.cells, self._tree, self._search, run, capacity, labelled)
         return done, done < len(run.slots)
 
     def _place_again(self, points: Points, slots: Ints) -> None:
         if len(slots):
-            index = self._tree.index(self.cells, self._search)
-            suggested = self._tree.suggest(self.cells, stored(points.vectors), slots)
-            placement.place_again(points, self.cells, index, slots, suggested)
+            placement.place_again(points, self.cells, self._tree, self._search, slots)
 
     def _empty_buffer(self, points: Points) -> None:
         staying = int(constants.STAYING_SHARE * min(constants.BUFFER_SIZE, self._capacity))
         placement.empty_buffer(points, self.cells, self._tree, self._search, staying, self._capacity < self.limit // 2)
         self._buffer_size = max(constants.BUFFER_SIZE, int(self.cells.counters[WAITING] / constants.STAYING_SHARE))
         while self._room < 0:
-            self._tree.rebuild(self.cells, self._search, afresh=True)
+            self._tree.regroup(self.cells, afresh=True)
             target = int((1 - constants.SPARE_SHARE) * (self.limit - self._capacity))
             resolution.merge_any(points, self.cells, leaves_by_parent(self.cells), target)
 
@@ -171,7 +168,7 @@ class Learner:
         """What pays only once much has changed: group the leaves anew, judge their patches, and clear the buffer."""
         counters = self.cells.counters
         self.limited &= bool(counters[LEAF] > self._room)
-        self._tree.rebuild(self.cells, self._search, afresh=True)
+        self._tree.regroup(self.cells, afresh=True)
         leaves = leaves_by_parent(self.cells)
         if len(leaves):
             clumpy, coarse = self._survey(points, leaves)

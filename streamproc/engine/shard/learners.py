@@ -97,5 +97,5 @@ def _buffer(points: Points, store: CellStore, slots: Ints, is_small: Bools, plac
             cell = open_cell(cells, WAITING)
             if store.groups[point["group"]]["model"] > 0:
                 load(points.vectors, slot, place, as_int(0))
-                give_first_label(cells, cell, place, as_int(0), as_int(NONE))
+                give_first_label(cells, cell, place, as_int(0), slots[:0])
             add_member(points, cells, slot, cell)

@@ -8,9 +8,10 @@ import numpy as np
 from streamproc.engine.messages import AXES_UP_TO, OUTLIER
 from streamproc.engine.shard import constants
 from streamproc.engine.shard.points import NONE, UNPUBLISHED, UNSAVED, Points, enqueue
+from streamproc.engine.shard.vectors import add_to
 from streamproc.kernels.arrays import Floats, Ints, Records
 from streamproc.kernels.jit import as_int, inlined, step
-from streamproc.kernels.moments import Gaussians, add_point, clear, combine
+from streamproc.kernels.moments import Gaussians, clear, combine
 from streamproc.kernels.neighbours import squared_distance
 
 CELL = np.dtype(
@@ -187,17 +188,9 @@ def unlink(points: Points, cells: Cells, slot: int) -> None:
 
 
 @inlined
-def _weigh_in(points: Points, cells: Cells, slot: int, index: int, weight: float) -> None:
-    if len(points.vectors.doubles):
-        add_point(cells.moments, index, points.vectors.doubles, slot, weight)
-    else:
-        add_point(cells.moments, index, points.vectors.singles, slot, weight)
-
-
-@inlined
 def add_member(points: Points, cells: Cells, slot: int, index: int) -> None:
     link(points, cells, slot, index)
-    _weigh_in(points, cells, slot, index, 1.0)
+    add_to(points.vectors, slot, cells.moments, index, 1.0)
     cells.records[index]["changes"] += 1
 
 
@@ -208,7 +201,7 @@ def measure(points: Points, cells: Cells, index: int) -> None:
     cell = cells.records[index]
     slot = as_int(cell["head"])
     while slot != NONE:
-        _weigh_in(points, cells, slot, index, 1.0)
+        add_to(points.vectors, slot, cells.moments, index, 1.0)
         slot = points.records[slot]["next"]
     cell["removals"], cell["peak"] = 0, 0.0
 
@@ -222,7 +215,7 @@ def remove_member(points: Points, cells: Cells, slot: int) -> None:
         close_cell(cells, index, VACATED if cell["halo"] > 0 else UNUSED)
         return
     cell["peak"] = max(cell["peak"], moments.spread[index])
-    _weigh_in(points, cells, slot, index, -1.0)
+    add_to(points.vectors, slot, cells.moments, index, -1.0)
     cell["changes"] += 1
     cell["removals"] += 1
     # Subtraction leaves rounding error behind: much at once when a far point goes, else a little each time.

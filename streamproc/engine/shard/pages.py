@@ -47,6 +47,7 @@ def release(array: Records, start: int, stop: int) -> None:
 def _advise(array: Records, advice: str, start: int, stop: int) -> None:
     """Applies to the whole pages in the range. Not every system knows every advice, and no result depends on one."""
     start, stop = start + -start % mmap.PAGESIZE, min(stop, array.nbytes) // mmap.PAGESIZE * mmap.PAGESIZE
-    if isinstance(array.base, mmap.mmap) and hasattr(mmap, advice) and start < stop:
+    pages = array.base.base if isinstance(array.base, np.ndarray) else array.base  # a view starts where it does
+    if isinstance(pages, mmap.mmap) and hasattr(mmap, advice) and start < stop:
         with contextlib.suppress(OSError):
-            array.base.madvise(getattr(mmap, advice), start, stop - start)
+            pages.madvise(getattr(mmap, advice), start, stop - start)

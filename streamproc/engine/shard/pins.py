@@ -164,7 +164,7 @@ def _enclose(points: Points, cells: Cells, slots: Ints, balls: Ints, enclosures:
         if enclosures[balls[row]] == NONE:
             enclosures[balls[row]] = open_cell(cells, ENCLOSURE)
             load(points.vectors, slots[row], point, as_int(0))
-            give_first_label(cells, enclosures[balls[row]], point, as_int(0), as_int(NONE))
+            give_first_label(cells, enclosures[balls[row]], point, as_int(0), cells.unused[:0])
         add_member(points, cells, slots[row], enclosures[balls[row]])
 
 

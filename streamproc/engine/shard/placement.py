@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from streamproc.engine.messages import OUTLIER
 from streamproc.engine.shard import constants
-from streamproc.engine.shard.labels import give_first_label
+from streamproc.engine.shard.labels import give_first_label, give_first_labels, lies_in_halo
 from streamproc.engine.shard.leaf_index import (
     LeafIndex,
     LeafTree,
@@ -14,10 +15,12 @@ from streamproc.engine.shard.leaf_index import (
 )
 from streamproc.engine.shard.leaves import (
     LEAF,
+    NEXT_UID,
     WAITING,
     Cells,
     add_member,
     cells_of,
+    copy_label,
     move_members,
     open_cell,
     reach,
@@ -26,14 +29,29 @@ from streamproc.engine.shard.leaves import (
     usual_distance,
 )
 from streamproc.engine.shard.points import LIVE, NONE, Points
-from streamproc.engine.shard.vectors import load
+from streamproc.engine.shard.sketch import is_wide
+from streamproc.engine.shard.strategies import Run
+from streamproc.engine.shard.vectors import load, take
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.jit import as_int, step
 from streamproc.kernels.neighbours import nearest_neighbours, squared_distance
 
 
-@step
 def place_points(
+    points: Points, cells: Cells, tree: LeafTree, search: Search, run: Run, capacity: int, labelled: bool
+) -> int:
+    """Place the live points that have no cell, until the buffer is full. Returns how many slots were dealt with."""
+    index = tree.index(cells, search, descends=not (search.thorough and is_wide(cells)))
+    first_uid, scans = cells.counters[NEXT_UID], labelled and not is_wide(cells)
+    done = _place_points(points, cells, index, *run, capacity, labelled, scans)
+    if labelled and not scans and cells.counters[NEXT_UID] > first_uid:
+        new = np.flatnonzero((cells.records["uid"] >= first_uid) & (cells.records["label"] == OUTLIER))
+        give_first_labels(points, cells, new, tree.sketch)
+    return done
+
+
+@step
+def _place_points(
     points: Points,
     cells: Cells,
     index: LeafIndex,
@@ -42,10 +60,11 @@ def place_points(
     to_buffer: Floats,
     capacity: int,
     labelled: bool,
+    scans: bool,
 ) -> int:
-    """Place the live points that have no cell, until the buffer is full. Returns how many slots were dealt with.
+    """A point waits if no leaf reaches it, or if `to_buffer` says that a waiting point is nearer.
 
-    A point waits if no leaf reaches it, or if `to_buffer` says that a waiting point is nearer.
+    It then has the leaf's label if it lies in its halo, which spares a search. Else it gets its first if this `scans`.
     """
     for place in range(len(slots)):
         slot = slots[place]
@@ -57,15 +76,25 @@ def place_points(
             if cells.counters[WAITING] >= capacity:
                 return place
             leaf, cell = cell, open_cell(cells, WAITING)
-            if labelled:
-                give_first_label(cells, cell, index.point, as_int(0), leaf)
+            if labelled and leaf != NONE and lies_in_halo(cells, leaf, distance):
+                copy_label(cells, cell, leaf)
+            elif scans:
+                give_first_label(cells, cell, index.point, as_int(0), cells.unused[:0])
         add_member(points, cells, slot, cell)
     return len(slots)
 
 
-@step
-def place_again(points: Points, cells: Cells, index: LeafIndex, slots: Ints, suggested: Ints) -> None:
+def place_again(points: Points, cells: Cells, tree: LeafTree, search: Search, slots: Ints) -> None:
     """Move each of these points to the leaf that it would join now. One whose leaf was cut badly finds its kind."""
+    index, suggested = tree.index(cells, search, descends=not is_wide(cells)), np.full(len(slots), NONE)
+    for start in range(0, len(slots) if is_wide(cells) else 0, constants.BUFFER_SIZE):
+        run = slice(start, start + constants.BUFFER_SIZE)
+        [(suggested[run], _)] = tree.sketch.nearest(cells, take(points.vectors, slots[run]), cells_of(cells, LEAF))
+    _move_points(points, cells, index, slots, suggested)
+
+
+@step
+def _move_points(points: Points, cells: Cells, index: LeafIndex, slots: Ints, suggested: Ints) -> None:
     for place, slot in enumerate(slots):
         own = points.records[slot]["cell"]
         load(points.vectors, slot, index.point, as_int(0))
@@ -83,10 +112,15 @@ def empty_buffer(points: Points, cells: Cells, tree: LeafTree, search: Search, s
     if not len(waiting):
         return
     means = cells.moments.mean[waiting]
-    rows, spacings = nearest_neighbours(means, means, 2)
-    partners = waiting[np.where(rows[:, 0] == np.arange(len(waiting)), rows[:, -1], rows[:, 0])]
-    distances = spacings[:, -1].copy() if len(waiting) > 1 else np.full(1, np.inf)
-    index, suggested = tree.index(cells, search), tree.suggest(cells, cells.moments.mean, waiting)
+    if is_wide(cells):
+        choices = cells_of(cells, LEAF), waiting
+        (suggested, _), (partners, distances) = tree.sketch.nearest(cells, means, *choices, own=waiting)
+    else:
+        rows, spacings = nearest_neighbours(means, means, 2)
+        partners = waiting[np.where(rows[:, 0] == np.arange(len(waiting)), rows[:, -1], rows[:, 0])]
+        distances = spacings[:, -1].copy() if len(waiting) > 1 else np.full(1, np.inf)
+        suggested = np.full(len(waiting), NONE)
+    index = tree.index(cells, search, descends=not is_wide(cells))
     _prefer_leaves(cells, index, waiting, suggested, partners, distances)
     order, homes = np.argsort(distances, kind="stable"), np.arange(len(cells.records))
     if may_grow:

@@ -54,14 +54,14 @@ class Points(NamedTuple):
     def __reduce__(self) -> tuple[Any, ...]:
         """A caller who copies a model should not get the room that is only reserved."""
         used = self.counters[USED]
-        vectors = Vectors(self.vectors.singles[:used], self.vectors.doubles[:used])
+        vectors = as_vectors(stored(self.vectors)[:used])
         return Points, (self.records[:used], vectors, self.queues[:, :used].copy(), *self[3:])
 
 
-def new_points(dimensions: int) -> Points:
+def new_points(dimensions: int, precision: type[np.floating] = np.float32) -> Points:
     counters = np.zeros(SINK + 1, np.int64)
     counters[FIRST_FREE] = NONE
-    vectors = as_vectors(np.zeros((0, dimensions), np.float32))
+    vectors = as_vectors(np.zeros((0, dimensions), precision))
     empty = np.zeros(0, POINT), vectors, np.zeros((3, 0), np.int32), np.zeros(0, np.uint8)
     return Points(*empty, np.zeros(16, np.int64), counters)
 

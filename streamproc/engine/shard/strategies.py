@@ -6,9 +6,10 @@ import numpy as np
 
 from streamproc.engine.shard import constants
 from streamproc.engine.shard.leaf_index import LeafTree
-from streamproc.engine.shard.leaves import WAITING, Cells, cells_of
+from streamproc.engine.shard.leaves import LEAF, WAITING, Cells, cells_of
 from streamproc.engine.shard.points import NONE, Points
-from streamproc.engine.shard.vectors import stored, take
+from streamproc.engine.shard.sketch import is_wide
+from streamproc.engine.shard.vectors import take
 from streamproc.kernels.arrays import Floats, Ints
 from streamproc.kernels.neighbours import nearest_neighbours
 
@@ -44,8 +45,12 @@ class Nearest:
     thorough, close = True, constants.THOROUGH_CLOSE
 
     def next_run(self, points: Points, cells: Cells, tree: LeafTree, slots: Ints, capacity: int) -> Run:
-        slots, waiting = slots[: capacity // 2], cells.moments.mean[cells_of(cells, WAITING)]
+        slots, waiting = slots[: capacity // 2], cells_of(cells, WAITING)
+        queries = take(points.vectors, slots)
+        if is_wide(cells):
+            (suggested, _), (_, to_buffer) = tree.sketch.nearest(cells, queries, cells_of(cells, LEAF), waiting)
+            return Run(slots, suggested, to_buffer)
         to_buffer = np.full(len(slots), np.inf)
         if len(waiting):
-            to_buffer[:] = nearest_neighbours(take(points.vectors, slots), waiting, 1)[1][:, 0]
-        return Run(slots, tree.suggest(cells, stored(points.vectors), slots), to_buffer)
+            to_buffer[:] = nearest_neighbours(queries, cells.moments.mean[waiting], 1)[1][:, 0]
+        return Run(slots, np.full(len(slots), NONE), to_buffer)

@@ -8,7 +8,7 @@ from sklearn.cluster import KMeans
 
 from streamproc import StreamClusterer
 from streamproc.engine.shard import constants, patches, resolution
-from streamproc.engine.shard.clumps import judge_samples
+from streamproc.engine.shard.clumps import _measure_pairs, judge_samples
 from streamproc.engine.shard.leaf_index import LeafTree, Search, find_leaf
 from streamproc.engine.shard.leaves import LEAF, cells_of, leaves_by_parent, reach, usual_distance
 from streamproc.kernels.bisection import split_groups, two_means
@@ -37,20 +37,6 @@ def test_the_tree_finds_the_nearest_leaf_or_a_close_one(rng, dimensions):
             is_nearest = handicapped[row, column] <= 1.001 * handicapped[row].min()
             is_close = distance <= index.close * usual_distance(cells, leaf)
             assert is_nearest or is_close or (not index.thorough and distance <= reach(cells, leaf, 2.0))
-
-
-@pytest.mark.parametrize(("apart", "suggests"), [(1, True), (1e6, False)])
-def test_a_product_finds_the_nearest_leaf_or_leaves_it_to_the_tree(rng, apart, suggests):
-    centres = 1e9 + apart * rng.normal(size=(12, 80))
-    cells, queries = shard_of(mixture(rng, centres, 4000)[0])._groups.cells(0), mixture(rng, centres, 100)[0]
-    leaves, moments = cells_of(cells, LEAF), cells.moments
-    handicapped = cdist(queries, moments.mean[leaves], "sqeuclidean")
-    handicapped += constants.VARIANCE_SHARE * moments.spread[leaves] / moments.weight[leaves]
-    suggested = LeafTree().suggest(cells, queries, np.arange(100))
-    rows = np.flatnonzero(suggested >= 0)
-    assert (len(rows) == 100) == suggests
-    found = handicapped[rows, np.searchsorted(leaves, suggested[rows])]
-    assert found == pytest.approx(handicapped[rows].min(axis=1), rel=1e-3)
 
 
 def test_the_index_is_built_again_only_once_the_leaves_have_changed(rng):
@@ -99,6 +85,16 @@ def test_copies_are_counted_and_many_copies_or_a_stray_are_set_apart(rng):
     shapes = judged(samples)
     assert shapes.equal_pairs == pytest.approx([(pdist(sample) == 0).mean() for sample in samples])
     assert list(shapes.apart[[0, 1, 3]]) == [-1, -1, 3 * 24 + 5] and 10 <= shapes.apart[2] - 2 * 24 < 20
+
+
+@pytest.mark.parametrize("count", [4, 24, 32, 33, 101, 128])
+@pytest.mark.parametrize("tightness", [1, 1e-9])
+def test_a_samples_distances_are_those_of_its_pairs(rng, count, tightness):
+    points = 1e3 + rng.normal(size=(count, 5)) * np.where(np.arange(count) % 2, 1, tightness)[:, None]
+    samples, found = np.where(np.arange(128) < count, np.arange(128), -1)[None], np.empty((1, 8128), np.float32)
+    _measure_pairs(shard_of(points)._points, samples, np.empty((129, 5)), found, np.zeros(1), np.full(1, -1))
+    found, expected = np.sort(found[found < np.inf]), np.sort(pdist(points, "sqeuclidean"))
+    assert np.allclose(found / found[-1], expected / expected[-1], rtol=1e-4, atol=0)
 
 
 def test_a_patch_is_the_siblings_that_near_pairs_link(rng):
