@@ -75,7 +75,7 @@ def requests(url, group):
         "Plot": (f"/view/plot?{own}",),
         "Predict": (f"/predict?{own}", {"text": "Deleting block blk_1 file /a/b"}),
         "Corrections": (f"/corrections?{own}",),
-        "A correction": ("/corrections", {"split": largest}),
+        "A correction": ("/corrections", {"assign": ["0-0"], "to": "new"}),
     } | ({"Search the groups": ("/view/groups?search=t1",)} if group else {})
 
 

@@ -37,10 +37,6 @@ class ChroniclePart(msgspec.Struct, eq=False):
             self.counts, self.upserts = Recorded({UNGROUPED: self.expired}), Recorded({UNGROUPED: self.arrivals})
             self.expired = self.arrivals = None
 
-    @classmethod
-    def empty(cls) -> "ChroniclePart":
-        return cls()
-
     @property
     def nbytes(self) -> int:
         return self.counts.nbytes + self.upserts.nbytes

@@ -84,11 +84,6 @@ class Arrivals(msgspec.Struct, frozen=True, eq=False):
     model: int  # that it had applied
     newest: float  # of the stream's event times
 
-    @classmethod
-    def none(cls, model: int) -> "Arrivals":
-        """Of a shard that has had none of the group's points."""
-        return cls(Timeline.of(ARRIVALS, Tally.empty()), 0, model, -np.inf)
-
     def since(self, earlier: "Arrivals | None") -> "Arrivals":
         """With only the difference in its rows. `after` is the reverse."""
         return self._plus(-earlier.timeline.tally) if earlier else self

@@ -95,7 +95,7 @@ def expire_as_outliers(chronicle, times, published, standing, *groups, note=Chro
 
 
 BROKEN = {
-    "counts not stored": (Chronicle, "save", lambda self, whole: ChroniclePart.empty()),
+    "counts not stored": (Chronicle, "save", lambda self, whole: ChroniclePart()),
     "counts restored twice": (Chronicle, "restore", add_whole_counts),
     "counts without their labels": (Chronicle, "note_expired", expire_as_outliers),
     "labels before state": (writes, "commit", commit_in_two(lambda topic: topic == "sim-labels")),
