@@ -13,7 +13,7 @@ from streamproc.pipeline.web.asking import Asker
 from streamproc.pipeline.web.protocol import Worker
 from streamproc.pipeline.web.trends import PASS_SECONDS
 from streamproc.pipeline.web.view.questions import Hit, Search, Searched
-from streamproc.pipeline.web.view.values import value_texts
+from streamproc.pipeline.web.view.values import legible, value_texts
 from streamproc.pipeline.web.view.words import excerpt, rows_with_all
 
 SEARCHED_POINTS = 500_000  # of all shards, as is the next
@@ -68,7 +68,7 @@ def search(worker: Worker, index: int, question: Search) -> Searched | None:
         for row, label in zip(rows.tolist(), labels[rows].tolist(), strict=True):
             members[label] += 1
             if members[label] <= most:
-                [name], text = ids.take(np.array([row])).to_strings(), texts[row].encode(errors="replace").decode()
+                [name], text = ids.take(np.array([row])).to_strings(), legible(texts[row])
                 hits.append(Hit(label, name, float(times[row]), excerpt(text, question.words)))
     return Searched(index, points, points - skipped, dict(members), hits)
 

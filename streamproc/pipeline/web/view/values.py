@@ -8,18 +8,23 @@ from streamproc.engine.texts import Texts, copy_bytes
 from streamproc.kernels.arrays import Bytes, Ints
 from streamproc.kernels.jit import inlined, step
 
-_SEPARATOR = np.frombuffer(bytearray(" · ".encode()), np.uint8)
+_SEPARATOR = 0x1F  # ASCII, as other text is far slower to fold, and white space, so that no word holds it
 _QUOTE, _BACKSLASH, _COLON, _COMMA, _SPACE, _NULL = b'"\\:, n'
 _BRACKETS = tuple(b"[]{}")
 
 
 def value_texts(kept: Texts) -> list[str]:
     """From a JSON value for each point. Numbers are as they were written, and nulls are left out."""
-    strings = np.empty((1 + len(_SEPARATOR)) * len(kept.data) + len('"",') * len(kept), np.uint8)
-    length = _as_strings(kept.data, kept.bounds, _SEPARATOR, strings)
+    strings = np.empty(2 * len(kept.data) + len('"",') * len(kept), np.uint8)
+    length = _as_strings(kept.data, kept.bounds, strings)
     # Fields are kept as they came, so they may hold bad UTF-8 or half of a surrogate pair.
     texts: list[str] = json.loads(f"[{strings[:length][:-1].tobytes().decode(errors='replace')}]", strict=False)
     return texts
+
+
+def legible(text: str) -> str:
+    """One of those texts, as it is shown."""
+    return text.replace(chr(_SEPARATOR), " · ").encode(errors="replace").decode()
 
 
 @inlined
@@ -28,7 +33,7 @@ def _is_between_values(byte: int) -> bool:
 
 
 @step
-def _as_strings(data: Bytes, bounds: Ints, separator: Bytes, strings: Bytes) -> int:
+def _as_strings(data: Bytes, bounds: Ints, strings: Bytes) -> int:
     """Write each row's values as one JSON string and a comma, with their escapes as they are. Returns the length."""
     length = 0
     for row in range(len(bounds) - 1):
@@ -49,8 +54,8 @@ def _as_strings(data: Bytes, bounds: Ints, separator: Bytes, strings: Bytes) -> 
             is_name = at < stop and data[at] == _COLON
             if end <= stop and not is_name and (is_text or data[start] != _NULL):
                 if length > first:
-                    copy_bytes(separator, 0, strings, length, len(separator))
-                    length += len(separator)
+                    strings[length] = _SEPARATOR
+                    length += 1
                 copy_bytes(data, start, strings, length, end - start)
                 length += end - start
         strings[length], strings[length + 1] = _QUOTE, _COMMA

@@ -7,7 +7,7 @@ import pytest
 from streamproc.engine.texts import Texts
 from streamproc.pipeline.web.view.questions import Search
 from streamproc.pipeline.web.view.search import search
-from streamproc.pipeline.web.view.values import value_texts
+from streamproc.pipeline.web.view.values import legible, value_texts
 from streamproc.pipeline.web.view.words import excerpt, words_of
 from tests.pipeline.web.view.test_sampling import in_turns, labelled
 
@@ -68,7 +68,7 @@ def test_values_are_read_as_a_json_parser_reads_them():
     rows = [{text(): value(3) for _ in range(row % 4)} for row in range(600)]
     spellings = {"ensure_ascii": False, "separators": (",", ":")}, {"indent": 1, "separators": (" ,", " : ")}
     kept = Texts.from_strings([json.dumps(fields, **spellings[row % 3 % 2]) for row, fields in enumerate(rows)])
-    assert value_texts(kept) == [" · ".join(plain_values(fields)) for fields in rows]
+    assert list(map(legible, value_texts(kept))) == [" · ".join(plain_values(fields)) for fields in rows]
     assert value_texts(Texts.from_bytes([b"", b'{"a":"\xff\\ud800"}'])) == ["", "\ufffd\ud800"]
     assert value_texts(Texts.blank(0)) == []
 
