@@ -54,8 +54,8 @@ def group_moments(groups: Ints, weights: Floats, means: Floats, variances: Float
     origins, centres = np.zeros((2, len(totals), means.shape[1]))
     scatters = np.zeros((len(totals), means.shape[1] if is_by_axis else 1))
     columns = weights / totals[groups], means, variances if is_by_axis else variances[:, None]
-    arrays = (np.ascontiguousarray(column, np.float64) for column in columns)
-    _add_moments(np.ascontiguousarray(groups, np.int64), *arrays, origins, centres, scatters)
+    shares, means, variances = (np.ascontiguousarray(column, np.float64) for column in columns)
+    _add_moments(np.ascontiguousarray(groups, np.int64), shares, means, variances, origins, centres, scatters)
     return origins + centres, scatters if is_by_axis else scatters[:, 0]
 
 

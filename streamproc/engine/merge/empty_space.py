@@ -20,7 +20,7 @@ def horizons(micros: MicroClusters) -> Floats:
     lengths, beyond = micros.lengths - (micros.variances / 2)[micros.neighbours], np.full(len(micros), np.inf)
     fewest, power = float(constants.SMALLEST_CLUSTER), micros.local_dimension / 2 / float(constants.EMPTY)
     _find_gaps(lengths, micros.neighbours, micros.distinct, fewest, power, np.empty(lengths.shape[1], np.int64), beyond)
-    return beyond - micros.variances
+    return np.asarray(beyond - micros.variances)
 
 
 @step

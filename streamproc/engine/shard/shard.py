@@ -35,7 +35,7 @@ from streamproc.engine.shard import admission, checkpoint, labels, members
 from streamproc.engine.shard.checkpoint import Journal, Part, PartRows, PartSeries
 from streamproc.engine.shard.chronicle import Chronicle, ChroniclePart, live_points
 from streamproc.engine.shard.constants import GAP_SHARE
-from streamproc.engine.shard.groups import UNREPORTED, GroupRows, Groups
+from streamproc.engine.shard.groups import UNREPORTED, Groups
 from streamproc.engine.shard.id_index import RowTexts, find_slots, release_tombstones, texts_of, with_room
 from streamproc.engine.shard.learners import Learners, by_group
 from streamproc.engine.shard.leaves import LEAF, NEXT_UID, UNUSED
@@ -364,11 +364,6 @@ class Shard:
             return None
         return self._chronicle.arrivals(int(record["arrivals"]), int(record["model"]), float(record["newest"]), group)
 
-    def past(self) -> ChroniclePart:
-        """What it has counted besides its live points, for the shards that take those over."""
-        live = live_points(self._points, self._groups.store, published=True)
-        return self._chronicle.without(live, self._groups.names)
-
     def ids(self) -> Texts:
         return texts_of(self._points, slots_in(self._points, LIVE), with_kept=False)[0]
 
@@ -385,23 +380,6 @@ class Shard:
         used = places[(store.records["kind"][places] != UNUSED) & (store.records["halo"][places] > 0)]
         return store.moments.mean[used], store.records[used]
 
-    def group_rows(self) -> GroupRows:
-        return self._groups.rows(self._groups.all())
-
-    def rows_for(self, index: int, shards: int, most_bytes: int, group: str | None = None) -> Iterator[PartRows]:
-        """The points and remembered deletes that belong to one of so many shards, in one run or more, with cells.
-
-        With a `group`, there are only its points.
-        """
-        records, store = self._points.records[: self._points.counters[USED]], self._groups.store
-        chosen = self._groups.all() if group is None else self._groups.known([group])
-        is_remembered = (records["state"] == DEAD) & (records["stamp"] != UNSTAMPED) & (group is None)
-        slots = np.flatnonzero(((records["state"] == LIVE) & np.isin(records["group"], chosen)) | is_remembered)
-        slots = slots[texts_of(self._points, slots, with_kept=False)[0].partitions(shards) == index]
-        for run in self._in_runs(slots, most_bytes):
-            places = np.unique(store.places(self._points, run[records["state"][run] == LIVE]))
-            yield checkpoint.gather_rows(self._points, self._groups, run, run[:0], places, run[:0])
-
     def checkpoint(self) -> Part:
         """What changed since the last one. The caller must store it, or drop this shard."""
         rows = self._journal.next_rows(self._points, self._groups, self._stored_bytes)
@@ -412,10 +390,6 @@ class Shard:
         number = self._journal.record(self._points, rows, chronicle.nbytes + sum(own.nbytes for own in pins.values()))
         self._saved_counters = msgspec.structs.replace(self._counters)
         return Part(number, self._encode(progress, rows, chronicle, pins), progress.first_needed)
-
-    def snapshot(self) -> bytes:
-        """The whole shard as one part."""
-        return next(self.parts(1 << 62))
 
     def parts(self, most_bytes: int) -> Iterator[bytes]:
         """The whole shard for `restore`, in parts of about this size. It must not change meanwhile."""
