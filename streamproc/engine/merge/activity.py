@@ -1,7 +1,7 @@
 """When each cell's points came, over all shards, and what follows for each cluster."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -44,6 +44,10 @@ class StreamActivity(NamedTuple):
     @property
     def arrivals(self) -> int:
         return sum(self.shard_arrivals)
+
+    def take(self, rows: Ints) -> "StreamActivity":
+        columns: list[Any] = [column[rows] for column in self[2:]]
+        return StreamActivity(self.newest, self.shard_arrivals, *columns)
 
     def came_after(self, shard_arrivals: Sequence[int]) -> Bools:
         """Whether each cell's members came after so many upserts to its shard. All did, if those were other shards."""

@@ -3,6 +3,12 @@
 Bounds on work and memory, and the numbers of spikes, stand beside their code.
 """
 
+# Scope
+FEWEST_FOR_SCOPE = 500  # clusters; with fewer, a merge is quick anyway and always takes all cells
+LARGEST_SCOPE = 1 / 3  # of the cells: a merge that needs more takes all
+SURROUNDINGS = 16.0  # over the dimension: how far a change reaches past its company, in their squared distance
+STILL_SURVEYED = 1 / 2  # of the points must be in the cells that the norms were measured on, or they are measured again
+
 # Pool
 NEIGHBOURS = 32  # that a micro-cluster can be linked to
 COMPANY = 8  # the nearest micro-clusters, or points, that show what is usual around one

@@ -1,6 +1,6 @@
 """What users read about a model: each cluster's record, and the CQ."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -33,12 +33,27 @@ class Moments(NamedTuple):
         return cls(sum_by(groups, weights), *group_moments(groups, weights, cells.means[rows], cells.variances[rows]))
 
 
+class Census(NamedTuple):
+    """The clusters that have points."""
+
+    ids: Ints
+    moments: Moments
+
+    def without(self, clusters: Collection[int]) -> "Census":
+        rows = np.flatnonzero(~np.isin(self.ids, list(clusters)))
+        return Census(self.ids[rows], Moments(*(column[rows] for column in self.moments)))
+
+    def followed_by(self, other: "Census") -> "Census":
+        columns = map(np.concatenate, zip(self.moments, other.moments, strict=True))
+        return Census(np.concatenate([self.ids, other.ids]), Moments(*columns))
+
+
 class Describer:
     """Makes the clusters' records. One whose cells are as before keeps its record, and so is not published again."""
 
     def __init__(self, space: Space, group: str | None) -> None:
         self._space, self._group = space, group
-        self._marks: dict[int, list[float]] = {}
+        self._marks: dict[int, int] = {}
 
     def describe(
         self,
@@ -49,11 +64,11 @@ class Describer:
         ids: list[int],
         inherited: Mapping[int, Cluster],
     ) -> dict[int, Cluster]:
-        before, self._marks = self._marks, dict(zip(ids, _marks(cells, grouping, moments, seen), strict=True))
+        marks = _marks(cells, grouping, moments, seen)
         sizes, records, changed = moments.sizes.astype(np.int64).tolist(), {}, []
         for group, cluster in enumerate(ids):
             old = inherited.get(cluster)
-            is_same = before.get(cluster) == self._marks[cluster]
+            is_same, self._marks[cluster] = self._marks.get(cluster) == marks[group], marks[group]
             if old and is_same and (old.size, old.recent) == (sizes[group], seen.recent[group]):
                 records[cluster] = old
             else:
@@ -67,19 +82,23 @@ class Describer:
             records[cluster] = replace(record, group=self._group)
         return dict(sorted(records.items()))
 
+    def forget(self, clusters: Iterable[int]) -> None:
+        for cluster in clusters:
+            self._marks.pop(cluster, None)
+
     def vacant(self, old: Cluster, place: Floats) -> Cluster:
         """The record of a cluster that has no point now, and so keeps nothing of those that it had."""
         centroid = self._space.to_user(place[None])[0].tolist()
         return Cluster(old.id, 0, centroid, 0.0, [], old.name, old.first_seen, old.last_seen, group=old.group)
 
 
-def _marks(cells: CellRows, grouping: Grouping, moments: Moments, seen: Seen) -> list[list[float]]:
-    """A few numbers for each group, of which one changes whenever its shape, times or typical members do."""
+def _marks(cells: CellRows, grouping: Grouping, moments: Moments, seen: Seen) -> list[int]:
+    """A number for each group, which changes whenever its shape, times or typical members do."""
     rows = grouping.groups >= 0
     hashes = cells.member_ids.hashes() ^ cells.member_kept.hashes()
     texts = sum_by(grouping.groups[rows], hashes[rows].astype(np.float64))
     columns = texts, moments.means.sum(axis=1), moments.variances.sum(axis=1), seen.first, seen.last
-    return list(np.column_stack(columns).tolist())
+    return [hash(row.tobytes()) for row in np.column_stack(columns)]
 
 
 def _exemplars(cells: CellRows, grouping: Grouping, wanted: list[int]) -> list[list[Exemplar]]:

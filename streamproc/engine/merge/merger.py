@@ -3,7 +3,8 @@
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -18,14 +19,14 @@ from streamproc.engine.merge.advice import advise
 from streamproc.engine.merge.app import App, digest_of
 from streamproc.engine.merge.cells import Cells
 from streamproc.engine.merge.cut.step import Cut, cut
-from streamproc.engine.merge.descriptions import Describer, Moments, cluster_quality
+from streamproc.engine.merge.descriptions import Census, Describer, Moments, cluster_quality
 from streamproc.engine.merge.graph import link
 from streamproc.engine.merge.grouping import Grouping
 from streamproc.engine.merge.identify import recall
 from streamproc.engine.merge.identify.cluster_ids import Change, Matching
 from streamproc.engine.merge.identify.corrections.ledger import Ledger
 from streamproc.engine.merge.identify.corrections.step import Corrector
-from streamproc.engine.merge.identify.history import History
+from streamproc.engine.merge.identify.history import History, spliced
 from streamproc.engine.merge.identify.layouts import cut_settings
 from streamproc.engine.merge.identify.lineage import first_seen
 from streamproc.engine.merge.identify.present import Present
@@ -37,8 +38,9 @@ from streamproc.engine.merge.models import Answers
 from streamproc.engine.merge.norms import Norms
 from streamproc.engine.merge.pool import pool
 from streamproc.engine.merge.predictor import Predictor
+from streamproc.engine.merge.scope import Baseline, Scope, pays
 from streamproc.engine.merge.themes.history import ThemeHistory
-from streamproc.engine.merge.themes.step import find_themes, renamed, with_themes
+from streamproc.engine.merge.themes.step import find_themes, follow_themes, renamed, with_themes
 from streamproc.engine.messages import (
     OUTLIER,
     UNGROUPED,
@@ -82,6 +84,7 @@ class Merger:
         self.predictor: Predictor | None = None  # from the first `merge` on
         self._memory, self._describer = Memory(watches=spikes.Watches(upserts=0)), Describer(self.space, group or None)
         self._answers: dict[int, Answers] = {}
+        self._baseline: Baseline | None = None
 
     @property
     def settings(self) -> Settings:
@@ -131,7 +134,10 @@ class Merger:
 
     def state(self, since: Round | None = None) -> bytes:
         """All of it, or only what the last round changed. Only the whole holds the corrections."""
-        models = {shard: replace(model, means=None, orders=None) for shard, model in self._memory.models.items()}
+        models = self._memory.models
+        successors = next((model.successors for model in models.values()), {})  # all have the same
+        absorbed = {old: new for old, new in successors.items() if old != new}  # `resume` adds the live clusters
+        models = {at: replace(model, means=None, orders=None, successors=absorbed) for at, model in models.items()}
         memory = replace(self._memory, models=models, watches=self._memory.watches.stored())
         return codec.encode(memory if since is None else memory.part(since.clusters))
 
@@ -148,6 +154,8 @@ class Merger:
             self._memory = codec.decode(part, Memory).after(self._memory)
         memory, numbers = self._memory, self._app.numbers
         memory.cut_settings = memory.cut_settings or cut_settings(self.settings)  # formats 1 and 2 have none
+        live = {cluster: cluster for cluster in self.clusters}
+        memory.models = {at: replace(model, successors=live | model.successors) for at, model in memory.models.items()}
         numbers.cluster = max(numbers.cluster, memory.next_id)
         numbers.theme = max(numbers.theme, memory.themes.next_id)
         numbers.correction = max(numbers.correction, memory.corrections.last_number)
@@ -193,7 +201,8 @@ class Merger:
     def count(self, sizes: Mapping[int, int]) -> None:
         """Take the number of points with each label for the clusters' sizes."""
         memory = self._memory
-        memory.clusters = {old.id: replace(old, size=sizes.get(old.id, 0)) for old in self.clusters.values()}
+        resized = (old for old in self.clusters.values() if old.size != sizes.get(old.id, 0))
+        memory.clusters = self.clusters | {old.id: replace(old, size=sizes.get(old.id, 0)) for old in resized}
         memory.statistics = replace(memory.statistics, points=sum(sizes.values()), outliers=sizes.get(OUTLIER, 0))
 
     def take_over(self, other: "Merger", now: float) -> Round:
@@ -254,13 +263,13 @@ class Merger:
         # A restored merger has no predictor, which only a new model brings.
         if summaries and (self.is_behind(summaries) or self.predictor is None):
             memory.revisions, memory.settings = _revisions(summaries), settings
-            events = self._remodel(summaries, now, may_settle)
+            events, visited = self._remodel(summaries, now, may_settle)
             models = memory.models
         else:
             self._recount(summaries)
-            events, models, memory.warming_up = [], {}, self.warming_up and not may_settle
-        changed = {cluster: self.clusters.get(cluster) for cluster in sorted(before.keys() | self.clusters.keys())}
-        changed = {cluster: record for cluster, record in changed.items() if record != before.get(cluster)}
+            events, visited, models, memory.warming_up = [], before, {}, self.warming_up and not may_settle
+        after = self.clusters
+        changed = {at: after.get(at) for at in sorted(visited) if after.get(at) != before.get(at)}
         return Round(models, events, changed, memory.statistics)
 
     def with_spikes(self, result: Round, shards: Sequence[Arrivals], now: float) -> Round:
@@ -278,91 +287,111 @@ class Merger:
         ]
         return replace(result, events=result.events + events, arrivals=trends.arrivals)
 
-    def _remodel(self, summaries: Sequence[Summary], now: float, may_settle: bool) -> list[Event]:
-        memory, before, present = self._memory, self.clusters, self._present(summaries, now)
+    def _remodel(self, summaries: Sequence[Summary], now: float, may_settle: bool) -> tuple[list[Event], Iterable[int]]:
+        """Also gives the clusters whose records may have changed."""
+        memory, before, stream = self._memory, self.clusters, self._present(summaries, now)
+        # 1. Choose the cells to visit.
+        scope = self._scope(stream, summaries)
+        present, history = scope.present, memory.about(scope.clusters)
         replies = [summary.reply for summary in summaries]
-        corrector = Corrector(memory.corrections, present, replies, before, memory.merged_into)
+        corrector = Corrector(memory.corrections, present, replies, history.clusters, memory.merged_into)
         is_new = present.activity.came_after(memory.shard_arrivals)
 
-        # 1. Cluster the cells as if for the first time.
+        # 2. Cluster them as if for the first time.
         fresh, grouping = None, Grouping.empty()
         if len(present.cells):
-            tree = JoinTree(link(pool(present.cells, self.space, Norms())))
+            tree = JoinTree(link(pool(present.cells, self.space, present.norms)))
             fresh = cut(present.cells, tree, self.settings, self.space)
-            # 2. Hold on to the past, and give the groups their ids.
-            grouping = held_grouping(memory, fresh, present, corrector, memory.statistics.points, memory.imported)
-        matching, inherited = identify(memory, present, corrector, grouping.groups, may_settle)
+            # 3. Hold on to the past, and give the groups their ids.
+            grouping = held_grouping(history, fresh, present, corrector, memory.imported)
+        matching, inherited = identify(history, present, corrector, grouping.groups, may_settle)
+        memory.take_back(history, scope.clusters)
         self._app.numbers.cluster = matching.next_id
-        # 3. Tell the shards.
-        labels = self._answer(summaries, present, grouping, matching, corrector)
-        self._watch(present, labels, is_new, matching)
-        # 4. Find the themes, and describe it all.
+        own = Answers.of(present.leaves.uids, grouping, matching.ids, present.model)
         moments = Moments.of(present.leaves, grouping.groups)
-        self._describe(present, grouping, moments, labels, matching, inherited)
-        if matching.vacant:
-            places = corrector.lasting()
-            vacant = {cluster: self._describer.vacant(before[cluster], places[cluster]) for cluster in matching.vacant}
-            memory.clusters = dict(sorted((memory.clusters | vacant).items()))
-        self._sum_up(summaries, present, fresh, moments, labels)
-        return [
+        answers = scope.answers_of_all(own, stream)
+        census = scope.census_of_all(Census(np.array(matching.ids, np.int64), moments))
+
+        # 4. Find the themes, and describe it all.
+        self._find_themes(scope, census, matching)
+        records = self._describe(present, grouping, moments, own.clusters, matching, inherited)
+        places = corrector.lasting() if matching.vacant else {}
+        records |= {cluster: self._describer.vacant(before[cluster], places[cluster]) for cluster in matching.vacant}
+        self._describer.forget(set(scope.clusters).difference(matching.ids))
+        memory.clusters = spliced(before, scope.clusters, dict(sorted(records.items())))
+        # 5. Tell the shards.
+        memory.version, memory.corrections = present.model, corrector.ledger(own.clusters)
+        assigned = corrector.assigned(own.clusters, matching.live)
+        self.predictor = answers.predictor(present.model, stream.cells.means, assigned)
+        self._make_models(summaries, stream, answers, matching)
+        self._watch(present, own.clusters, is_new, matching)
+        self._sum_up(summaries, stream, scope, fresh, census, answers.clusters)
+        if fresh and pays(self.settings, len(self.clusters)):
+            conditions, dimension = self._conditions(summaries), fresh.graph.micros.dimension
+            baseline = scope.last or Baseline.of(stream, answers, census, conditions, dimension)
+            corrected = corrector.concerned(own.nearest) + matching.vacant
+            self._baseline = dataclasses.replace(baseline, answers=answers, census=census, corrected=corrected)
+        events = [
             self._event(change, now, memory.clusters.get(change.cluster) or replace(before[change.cluster], size=0))
             for change in matching.changes
         ]
+        return events, {*scope.clusters, *records}
+
+    def _scope(self, stream: Present, summaries: Sequence[Summary]) -> Scope:
+        baseline, self._baseline, scope = self._baseline, None, None
+        if baseline and baseline.survey.conditions == self._conditions(summaries) and self.ledger.is_applied:
+            scope = None if self._memory.imported else baseline.scope(stream, self.clusters)
+        return scope or Scope(stream, self.clusters.keys())
+
+    def _conditions(self, summaries: Sequence[Summary]) -> Hashable:
+        return self._app.settings_digest, *((summary.shard, summary.limited) for summary in summaries)
 
     def _present(self, summaries: Sequence[Summary], now: float) -> Present:
         leaves = CellRows.concatenate([summary.cells for summary in summaries])
         last = recall.LastModel(self._memory.models, self.predictor)
+        activity, points = StreamActivity.of(summaries), max(1.0, float(leaves.weights.sum()))
         return Present(
             leaves=leaves,
             cells=Cells.of(leaves, len(summaries)),
-            activity=StreamActivity.of(summaries),
+            activity=activity,
             clusters=recall.current_clusters(summaries, last, self.clusters),
             settings=self.settings,
             space=self.space,
             model=max(self.version, self._app.numbers.model) + 1,
             next_id=self._app.numbers.cluster,
             time=now,
+            continuity=min(1.0, self.statistics.points / points),
+            usual_age=float(leaves.weights @ activity.ages) / points,
+            norms=Norms(),
         )
 
-    def _answer(
-        self,
-        summaries: Sequence[Summary],
-        present: Present,
-        grouping: Grouping,
-        matching: Matching,
-        corrector: Corrector,
-    ) -> Int32s:
-        """Make the predictor and each shard's model. Returns the cells' labels."""
-        memory, ids = self._memory, np.array([*matching.ids, OUTLIER], np.int32)
-        answers = Answers(
-            uids=present.leaves.uids,
-            clusters=ids[grouping.groups],
-            nearest=ids[grouping.nearest],
-            membership=grouping.membership,
-            halos=grouping.halos,
-            scores=grouping.scores,
-            steepness=grouping.steepness,
-            since=np.full(len(present.cells), present.model),
-        )
-        memory.version, memory.corrections, memory.models = present.model, corrector.ledger(answers.clusters), {}
-        assigned = corrector.assigned(answers.clusters, matching.live)
-        self.predictor = answers.predictor(present.model, present.cells.means, assigned)
+    def _make_models(self, summaries: Sequence[Summary], stream: Present, answers: Answers, matching: Matching) -> None:
+        memory, successors = self._memory, {cluster: cluster for cluster in self.clusters} | matching.successors
+        memory.models = {}
         times = stream_times([summary.time_sample for summary in summaries], self.settings.window)
         for summary, own, time in zip(summaries, answers.by_shard(summaries), times, strict=True):
             own = self._answers[summary.shard] = own.steadied(self._answers.get(summary.shard))
             memory.models[summary.shard] = replace(
-                own.model(present.model, summary, matching.successors),
+                own.model(stream.model, summary, successors),
                 group=self.group,
                 time=time,
-                newest=present.activity.newest,
+                newest=stream.activity.newest,
                 orders=None if summary.reply.revision == self.ledger.revision else self.orders_for(summary.shard),
             )
-        return answers.clusters
 
     def _watch(self, present: Present, labels: Int32s, is_new: Bools, matching: Matching) -> None:
         growth = spikes.relabelling_growth(present.clusters, labels, present.cells.weights, is_new)
         born_at = -math.inf if self.warming_up else present.activity.newest
-        spikes.note_model(self._memory.watches, self.version, matching.live, matching.changes, growth, born_at)
+        spikes.note_model(self._memory.watches, self.version, self.clusters, matching.changes, growth, born_at)
+
+    def _find_themes(self, scope: Scope, census: Census, matching: Matching) -> None:
+        themes = replace(self._memory.themes, next_id=self._app.numbers.theme)
+        if scope.rows is None:
+            sizes, means, _ = census.moments
+            themes = find_themes(themes, matching.ids, sizes, means, self.settings, matching.changes)
+        else:
+            themes = follow_themes(themes, census, matching.changes)
+        self._memory.themes, self._app.numbers.theme = themes, themes.next_id
 
     def _describe(
         self,
@@ -372,30 +401,32 @@ class Merger:
         labels: Int32s,
         matching: Matching,
         inherited: Mapping[int, Cluster],
-    ) -> None:
-        memory, ids = self._memory, matching.ids
-        themes = replace(memory.themes, next_id=self._app.numbers.theme)
-        memory.themes = find_themes(themes, ids, moments.sizes, moments.means, self.settings, matching.changes)
-        self._app.numbers.theme = memory.themes.next_id
-        seen = present.activity.by_group(grouping.groups, len(ids))
-        records = self._describer.describe(present.leaves, grouping, moments, seen, ids, inherited)
-        records = with_themes(records, memory.themes)
-        memory.clusters = with_keywords(records, memory.clusters, present.leaves, labels, self.settings)
+    ) -> dict[int, Cluster]:
+        seen = present.activity.by_group(grouping.groups, len(matching.ids))
+        records = self._describer.describe(present.leaves, grouping, moments, seen, matching.ids, inherited)
+        return with_keywords(with_themes(records, self._memory.themes), self.clusters, present, labels)
 
     def _sum_up(
-        self, summaries: Sequence[Summary], present: Present, fresh: Cut | None, moments: Moments, labels: Int32s
+        self,
+        summaries: Sequence[Summary],
+        stream: Present,
+        scope: Scope,
+        fresh: Cut | None,
+        census: Census,
+        labels: Int32s,
     ) -> None:
-        weights, intake = present.cells.weights, sum((summary.intake for summary in summaries), Intake())
+        weights, intake = stream.cells.weights, sum((summary.intake for summary in summaries), Intake())
         limited = any(summary.limited for summary in summaries)
+        advice = partial(advise, stream.leaves, census.moments, fresh, limited, self._app.feature_names)
         self._memory.statistics = Statistics(
             model=self.version,
             points=int(weights.sum()),
             clusters=len(self.clusters),
             outliers=int(weights[labels == OUTLIER].sum()),
             leaves=sum(summary.leaves for summary in summaries),
-            label_changes=int(weights[labels != present.clusters].sum()),
-            cq=cluster_quality(moments),
-            advice=advise(present.leaves, moments, fresh, limited, self._app.feature_names) + intake.advice(),
+            label_changes=int(weights[labels != stream.clusters].sum()),
+            cq=cluster_quality(census.moments),
+            advice=scope.present.norms.of("advice", advice) + intake.advice(),
             intake=intake,
         )
 
@@ -429,7 +460,7 @@ class Merger:
         groups = np.where(labels >= 0, rows_of(np.array(list(self.clusters), np.int64), labels), -1)
         seen = StreamActivity.of(summaries).by_group(groups, len(self.clusters))
         pairs = zip(self.clusters.values(), seen.recent, strict=True)
-        memory.clusters = {record.id: replace(record, recent=recent) for record, recent in pairs}
+        memory.clusters = self.clusters | {old.id: replace(old, recent=new) for old, new in pairs if old.recent != new}
 
 
 def _revisions(summaries: Iterable[Summary]) -> dict[int, int]:

@@ -7,8 +7,9 @@ import numpy as np
 
 from streamproc.engine.codec import narrowed
 from streamproc.engine.merge import constants
+from streamproc.engine.merge.grouping import Grouping
 from streamproc.engine.merge.predictor import Predictor
-from streamproc.engine.messages import Model, Summary
+from streamproc.engine.messages import OUTLIER, Model, Summary
 from streamproc.engine.neighbourhoods import Balls
 from streamproc.kernels.arrays import Bools, Floats, Int32s, Ints, rows_of
 
@@ -25,12 +26,27 @@ class Answers(NamedTuple):
     steepness: Floats
     since: Ints  # the first model that gave this answer
 
+    @classmethod
+    def of(cls, uids: Ints, grouping: Grouping, ids: Sequence[int], model: int) -> "Answers":
+        """`ids` are those of the groups."""
+        labels = np.array([*ids, OUTLIER], np.int32)
+        return cls(
+            uids=uids,
+            clusters=labels[grouping.groups],
+            nearest=labels[grouping.nearest],
+            membership=grouping.membership,
+            halos=grouping.halos,
+            scores=grouping.scores,
+            steepness=grouping.steepness,
+            since=np.full(len(uids), model),
+        )
+
     def steadied(self, before: "Answers | None") -> "Answers":
         """With the answers from `before` wherever they are as good."""
         if before is None or not len(before.uids):
             return self
         rows = rows_of(before.uids, self.uids)
-        old = before._take(rows)
+        old = before.take(rows)
         same = (rows >= 0) & (old.clusters == self.clusters) & (old.nearest == self.nearest)
         same &= np.abs(old.membership - self.membership) <= constants.DRIFT
         same &= np.abs(old.halos - self.halos) <= 2 * constants.DRIFT * self.halos
@@ -42,12 +58,12 @@ class Answers(NamedTuple):
     def by_shard(self, summaries: Sequence[Summary]) -> Iterator["Answers"]:
         stop = 0
         for summary in summaries:
-            yield self._take(slice(stop, stop := stop + len(summary.cells.uids)))
+            yield self.take(slice(stop, stop := stop + len(summary.cells.uids)))
 
     def model(self, version: int, summary: Summary, successors: dict[int, int]) -> Model:
         """With those that the shard has not applied."""
         unapplied = (self.since > summary.model) | (self.clusters != summary.cells.clusters)
-        listed = self._take(unapplied)
+        listed = self.take(unapplied)
         return Model(
             version=version,
             uids=listed.uids,
@@ -74,7 +90,7 @@ class Answers(NamedTuple):
             assigned=assigned,
         )
 
-    def _take(self, rows: Ints | Bools | slice) -> "Answers":
+    def take(self, rows: Ints | Bools | slice) -> "Answers":
         return Answers(*(column[rows] for column in self))  # type: ignore[arg-type]
 
 

@@ -1,7 +1,7 @@
 """What is remembered of earlier models, so that clusters keep their ids."""
 
-from collections.abc import Collection, Iterable
-from typing import Self
+from collections.abc import Collection, Iterable, Mapping
+from typing import Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -13,6 +13,8 @@ from streamproc.engine.merge.identify.margins import Doubt
 from streamproc.engine.merge.identify.shapes import Shape
 from streamproc.engine.messages import Cluster, Ended
 from streamproc.kernels.arrays import Ints
+
+Entry = TypeVar("Entry")
 
 
 class Likeness(msgspec.Struct, frozen=True, array_like=True, eq=False):
@@ -64,14 +66,38 @@ class History(msgspec.Struct, eq=False):
         if likeness := self.likenesses.get(record.id):
             self.likenesses[record.id] = replace(likeness, named=likeness.usual if record.name else None)
 
+    def about(self, clusters: Collection[int]) -> "History":
+        """One to work on, in which only these of its clusters are live. It shares the likenesses."""
+        if len(clusters) == len(self.clusters):
+            return self
+        return replace(
+            self,
+            clusters=_only(self.clusters, clusters),
+            formed=_only(self.formed, clusters),
+            doubts=_only(self.doubts, clusters),
+            witnesses=self._witnesses_of(clusters),
+        )
+
+    def take_back(self, copy: "History", clusters: Collection[int]) -> None:
+        """Take all but the live records from one that was `about` these clusters."""
+        if copy is self:
+            return
+        others = self.witnesses[~np.isin(self.witnesses[:, 0], list(clusters))]
+        copy.clusters, copy.witnesses = self.clusters, np.concatenate([others, copy.witnesses])
+        copy.formed = spliced(self.formed, clusters, copy.formed)
+        copy.doubts = spliced(self.doubts, clusters, copy.doubts)
+        for name in History.__struct_fields__:
+            setattr(self, name, getattr(copy, name))
+
     def part(self, changed: Collection[int]) -> Self:
         """A copy to store, without what is known of other clusters than these."""
         return replace(
             self,
-            clusters={cluster: self.clusters[cluster] for cluster in changed if cluster in self.clusters},
+            clusters=_only(self.clusters, changed),
+            formed=_only(self.formed, changed),
             ended={cluster: record for cluster, record in self.ended.items() if cluster in changed},
-            likenesses={cluster: self.likenesses[cluster] for cluster in changed if cluster in self.likenesses},
-            merged_into={cluster: self.merged_into[cluster] for cluster in changed if cluster in self.merged_into},
+            likenesses=_only(self.likenesses, changed),
+            merged_into=_only(self.merged_into, changed),
             witnesses=self._witnesses_of(changed),
             layouts=self.layouts if self.has_new_layouts else {},
             corrections=Ledger(),
@@ -87,6 +113,7 @@ class History(msgspec.Struct, eq=False):
         return replace(
             self,
             clusters=dict(sorted(live.items())),
+            formed=_only(earlier.formed | self.formed, sorted(live)),
             ended={cluster: record for cluster, record in earlier.ended.items() if cluster in unchanged} | self.ended,
             likenesses={at: each for at, each in earlier.likenesses.items() if at in unchanged} | self.likenesses,
             merged_into={old: new for old, new in earlier.merged_into.items() if old not in live} | self.merged_into,
@@ -98,3 +125,18 @@ class History(msgspec.Struct, eq=False):
 
     def _witnesses_of(self, clusters: Iterable[int]) -> Ints:
         return self.witnesses[np.isin(self.witnesses[:, 0], list(clusters))]
+
+
+def spliced(table: dict[int, Entry], replaced: Iterable[int], new: Mapping[int, Entry]) -> dict[int, Entry]:
+    """A copy with the `new` entries in place of those that are `replaced`. Ids that ascend in both still do."""
+    last, table = next(reversed(table), -1), table.copy()
+    for cluster in replaced:
+        if cluster not in new:
+            table.pop(cluster, None)
+    is_in_order = all(cluster > last or cluster in table for cluster in new)
+    table |= new
+    return table if is_in_order else {cluster: table[cluster] for cluster in sorted(table)}
+
+
+def _only(table: Mapping[int, Entry], clusters: Iterable[int]) -> dict[int, Entry]:
+    return {cluster: table[cluster] for cluster in clusters if cluster in table}

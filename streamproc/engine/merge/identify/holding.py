@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.engine.merge import constants
-from streamproc.engine.merge.activity import StreamActivity
 from streamproc.engine.merge.cut import levels
 from streamproc.engine.merge.cut.step import Cut, published_labels
 from streamproc.engine.merge.dimension import bulk
 from streamproc.engine.merge.graph import Graph
 from streamproc.engine.merge.identify.forced_cuts import keep_forced_borders
 from streamproc.engine.merge.identify.margins import Doubt, Margins
+from streamproc.engine.merge.identify.present import Present
 from streamproc.engine.merge.join_tree.communities import vote
 from streamproc.engine.merge.join_tree.joining import Kinship
 from streamproc.engine.settings import Settings
@@ -27,14 +27,16 @@ class Members(NamedTuple):
     ages: Floats  # in upserts
     is_new: Bools  # since the last model
     elapsed: int  # upserts since then
+    usual_age: float  # of all points
 
     @classmethod
-    def of(cls, cut: Cut, clusters: Int32s, activity: StreamActivity, shard_arrivals: list[int]) -> "Members":
-        """From the cells' clusters and activity, and the upserts that the last model saw."""
-        micros, weights = cut.graph.micros, cut.cells.weights
+    def of(cls, cut: Cut, clusters: Int32s, present: Present, shard_arrivals: list[int]) -> "Members":
+        """From the cells' clusters, and the upserts that the last model saw."""
+        micros, weights, activity = cut.graph.micros, cut.cells.weights, present.activity
         ages = sum_by(micros.of_cell, weights * activity.ages) / micros.counts
         is_new = 2 * sum_by(micros.of_cell, weights * activity.came_after(shard_arrivals)) > micros.counts
-        return cls(micros.leading(clusters, cut.cells), ages, is_new, max(0, activity.arrivals - sum(shard_arrivals)))
+        elapsed = max(0, activity.arrivals - sum(shard_arrivals))
+        return cls(micros.leading(clusters, cut.cells), ages, is_new, elapsed, present.usual_age)
 
 
 def hold(cut: Cut, members: Members, margins: Margins, is_settled: bool) -> tuple[Cut, dict[int, Doubt]]:
@@ -129,7 +131,7 @@ def _birth_sizes(cut: Cut, groups: Ints, members: Members) -> Floats:
     """
     graph, counts = cut.graph, cut.graph.micros.counts
     ages = sum_by(groups, counts * members.ages) / sum_by(groups, counts)
-    is_young = ages <= constants.YOUTH * np.average(members.ages, weights=counts)
+    is_young = ages <= constants.YOUTH * members.usual_age
     leaves_group = (graph.shares * (groups[graph.micros.neighbours] != groups[:, None])).any(axis=1)
     touches = np.bincount(groups, leaves_group) > 0
     is_borderline = touches & ~is_young & (cut.settings.min_cluster_size is None)

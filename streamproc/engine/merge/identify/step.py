@@ -20,26 +20,24 @@ from streamproc.engine.merge.identify.shapes import Shapes
 from streamproc.engine.merge.identify.warm_up import revises
 from streamproc.engine.messages import Cluster
 from streamproc.kernels.arrays import Ints, renumber
+from streamproc.kernels.components import components
 
 
-def held_grouping(
-    history: History, fresh: Cut, present: Present, corrector: Corrector, points_before: int, imported: bool
-) -> Grouping:
+def held_grouping(history: History, fresh: Cut, present: Present, corrector: Corrector, imported: bool) -> Grouping:
     """The cut, held to the cells' clusters and corrected. The last model weighs by its share of today's points.
 
     An `imported` model's clusters stay as they are: other shards have other leaves, which alone should move no label.
     """
     if imported:
         return Grouping.of(fresh, renumber(present.clusters.astype(np.int64)))
-    present = corrector.uncorrected()
+    labelled, present = present, corrector.uncorrected()
     current, is_settled = layouts.former_clusters(history, present) or (present.clusters, False)
     if is_settled:
         return Grouping.of(fresh, corrector.corrected(renumber(current.astype(np.int64)), fresh.tree))
     activity, has_same_settings = present.activity, not layouts.have_changed(history, present.settings)
     named = {at for records in (history.clusters, history.ended) for at, record in records.items() if record.name}
-    continuity = min(1.0, points_before / fresh.cells.weights.sum())
-    margins = Margins(history.doubts, named, continuity, has_same_settings or current is not present.clusters)
-    members = Members.of(fresh, current, activity, history.shard_arrivals)
+    margins = Margins(history.doubts, named, present.continuity, has_same_settings or current is not present.clusters)
+    members = Members.of(fresh, current, present, history.shard_arrivals)
     held, history.doubts = hold(fresh, members, margins, has_same_settings and not history.is_warming_up)
     groups = held.cell_labels()
     if fresh.chains is None:  # one group for each moving cluster that the shards saw in different places
@@ -47,7 +45,19 @@ def held_grouping(
         for sighted in Drift(history, fresh.cells, groups, activity, fresh.space).sightings(present.clusters):
             joined[sighted] = sighted[0]
         groups = renumber(joined[groups])
-    return Grouping.of(held, corrector.corrected(groups, fresh.tree))
+    return Grouping.of(held, _confined(corrector.corrected(groups, fresh.tree), labelled))
+
+
+def _confined(groups: Ints, present: Present) -> Ints:
+    """These groups where they bear on an open cell, through shared groups and clusters; elsewhere the clusters."""
+    if present.is_open is None:
+        return groups
+    clusters, count = renumber(present.clusters.astype(np.int64)), len(groups)
+    hubs = np.concatenate([np.where(groups < 0, -1, count + groups), np.where(clusters < 0, -1, 2 * count + clusters)])
+    rows = np.flatnonzero(hubs >= 0)
+    linked = components(3 * count, rows % count, hubs[rows])[:count]
+    may_change = np.isin(linked, linked[present.is_open])
+    return renumber(np.where(may_change, hubs[:count], hubs[count:]))
 
 
 def identify(

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from streamproc.engine.merge import constants
 
@@ -12,18 +12,22 @@ TITLE_KEYWORDS = 3
 Profile = dict[str, float]  # the share of the members that have each term
 
 
+def mean_profile(profiles: Iterable[Profile], count: int) -> Profile:
+    """Of `count` profiles, the rest of which are empty. One more is too, so that a lone cluster has keywords."""
+    usual: Profile = defaultdict(float)
+    for profile in profiles:
+        for term, share in profile.items():
+            usual[term] += share / (count + 1)
+    return usual
+
+
 def rank(
-    profiles: Mapping[int, Profile], before: Mapping[int, Sequence[str]], least_share: float
+    profiles: Mapping[int, Profile], usual: Profile, before: Mapping[int, Sequence[str]], least_share: float
 ) -> dict[int, list[str]]:
     """The terms of each that are both common in it and rarer in the others, the best first.
 
-    The score is the term's part in the Kullback-Leibler divergence from the mean profile. That mean takes in an empty
-    profile too, so that a lone cluster has keywords.
+    The score is the term's part in the Kullback-Leibler divergence from the `usual` profile.
     """
-    usual: dict[str, float] = defaultdict(float)
-    for profile in profiles.values():
-        for term, share in profile.items():
-            usual[term] += share / (len(profiles) + 1)
     return {number: _best(profile, usual, before.get(number, ()), least_share) for number, profile in profiles.items()}
 
 
@@ -51,7 +55,9 @@ def keyword_titles(keywords: Sequence[str]) -> list[str]:
     return [", ".join(keywords[:count]) for count in counts if count]
 
 
-def unique_titles(wishes: Mapping[int, list[str]], before: Mapping[int, str | None], kind: str) -> dict[int, str]:
+def unique_titles(
+    wishes: Mapping[int, list[str]], before: Mapping[int, str | None], kind: str, taken: Container[str | None] = ()
+) -> dict[int, str]:
     """For each id the first of its wishes that is free, or else one with the id in it. Titles that still suit stay."""
 
     def choices(number: int) -> Iterator[str]:
@@ -61,8 +67,8 @@ def unique_titles(wishes: Mapping[int, list[str]], before: Mapping[int, str | No
     owners = {title: number for number in wishes if (title := before.get(number)) and title in choices(number)}
     for number in sorted(wishes.keys() - owners.values()):
         *plain, title = choices(number)
-        title = next((wish for wish in plain if wish not in owners), title)
-        while title in owners:  # a log line can read like anything
+        title = next((wish for wish in plain if wish not in owners and wish not in taken), title)
+        while title in owners or title in taken:  # a log line can read like anything
             title += f" ({number})"
         owners[title] = number
     return {number: title for title, number in owners.items()}

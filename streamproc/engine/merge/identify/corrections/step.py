@@ -129,6 +129,17 @@ class Corrector:
                 joined[row] = target
         return Balls.concatenate([at.balls for at in entries]), np.repeat(joined, [len(at.balls) for at in entries])
 
+    def concerned(self, nearest: Int32s) -> list[int]:
+        """The clusters that it must be shown next time, if no correction is new. `nearest` has each cell's."""
+        if not (entries := _in_force(self._entries)):
+            return []
+        is_concerned = self._holders(entries) >= 0
+        is_concerned[list(self._homes.values())] = True
+        for entry in (entry for entry in entries if entry.region is not None):
+            is_concerned |= self._placing(entry).within
+        named = {at for entry in entries for at in (_named_target(entry), *entry.sources) if at is not None}
+        return [*np.unique(nearest[is_concerned]).tolist(), *map(self._survivor, named)]
+
     @cached_property
     def _confined(self) -> Ints:
         """The current labels, where a cluster that is only assigned points has no cell beyond their balls.
