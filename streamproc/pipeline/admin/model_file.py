@@ -1,6 +1,8 @@
 """The saved model that `--from-model` names, and whether an app can start from it."""
 
 import hashlib
+import weakref
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,10 +10,8 @@ from typing import Self
 import msgspec
 
 from streamproc.engine import codec
-from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.saved import SavedFile
 from streamproc.engine.settings import Settings
-from streamproc.engine.shard.shard import Shard
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.stored_settings import Start, differences
 from streamproc.pipeline.config import WorkerConfig
@@ -37,31 +37,26 @@ class ModelFile:
     settings: Settings
     layout: Layout  # the exporting app's; from Python, the dimensions, any column names, and "group" if it has groups
     origin: Origin | None
-    shards: list[Shard]
-    coordinator: Coordinator
+    stored: SavedFile  # open, and read on demand
 
     @classmethod
     def open(cls, path: Path) -> Self:
         """Checks all of it. Raises UserError."""
         try:
-            with path.open("rb") as file:
+            with ExitStack() as unless_good:
+                file = unless_good.enter_context(path.open("rb"))
                 stored = SavedFile(file)
-                saved, shards, coordinator = (
-                    stored.header,
-                    list(map(stored.shard, stored.shard_indexes)),
-                    stored.coordinator(),
-                )
+                (points, has_groups), header = stored.census(), stored.header
+                if stored.coordinator() is None or header.dimensions is None or not points:
+                    raise ValueError("it holds no points")
+                origin = codec.decode(header.origin, Origin) if header.origin else None
                 file.seek(0)
                 digest = hashlib.file_digest(file, "sha256").hexdigest()
-            origin = codec.decode(saved.origin, Origin) if saved.origin else None
+                weakref.finalize(stored, unless_good.pop_all().close)
         except (OSError, ValueError) as error:
             raise UserError(f"cannot use {path}: {getattr(error, 'strerror', error)}") from error
-        if coordinator is None or not any(shard.points for shard in shards):
-            raise UserError(f"cannot use {path}: it holds no points")
-        group_by = ("group",) if any(name for shard in shards for name in shard.groups) else ()
-        unnamed = Layout(coordinator.space.dimensions, tuple(saved.feature_names or ()), group_by=group_by)
-        layout = origin.start.layout if origin else unnamed
-        return cls(path, digest, saved.settings, layout, origin, shards, coordinator)
+        unnamed = Layout(header.dimensions, tuple(header.feature_names or ()), group_by=("group",) * has_groups)
+        return cls(path, digest, header.settings, origin.start.layout if origin else unnamed, origin, stored)
 
     def require_suits(self, config: WorkerConfig) -> None:
         """Raise UserError if its points would mean something else under `config`."""

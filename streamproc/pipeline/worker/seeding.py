@@ -9,7 +9,6 @@ from pathlib import Path
 
 from confluent_kafka import Producer
 
-from streamproc.engine.saved import PART_BYTES
 from streamproc.engine.shard.dealing import deal
 from streamproc.errors import UserError
 from streamproc.pipeline.admin.model_file import ModelFile
@@ -27,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Seeding:
-    """Methods block, and may run side by side. The model stays in memory only until `release`."""
+    """Methods block, and may run side by side. The model's file stays open only until `release`."""
 
     def __init__(self, path: Path | None = None, opened: ModelFile | None = None) -> None:
         """`opened` is for an app that had no state when the worker started."""
@@ -54,9 +53,8 @@ class Seeding:
         found = InputReader(clients, watchful=False).describe([index], config.settings.shards)
         same_input = model.origin is not None and model.origin.has_read(found)
         positions = starting_positions(model.origin.positions if model.origin else {}, found, same_input)
-        parts = deal(
-            [partial(shard.parts, PART_BYTES) for shard in model.shards], index, config.settings.shards, same_input
-        )
+        sources = [partial(model.stored.parts, old) for old in model.stored.shard_indexes]
+        parts = deal(sources, index, config.settings.shards, same_input)
         for writes in seed_shard(config, index, entries, replay, parts, positions):
             commit(writer, writes)
         where = "where the export left off" if same_input else "its start"
@@ -64,7 +62,9 @@ class Seeding:
 
     def seed_merge(self, writer: Producer, digest: str, task: MergeTask) -> None:
         """Raises as `seed_shard` does."""
-        commit(writer, task.seed(self._model(digest).coordinator, time.time()))
+        source = self._model(digest).stored.coordinator()
+        assert source is not None
+        commit(writer, task.seed(source, time.time()))
         log.info("Imported %d clusters from %s", len(task.coordinator.overview.clusters), self._path)
 
     def release(self) -> None:
