@@ -16,6 +16,8 @@ MAX_SHARDS = 256
 MAX_THEMES = 1000
 LEAF_COPIES = 8  # of a leaf's mean, in the tree, in summaries and in the merge
 LEAF_OVERHEAD = 4096  # bytes, most of them for its links during a merge
+RESTING_CELL_BYTES = 512  # in place of those links, which only one group has at a time
+FIXED_COPY_BYTES = 24 << 20  # so much of the cells' copies, in all shards, is among a process's fixed needs
 LEAF_MEMORY = 4 << 30  # bytes for all leaves, unless `max_leaves` is set
 LEAF_COORDINATES = 1 << 24  # of all leaves, unless it is set: in many dimensions each point is measured against them
 FEWEST_SHARD_LEAVES = 32
@@ -133,6 +135,11 @@ class Settings(SettingChecks):
 
 def leaf_bytes(dimensions: int) -> int:
     return LEAF_OVERHEAD + LEAF_COPIES * 8 * dimensions
+
+
+def cell_copy_bytes(cells: int, largest: int, dimensions: int) -> int:
+    """What the copies of so many cells take, in summaries and in the merge, if one group has at most `largest`."""
+    return largest * leaf_bytes(dimensions) + (cells - largest) * (RESTING_CELL_BYTES + 40 * dimensions)
 
 
 def leaves_within(memory: int, dimensions: int) -> int:

@@ -27,7 +27,7 @@ from streamproc.engine.messages import (
     Statistics,
     Summary,
 )
-from streamproc.engine.settings import Settings
+from streamproc.engine.settings import FIXED_COPY_BYTES, Settings, cell_copy_bytes
 from streamproc.engine.space import Space
 from streamproc.engine.trends.timeline import Arrivals
 
@@ -86,6 +86,7 @@ class Coordinator:
         self._reports: dict[int, Report] = {}  # the last of each shard, without its groups
         self._summaries: dict[str, dict[int, Summary]] = {}
         self._arrivals: dict[str, dict[int, Arrivals]] = {}
+        self._cells: dict[str, int] = {}  # in each group's summaries, as of its last merge
         self._outboxes = [Outbox() for _ in range(settings.shards)]
         self._gone: list[str] = []  # in the round that is under way
         self._views: dict[str, GroupView] = {}
@@ -121,6 +122,14 @@ class Coordinator:
     @property
     def statistics(self) -> Statistics:
         return self._totals.statistics(self.version, self._label_changes, self._intake)
+
+    @property
+    def summary_bytes(self) -> int:
+        """What it takes to hold and merge all shards' cells, beyond a process's fixed needs."""
+        cells = self._cells.values()
+        return max(
+            0, cell_copy_bytes(sum(cells), max(cells, default=0), self.space.inner_dimensions) - FIXED_COPY_BYTES
+        )
 
     @property
     def head(self) -> Head:
@@ -268,6 +277,7 @@ class Coordinator:
         """Every shard must have reported. See `Merger.merge`."""
         del self.waiting[group]
         summaries, merger = self._summaries_of(group), self._merger(group)
+        self._cells[group] = sum(len(summary.cells.uids) for summary in summaries)
         is_empty = group != UNGROUPED and all(map(_is_empty, summaries))
         if summaries and (merger.version or merger.ledger.revision or not is_empty):
             result = merger.merge(summaries, now, caught_up)
@@ -368,7 +378,7 @@ class Coordinator:
             left = Merger(self.settings, self.space.dimensions, group, self.app)
             left.resume([remains])
             self._remains[group], self._views[group] = remains, GroupView.of(left)
-        for table in self.mergers, self._summaries, self._arrivals:
+        for table in self.mergers, self._summaries, self._arrivals, self._cells:
             table.pop(group, None)
 
 

@@ -30,7 +30,7 @@ from streamproc.engine.messages import (
     TimeSample,
 )
 from streamproc.engine.orders import Orders, Reply
-from streamproc.engine.settings import Settings, leaf_bytes
+from streamproc.engine.settings import FIXED_COPY_BYTES, Settings, cell_copy_bytes
 from streamproc.engine.shard import admission, checkpoint, labels, members
 from streamproc.engine.shard.checkpoint import Journal, Part, PartRows, PartSeries
 from streamproc.engine.shard.chronicle import Chronicle, ChroniclePart, live_points
@@ -75,8 +75,6 @@ from streamproc.engine.trends.timeline import Arrivals
 from streamproc.kernels.arrays import Floats, Int32s, Ints, Reals, Records
 
 SLICE = 16384  # rows applied at once, so that a window bounds memory within a batch too
-FIXED_COPY_BYTES = 24 << 20  # so much of the cells' copies, in all shards, is among a process's fixed needs
-RESTING_CELL_BYTES = 512  # in place of the links of a merge, which only one group has at a time
 GROUP_BYTES = 2048  # here, and for its summary in the merge
 
 
@@ -116,8 +114,8 @@ class Shard:
     def nbytes(self) -> int:
         store, dimensions = self._groups.store, self.space.inner_dimensions
         counts = store.sizes - store.counters[:, UNUSED]
-        cells, merged = int(counts.sum()), int(counts.max(initial=0))
-        copies = merged * leaf_bytes(dimensions) + (cells - merged) * (RESTING_CELL_BYTES + 40 * dimensions)
+        cells = int(counts.sum())
+        copies = cell_copy_bytes(cells, int(counts.max(initial=0)), dimensions)
         cell_bytes = max(16 * cells * dimensions, copies - FIXED_COPY_BYTES // self._settings.shards)
         # Dead points are left out: a worker that is paused for memory could not forget them, and so would stay paused.
         live_share = self.points / max(1, int(self._points.counters[NAMED]))

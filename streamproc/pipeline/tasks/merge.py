@@ -51,6 +51,12 @@ class MergeTask:
         self._caught_up = False  # as of the round that is due, or was last
         self._backlogged: set[str] = set()  # groups that were still waiting when the others had caught up
         self._left_over: set[str] = set()  # by the last round
+        self._summary_bytes = 0  # as of then
+
+    def foreign_bytes(self, shards_owned: int) -> int:
+        """What it holds of other workers' shards. A shard counts its own cells' copies."""
+        shards = self._config.settings.shards
+        return self._summary_bytes * (shards - shards_owned) // shards
 
     def seed(self, source: Coordinator, time: float) -> list[Write]:
         """Begin with a saved model's clusters. Commit the records, or drop the task."""
@@ -127,7 +133,7 @@ class MergeTask:
             self._backlogged.discard(group)
             if self._round_cost >= ROUND_SECONDS:
                 break
-        self._left_over = set(coordinator.waiting)
+        self._left_over, self._summary_bytes = set(coordinator.waiting), coordinator.summary_bytes
         if coordinator.waiting:
             self._deadline = -math.inf
         return coordinator.conclude(rounds)

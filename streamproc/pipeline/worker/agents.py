@@ -68,7 +68,7 @@ class Agents:
         add("merge", self._feed_merge, self._topics.summaries)
 
     def measure_memory(self) -> None:
-        self._memory.used = sum(task.shard.nbytes for task in self._ownership.shard_tasks)
+        self._memory.used = self._ownership.state_bytes
         self._pause_log.note(self._clients.config.settings, len(self._ownership.shards), time.monotonic())
 
     async def rewind_if_stuck(self) -> None:

@@ -60,6 +60,12 @@ class Ownership:
         runner = self.runners.get(TP(self._topics.merge_state, 0))
         return runner if isinstance(runner, MergeRunner) and not runner.lost else None
 
+    @property
+    def state_bytes(self) -> int:
+        """What counts toward --max-memory."""
+        tasks, merge = self.shard_tasks, self.merge
+        return sum(task.shard.nbytes for task in tasks) + (merge.task.foreign_bytes(len(tasks)) if merge else 0)
+
     def cursors(self) -> dict[TP, int]:
         return {tp: offset for runner in self.runners.values() for tp, offset in runner.cursors().items()}
 

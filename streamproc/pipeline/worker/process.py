@@ -112,7 +112,8 @@ class Worker:
         self._app.listener = self
         self._app.on_partitions_revoked.connect(self.hand_over)
         self._ownership = Ownership(self._app, clients, settings, self._seeding)
-        self._router = Router(clients, AppDecoder(clients, settings, registry), self._memory)
+        decoder = AppDecoder(clients, settings, registry)
+        self._router = Router(clients, decoder, self._memory, lambda: self._ownership.state_bytes)
         self._agents = Agents(self._app, clients, self._ownership, self._memory, lambda: self._waiting_for is None)
         self._agents.register(self._end)
         self._housekeeping = Housekeeping(clients, self._ownership, self._router, self._memory)

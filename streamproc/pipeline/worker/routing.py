@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -52,8 +52,10 @@ def _interruptible() -> Iterator[None]:
 
 
 class Router:
-    def __init__(self, clients: Clients, decoder: Decoder, memory: MemoryBudget) -> None:
-        self._clients, self._decoder, self._memory = clients, decoder, memory
+    def __init__(
+        self, clients: Clients, decoder: Decoder, memory: MemoryBudget, state_bytes: Callable[[], int]
+    ) -> None:
+        self._clients, self._decoder, self._memory, self._state_bytes = clients, decoder, memory, state_bytes
         self._topics, self._shards = clients.config.topics, clients.config.settings.shards
         self.reader, self._reader_ahead = InputReader(clients), InputReader(clients, watchful=False)
         self.waiting_for: str | None = None
@@ -106,7 +108,7 @@ class Router:
         while not stop.is_set():
             next_blocks = {shard: note.next_block for shard, note in self.group.others.items()}
             next_blocks |= {task.index: task.progress.next_block for task in tasks}
-            if self._needs_room(tasks):
+            if self._needs_room():
                 await self._make_room(tasks, look_ahead, stop)
             elif any(task.needs_checkpoint for task in tasks) or not self._credit.is_left(
                 next_blocks, time.monotonic()
@@ -135,9 +137,9 @@ class Router:
         self._reject_log.note(records, [reject for each in rejects.values() for reject in each], time.monotonic())
         return rejects, blocks
 
-    def _needs_room(self, tasks: Sequence[ShardTask]) -> bool:
+    def _needs_room(self) -> bool:
         """All shards set the window's clock together, so all look ahead while one is paused."""
-        self._memory.used = sum(task.shard.nbytes for task in tasks)
+        self._memory.used = self._state_bytes()
         others_paused = any(note.paused for note in self.group.others.values())
         return self._memory.full or (others_paused and self._clients.config.settings.window is not None)
 
@@ -152,7 +154,7 @@ class Router:
             await asyncio.to_thread(reader.open, look_ahead.begin(whole, labelled))
         try:
             while not (stop.is_set() or look_ahead.must_go_back or look_ahead.is_outdated(self.group.inputs)):
-                if not self._needs_room(tasks) and (look_ahead.at_end or not self._memory.high):
+                if not self._needs_room() and (look_ahead.at_end or not self._memory.high):
                     return
                 with _interruptible():
                     fetches = await asyncio.to_thread(reader.read)

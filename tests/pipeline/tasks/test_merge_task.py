@@ -2,6 +2,9 @@
 
 import pytest
 
+from streamproc.engine.merge import coordinator
+from streamproc.engine.messages import deletes
+from streamproc.engine.settings import leaf_bytes
 from streamproc.pipeline.tasks.merge import MergeTask
 from streamproc.pipeline.tasks.schedule import Schedule
 from tests.pipeline.tasks.support import Wired, blobs, config_with
@@ -76,3 +79,17 @@ def test_merging_takes_under_a_fifth_of_the_time_and_comes_within_5_seconds_if_i
     schedule = Schedule()
     schedule.rest({"": busy}, busy)
     assert [list(schedule.turns({"": 1}, period + late, lambda _: True)) for late in (-0.001, 0.001)] == [[], [""]]
+
+
+def test_the_summaries_of_other_workers_shards_count_as_memory(monkeypatch):
+    monkeypatch.setattr(coordinator, "FIXED_COPY_BYTES", 0)
+    wired = Wired(config_with(shards=4))
+    wired.feed(points := blobs(range(400)))
+    wired.settle()
+    cells = sum(len(task.shard.summary().cells.uids) for task in wired.shards)
+    quarter = cells * leaf_bytes(2) // 4
+    assert quarter and [wired.merge.foreign_bytes(owned) for owned in (4, 3, 1)] == [0, quarter, 3 * quarter]
+
+    wired.feed(deletes(points.ids, 2))
+    wired.settle()
+    assert wired.merge.foreign_bytes(1) == 0
