@@ -145,7 +145,8 @@ def _settle_borders(graph: Graph, groups: Ints, clusters: Ints) -> Ints:
     homes = leading(known, places, weights)[0][known]
     goes_on = (clusters >= 0) & (leading(places, clusters, weights)[0][homes] == clusters)
     goes_on &= np.isin(places, homes[goes_on])  # a new cluster begins as the cut has it
-    starts = np.where(goes_on & _have_wavered(graph, places, homes), homes, places)
+    homes = np.where(goes_on, homes, places)  # else new points would count as part of some sliver
+    starts = np.where(_have_wavered(graph, places, homes), homes, places)
     voted = np.unique(groups)[vote(graph.links, starts, np.where(goes_on, homes, -1), constants.LOYALTY)]
     return np.where((groups >= 0) & goes_on & (voted == np.unique(groups)[homes]) & (voted >= 0), voted, groups)
 
