@@ -1,5 +1,6 @@
 """Data, scores, measurement and tables."""
 
+import re
 import sys
 import time
 import tracemalloc
@@ -59,6 +60,11 @@ def peak_megabytes(function: Callable[..., object], *args: object) -> float:
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     return peak / 1e6
+
+
+def peak_bytes(pid: int) -> int:
+    """The most that a process has had resident, on Linux."""
+    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def spread(values: list[float], digits: int = 2) -> str:

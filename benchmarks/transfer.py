@@ -5,7 +5,6 @@ It needs free disk space of four times the model's size. Each step runs in a pro
 
 import argparse
 import os
-import re
 import shutil
 import sys
 import tempfile
@@ -20,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import psutil
 
+from benchmarks.harness import peak_bytes
 from streamproc import StreamClusterer
 from streamproc.pipeline.admin.export import export_model
 from streamproc.pipeline.admin.stored_settings import existing_settings
@@ -139,10 +139,6 @@ def measured():
     figures, began, cpu_began = [], time.monotonic(), time.process_time()
     yield figures
     figures += time.monotonic() - began, time.process_time() - cpu_began, peak_bytes(os.getpid())
-
-
-def peak_bytes(pid):
-    return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
 
 
 def state_bytes(model):

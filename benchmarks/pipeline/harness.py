@@ -172,7 +172,15 @@ class Bench(Workers):
         if live:
             load(self.broker, self.topics, data, form)
         self.catch_up()
-        model = self._model_of(len(data.truth))
+        self.await_labels(len(data.truth))
+        return self.cpu_seconds() - cpu, time.perf_counter() - began
+
+    def catch_up(self):
+        wait_for(lambda: time.sleep(0.15) or self._offsets.lag() == (0, 0), "no lag", PATIENCE)
+
+    def await_labels(self, points):
+        """Wait until the labels from the first model of so many points are committed."""
+        model = self.merges_until(points)[-1]["model"]
         wait_for(
             lambda: (
                 all(min(each.series("shard_model")) >= model for each in self._live())
@@ -180,17 +188,14 @@ class Bench(Workers):
             ),
             timeout=PATIENCE,
         )
-        return self.cpu_seconds() - cpu, time.perf_counter() - began
 
-    def catch_up(self):
-        wait_for(lambda: time.sleep(0.15) or self._offsets.lag() == (0, 0), "no lag", PATIENCE)
-
-    def _model_of(self, points):
-        """Wait for the first model of so many points."""
+    def merges_until(self, points):
+        """The records of the metrics topic, up to the first with so many points."""
+        merges = []
         with label_reader(self.broker, self.topics.metrics, partitions=1) as consumer:
-            while (merge := json.loads(consumer.poll(PATIENCE).value()))["points"] < points:
-                pass
-        return merge["model"]
+            while not merges or merges[-1]["points"] < points:
+                merges.append(json.loads(consumer.poll(PATIENCE).value()))
+        return merges
 
     def _live(self):
         return [worker for worker in self.started if worker.poll() is None]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from streamproc import StreamClusterer
-from streamproc.engine.merge import merger
+from streamproc.engine.merge import constants, merger
 from streamproc.engine.merge.buckets import Buckets
 from streamproc.engine.merge.merger import Merger
 from streamproc.engine.merge.pool import pool
@@ -36,12 +36,13 @@ def cluster_of(model, crowd, blob):
 
 def assert_consistent(model, ids):
     sizes = Counter(model.labels(ids).tolist())
-    assert sizes.pop(-1, 0) == model.statistics.outliers
+    assert sizes.pop(-1, 0) == model._coordinator.statistics.outliers
     assert sizes == {cluster: record.size for cluster, record in model.clusters.items() if record.size}
     assert sorted(sizes) == sorted(cluster for theme in model.themes.values() for cluster in theme.clusters)
     assert set(model.details(ids).nearest.tolist()) <= sizes.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dimensions", "shards"), [(2, 1), (12, 4)])
 def test_it_finds_what_full_merges_find(rng, visits, dimensions, shards):
     ours, full = StreamClusterer(shards=shards), StreamClusterer(shards=shards)
@@ -50,24 +51,26 @@ def test_it_finds_what_full_merges_find(rng, visits, dimensions, shards):
     named = {blob: cluster_of(ours, crowd, blob) for blob in crowd.plain[::10]}
     for blob, cluster in named.items():
         ours.rename(cluster, f"blob {blob}")
-    events, shares = Counter(), []
+    events, full_events, shares = Counter(), Counter(), []
     for _ in range(10):
         crowd.change(0.01)
         events.update(event.type for event in ours.refresh().events)
         shares.append(visits[-1] / len(crowd.ids))
         with full_merges():
-            full.refresh()
+            full_events.update(event.type for event in full.refresh().events)
         assert visits[-1] == len(crowd.ids)
         assert agreement(ours.labels(crowd.ids), full.labels(crowd.ids)) > 0.99
         assert_consistent(ours, crowd.ids)
 
     assert np.median(shares) < 0.1
     assert events["born"] == events["died"] == 10
-    assert min(events["merged"], events["split"] + events["returned"]) >= 5
+    for kinds in ["merged"], ["split", "returned"]:
+        own, wanted = (sum(counts[kind] for kind in kinds) for counts in (events, full_events))
+        assert own == pytest.approx(wanted, abs=1) and wanted > 1
     for blob in named.keys() & set(crowd.plain):
         assert ours.clusters[cluster_of(ours, crowd, blob)].name == f"blob {blob}"
     assert np.median(np.abs(ours.details(crowd.ids).score - full.details(crowd.ids).score)) < 0.02
-    assert ours.statistics.cq == pytest.approx(full.statistics.cq, rel=0.05)
+    assert ours._coordinator.statistics.cq == pytest.approx(full._coordinator.statistics.cq, rel=0.05)
 
 
 def test_clusters_that_touch_are_not_disturbed_by_a_change_beside_them(rng, visits):
@@ -119,7 +122,8 @@ def test_a_new_cluster_gets_keywords_a_theme_and_a_title_of_its_own(rng, visits)
     assert model.clusters == before | {record.id: record}
 
 
-def test_norms_are_measured_again_once_half_of_the_points_are_new(rng, visits):
+def test_norms_are_measured_again_once_half_of_the_points_are_new(rng, visits, monkeypatch):
+    monkeypatch.setattr(constants, "LARGEST_SCOPE", 1.0)  # which is the other cause of a full merge
     model = StreamClusterer()
     crowd = Crowd(rng, scattered(rng, CLUSTERS, 2), model)
     model.refresh()

@@ -49,11 +49,23 @@ def service(broker):
                 send(rng.integers(12, size=1500), start, 12)
             spiking = int(call(started[0].url, "/predict", {"vector": [0, 0]}).json()["cluster"])
             assert call(started[0].url, f"/clusters/{spiking}", {"name": NAME}, method="PUT").status == 200
+            arrived_before = arrivals(started)
             send(np.r_[rng.permutation(np.r_[rng.integers(12, size=125), [0] * 150]), 0], 48, 1)
             output.wait_for(lambda: any(event["type"] == "spiked" for event in output.events))
             yield SimpleNamespace(
-                broker=broker, app=app, workers=started, output=output, tickets=tickets, labels=labels, spiking=spiking
+                broker=broker,
+                app=app,
+                workers=started,
+                output=output,
+                tickets=tickets,
+                labels=labels,
+                spiking=spiking,
+                arrived_before=arrived_before,
             )
+
+
+def arrivals(workers):
+    return sum(value for worker in workers for value in scrape(worker.url, "cluster_arrivals_total"))
 
 
 def wanted_counts(service, start_of):
@@ -142,8 +154,7 @@ def test_the_panels_and_the_rule_show_the_spike_in_prometheus(service, tmp_path)
     panels = json.loads((ROOT / "grafana/dashboards/streamproc.json").read_text())["panels"]
     rising = panels[[panel["title"] for panel in panels].index("Which are rising?") + 1 :]
     exprs = {panel["title"]: panel["targets"][0]["expr"].replace("$app", service.app) for panel in rising}
-    arrived = sum(value for worker in service.workers for value in scrape(worker.url, "cluster_arrivals_total"))
-    assert arrived == pytest.approx(160, rel=0.2)
+    assert arrivals(service.workers) - service.arrived_before == pytest.approx(160, rel=0.2)
 
     def check():
         shown = {title: query(expr.replace("$__rate_interval", "5m")) for title, expr in exprs.items()}
