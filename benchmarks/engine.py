@@ -73,6 +73,7 @@ class Race(NamedTuple):
     stream: Callable[[], Stream]
     peers: dict[str, Callable[[Stream], np.ndarray]]
     metric: str = "euclidean"
+    is_real: bool = False
 
 
 def races(data):
@@ -87,22 +88,25 @@ def races(data):
     for dimensions in 2, 16, 128:
         yield blobs(20, dimensions, 1_000_000, np.float64, {"Birch": birch} | kmeans | {"River DBSTREAM": river})
     if data:
-        yield "clinc", Race("CLINC150", partial(intents, data), {"EVoC": evoc}, "cosine")
+        yield "clinc", Race("CLINC150", partial(intents, data), {"EVoC": evoc}, "cosine", is_real=True)
 
 
 def run(race, runs):
-    """Each contender's CPU µs a point in each run, the system's part of that, and its ARI.
+    """Each contender's CPU µs a point in each run, the system's part of that, and its ARIs.
 
-    They take turns, so that other load meets all alike.
+    They take turns, so that other load meets all alike. Real data comes in another order each time.
     """
-    stream, costs, system, aris = race.stream(), defaultdict(list), defaultdict(list), {}
-    for _ in range(runs):
+    stream, costs, system, aris = race.stream(), defaultdict(list), defaultdict(list), defaultdict(list)
+    for seed in range(runs):
+        if race.is_real:
+            rows = np.random.default_rng(seed).permutation(len(stream.ids))
+            stream = Stream(stream.ids, stream.points[rows], stream.truth[rows])
         for name, contender in ({"streamproc": partial(streamproc, metric=race.metric)} | race.peers).items():
             before = os.times().system
             labels, seconds = timed(contender, stream)
             system[name].append(1e6 * (os.times().system - before) / len(labels))
             costs[name].append(1e6 * seconds / len(labels))
-            aris[name] = Labelled(stream.points, [stream.truth[: len(labels)] + 1]).ari(labels)
+            aris[name].append(Labelled(stream.points, [stream.truth[: len(labels)] + 1]).ari(labels))
     return costs, system, aris
 
 
@@ -111,7 +115,7 @@ def table_rows(chosen, runs):
         costs, system, aris = run(race, runs)
         for name, cost in costs.items():
             ratios = [] if name == "streamproc" else list(np.divide(cost, costs["streamproc"]))
-            figures = spread(cost), f"{np.median(system[name]):.2f}", spread(ratios), f"{aris[name]:.2f}"
+            figures = spread(cost), f"{np.median(system[name]):.2f}", spread(ratios), spread(aris[name])
             yield ["" if ratios else race.title, name, *figures]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamproc.encoders.tables.transform import TableTransform
+from streamproc.engine.codec import narrowed
 from streamproc.engine.settings import Settings
 from streamproc.kernels.arrays import Floats, Reals, Singles
 from streamproc.kernels.validation import MAX_MAGNITUDE, are_in_range
@@ -62,7 +63,10 @@ class Space:
         Cosine works in float32, as embeddings are made in it. A vector has one direction in either precision.
         Where the `precision` is float16, rows come in float32 with no more digits than that has. Rounding turns a
         direction by a cosine distance of about 2e-8. With no scale, a row that is embedded again stays as it is.
+        Rows in float16 come from `narrow`, and are there already.
         """
+        if vectors.dtype == np.float16:
+            return vectors
         if self.table:
             return self.table.embed(vectors)
         if self.metric == "cosine" and vectors.dtype != np.float32:
@@ -77,6 +81,10 @@ class Space:
         if self.metric != "cosine":
             return scaled
         return _with_half_digits(scaled) if self.precision is np.float16 else _directions(scaled, np.float32)
+
+    def narrow(self, vectors: Reals) -> Reals:
+        """Rows without faults, in the fewest bytes from which `embed` gives the same."""
+        return self.embed(vectors).astype(np.float16) if self.precision is np.float16 else narrowed(vectors)
 
     def to_user(self, points: Floats) -> Floats:
         """Inner points or means, in the user's units."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.kernels.arrays import Floats, Ints, Singles
-from streamproc.kernels.neighbours import candidates, measure_again
+from streamproc.kernels.neighbours import candidates, measure_again, nearest_neighbours
 from streamproc.kernels.products import Frame
 
 NARROWEST = 64  # directions
@@ -49,6 +49,18 @@ def project(points: Floats, rows: Ints) -> tuple[Projection, Floats] | None:
             return projection, projected
         width *= 2
     return None
+
+
+def nearest_of_many(queries: Floats, points: Floats) -> tuple[Ints, Floats]:
+    """Each query's nearest point and its squared distance; or, for many wide queries, at times one nearly as near."""
+    found = project(points, np.arange(len(points))) if len(queries) >= SAMPLE else None
+    if found is None:
+        rows, distances = nearest_neighbours(queries, points, 1)
+    else:
+        projection, projected = found
+        rows = candidates(projection.apply(queries, np.arange(len(queries))), projected, CANDIDATES)
+        distances = measure_again(queries, points, rows)
+    return rows[:, 0], distances[:, 0]
 
 
 def _leading(points: Floats, sample: Ints, width: int) -> Projection:

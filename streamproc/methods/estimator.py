@@ -3,7 +3,8 @@
 import inspect
 import sys
 from abc import ABC, abstractmethod
-from functools import wraps
+from collections.abc import Callable, Mapping
+from functools import cache, wraps
 from typing import Any, Self, cast
 
 import numpy as np
@@ -29,6 +30,11 @@ def all_or_nothing(method: Function) -> Function:
     return cast(Function, guarded)
 
 
+@cache
+def _parameters(cls: Callable[..., object]) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(cls).parameters
+
+
 class Estimator(SettingChecks, ABC):
     """A clusterer whose constructor stores each argument, unchanged, under the argument's own name."""
 
@@ -44,7 +50,7 @@ class Estimator(SettingChecks, ABC):
         return self.fit(X, **fit_options).labels_
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+        return {name: getattr(self, name) for name in _parameters(type(self))}
 
     def set_params(self, **params: Any) -> Self:
         known = self.get_params()
@@ -55,7 +61,7 @@ class Estimator(SettingChecks, ABC):
         return self
 
     def __repr__(self) -> str:
-        parameters = inspect.signature(type(self)).parameters
+        parameters = _parameters(type(self))
         shown = {name: repr(value) for name, value in self.get_params().items()}
         changed = [f"{name}={text}" for name, text in shown.items() if text != repr(parameters[name].default)]
         return f"{type(self).__name__}({', '.join(changed)})"

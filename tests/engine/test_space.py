@@ -110,3 +110,11 @@ def test_what_float32_cannot_tell_apart_stays_apart(rng, groups):
 def test_a_scale_that_the_points_have_outgrown_is_to_be_taken_again(rng):
     [advice] = cluster(mixture(rng, [(0, 0), (0, 10)], 1000)[0] * [1000, 1], scale=[1.1, 0.9])[0].advice
     assert "take it again" in advice and "streamproc reset" in advice
+
+
+@pytest.mark.parametrize("scale", [None, tuple(np.linspace(1, 9, 100))])
+@pytest.mark.parametrize(("metric", "itemsize"), [("cosine", 2), ("euclidean", 8)])
+def test_rows_that_are_narrowed_for_their_way_embed_as_before(metric, itemsize, scale):
+    space, vectors = Space(Settings(metric=metric, scale=scale), 100), np.random.default_rng(0).normal(size=(50, 100))
+    assert space.narrow(vectors).itemsize == itemsize
+    assert (space.embed(space.narrow(vectors)) == space.embed(vectors)).all()

@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from streamproc.kernels.probing import projected_lists
-from streamproc.kernels.projection import NARROWEST, project
+from streamproc.kernels.projection import NARROWEST, nearest_of_many, project
 from tests.engine.streams import topics
 
 
@@ -28,3 +28,12 @@ def test_pairs_that_only_a_rare_feature_makes_alike_find_each_other():
     crowd = np.c_[rng.normal(size=(1200, 100)), np.zeros((1200, 600))]
     points = np.r_[np.c_[common, wide, rare], crowd]
     assert (projected_lists(points, 6)[0][:1200, 1] == np.arange(1200) ^ 1).mean() > 0.97
+
+
+@pytest.mark.parametrize(("count", "least"), [(100, 1.0), (1500, 0.97)])
+def test_few_queries_find_the_nearest_and_many_nearly_always(count, least):
+    points = topics(np.random.default_rng(0), 30, 900 + count, 256)
+    rows, found = nearest_of_many(points[900:], points[:900])
+    distances = cdist(points[900:], points[:900], "sqeuclidean")
+    assert found == pytest.approx(distances[np.arange(count), rows])
+    assert (rows == distances.argmin(axis=1)).mean() >= least

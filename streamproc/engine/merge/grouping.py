@@ -10,7 +10,7 @@ from streamproc.engine.merge.cut.scores import member_scores, steepness_of
 from streamproc.engine.merge.cut.step import Cut
 from streamproc.engine.scores import scores_beyond
 from streamproc.kernels.arrays import Floats, Ints, sum_by
-from streamproc.kernels.neighbours import nearest_neighbours
+from streamproc.kernels.projection import nearest_of_many
 
 
 class Grouping(NamedTuple):
@@ -42,10 +42,10 @@ class Grouping(NamedTuple):
         nearest, outside, inside = groups.copy(), groups < 0, np.flatnonzero(groups >= 0)
         scores[outside] = 1.0
         if len(inside) and outside.any():
-            rows, distances = nearest_neighbours(cells.means[outside], cells.means[inside], 1)
-            judges = inside[rows[:, 0]]
+            rows, distances = nearest_of_many(cells.means[outside], cells.means[inside])
+            judges = inside[rows]
             nearest[outside] = groups[judges]
-            scores[outside] = scores_beyond(distances[:, 0], halos[judges], steepness[judges])
+            scores[outside] = scores_beyond(distances, halos[judges], steepness[judges])
         return cls(
             groups=groups,
             nearest=nearest,

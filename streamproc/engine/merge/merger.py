@@ -354,7 +354,7 @@ class Merger:
             leaves=leaves,
             cells=Cells.of(leaves, len(summaries)),
             activity=activity,
-            clusters=recall.current_clusters(summaries, last, self.clusters),
+            clusters=recall.current_clusters(summaries, leaves.means, last, self.clusters),
             settings=self.settings,
             space=self.space,
             model=max(self.version, self._app.numbers.model) + 1,

@@ -17,6 +17,8 @@ from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Floats, Ints, renumber, weighted_median
 from streamproc.kernels.components import components
 
+_TELLING_AXES = 16  # of wide means; they mostly show that no two are equal
+
 
 def pool(cells: Cells, space: Space, norms: Norms) -> MicroClusters:
     """Rounding is undone where it is finer than the clusters are wide, which takes a trial at each size of step."""
@@ -41,6 +43,8 @@ def _usual_radius(micros: MicroClusters) -> float:
 
 
 def _equal_rows(keys: Floats) -> Ints:
+    if keys.shape[1] > _TELLING_AXES and (classes := _equal_rows(keys[:, :_TELLING_AXES])).max() + 1 == len(keys):
+        return classes
     rows = np.ascontiguousarray(keys + 0.0).view(f"V{keys.itemsize * keys.shape[1]}").ravel()
     return np.unique(rows, return_inverse=True)[1]
 

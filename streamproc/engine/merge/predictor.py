@@ -16,6 +16,7 @@ from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s
 from streamproc.kernels.jit import step
 from streamproc.kernels.neighbours import nearest_neighbours
+from streamproc.kernels.projection import nearest_of_many
 
 
 class Prediction(NamedTuple):
@@ -46,7 +47,7 @@ class Predictor(msgspec.Struct, frozen=True, eq=False):
     def predict(self, space: Space, vectors: Floats) -> Prediction:
         """Labels by the rule in `engine/halos.py`, with scores. `vectors` have no faults."""
         points = space.embed(vectors).astype(np.float64)
-        found = self.judge(points)
+        found = self._judge(points)
         if self.assigned is not None:
             balls, clusters = self.assigned
             rows = np.flatnonzero((holders := balls.holding(points)) >= 0)
@@ -55,8 +56,16 @@ class Predictor(msgspec.Struct, frozen=True, eq=False):
             found.score[rows] = np.minimum(found.score[rows], 1.0)
         return found
 
-    def judge(self, points: Floats) -> Prediction:
-        """The same for points in the inner space."""
+    def labels_at(self, means: Floats) -> Int32s:
+        """For cells that it has not seen."""
+        if not len(self.means):
+            return np.full(len(means), OUTLIER, np.int32)
+        cells, distances = nearest_of_many(means, self.means)
+        labels = self.clusters[cells]
+        _label_all(np.ascontiguousarray(distances), self.halos[cells], labels)
+        return labels
+
+    def _judge(self, points: Floats) -> Prediction:
         clustered = np.flatnonzero(self.clusters != OUTLIER)
         if not len(clustered):
             return Prediction.unjudged(len(points))

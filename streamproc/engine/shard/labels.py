@@ -53,7 +53,7 @@ def give_first_label(cells: Cells, cell: int, vectors: Floats, row: int, among: 
 def give_first_labels(points: Points, cells: Cells, unseen: Ints, sketch: Sketch | None = None) -> None:
     """The same for cells that have their members already."""
     among, records = np.zeros((len(unseen), 0), np.int64), cells.records
-    if is_wide(cells) and len(unseen) >= constants.SKETCHED_FROM:
+    if is_wide(cells) and len(unseen) * len(records) >= constants.SKETCHED_FROM:
         judged, is_outlier = (records["halo"] > 0) & (records["kind"] != UNUSED), records["label"] == OUTLIER
         choices = np.flatnonzero(judged & is_outlier), np.flatnonzero(judged & ~is_outlier)
         among = np.hstack((sketch or Sketch()).candidates(cells, cells.moments.mean[unseen], *choices, own=unseen))

@@ -1,5 +1,7 @@
 """The order of a shard's stages: place points, empty a full buffer into the tree, split and merge leaves."""
 
+from functools import partial
+
 import numpy as np
 
 from streamproc.engine.shard import constants, patches, placement, resolution
@@ -179,7 +181,7 @@ class Learner:
         self._untidied, self._tidy_leaves = 0, int(counters[LEAF])
 
     def _survey(self, points: Points, leaves: Ints) -> patches.Survey:
-        tour = tour_of(points, self._groups, np.array([self.group]))
+        tour = partial(tour_of, points, self._groups, np.array([self.group]))
         return patches.survey(points, tour, self.cells, leaves, self._dimension)
 
     def _coarsen(self, points: Points, leaves: Ints) -> None:

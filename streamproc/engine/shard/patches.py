@@ -4,6 +4,7 @@ A leaf that holds one cluster looks even, and so does a lattice of such leaves. 
 clumps for as long as its clusters have too few leaves each for the merge to see the valleys between them.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from streamproc.engine.shard.tour import Tour, stop_at
 from streamproc.kernels.arrays import Bools, Floats, Ints, leading, sum_by
 from streamproc.kernels.jit import kernel, step
 
+Touring = Callable[[Ints], Tour]  # gives one that meets the points of some cells
+
 
 class Survey(NamedTuple):
     """One entry a leaf."""
@@ -24,8 +27,8 @@ class Survey(NamedTuple):
     coarse: Bools  # and it has more than its share of the patch's scatter; or, if it is light, most of it
 
 
-def survey(points: Points, tour: Tour, cells: Cells, leaves: Ints, dimension: float) -> Survey:
-    """Judge the patches of these leaves, which come by parent. The tour is of their group.
+def survey(points: Points, tour: Touring, cells: Cells, leaves: Ints, dimension: float) -> Survey:
+    """Judge the patches of these leaves, which come by parent.
 
     A patch may hold so many clumps that its sample has no two points of one, so its heaviest leaf is judged too.
     """
@@ -42,13 +45,14 @@ def survey(points: Points, tour: Tour, cells: Cells, leaves: Ints, dimension: fl
     return Survey(clumpy[patches], clumpy[patches] & is_coarse)
 
 
-def _show_clumps(points: Points, tour: Tour, cells: Cells, leaves: Ints, patches: Ints, totals: Floats) -> Bools:
+def _show_clumps(points: Points, tour: Touring, cells: Cells, leaves: Ints, patches: Ints, totals: Floats) -> Bools:
     """By an even sample of each patch, for those with a total weight above 0."""
     judged, clumpy = totals > 0, np.zeros(len(totals), np.bool_)
     if judged.any():
         rows, samples = np.full(len(cells.records), NONE), np.full((judged.sum(), constants.PATCH_SAMPLE), NONE)
         rows[leaves] = np.where(judged, np.cumsum(judged) - 1, NONE)[patches]
-        _sample_evenly(points, tour, rows, totals[judged].astype(np.int64), np.zeros(len(samples), np.int64), samples)
+        sizes, seen = totals[judged].astype(np.int64), np.zeros(len(samples), np.int64)
+        _sample_evenly(points, tour(leaves[judged[patches]]), rows, sizes, seen, samples)
         clumpy[judged] = judge_samples(points, samples).clumpiness > constants.CLUMPY
     return clumpy
 

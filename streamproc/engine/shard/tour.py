@@ -18,13 +18,14 @@ class Tour(NamedTuple):
     offsets: Ints  # by group: where its cells start among those of the chosen groups, or NONE
 
 
-def tour_of(points: Points, groups: Groups, chosen: Ints) -> Tour:
+def tour_of(points: Points, groups: Groups, chosen: Ints, cells: Ints | None = None) -> Tour:
+    """Given some `cells` of the one chosen group, it may leave the others' points out."""
     sizes, offsets = groups.store.sizes[chosen], np.full(len(groups.records), NONE)
     offsets[chosen] = np.cumsum(sizes) - sizes
-    live, used = int(groups.records["live"][chosen].sum()), int(points.counters[USED])
-    if live * SCAN_ADVANTAGE > used:
+    places, used = groups.places(chosen)[slice(None) if cells is None else cells], int(points.counters[USED])
+    if groups.store.moments.weight[places].sum() * SCAN_ADVANTAGE > used:
         return Tour(used, np.zeros(0, np.int64), offsets)
-    slots = np.sort(members_of(points, groups.store, groups.places(chosen)))
+    slots = np.sort(members_of(points, groups.store, places))
     return Tour(len(slots), slots, offsets)
 
 

@@ -121,6 +121,10 @@ class Decoder:
         """Give texts their vectors, if there is an embedder. Blocks, and raises Stopped soon after `should_stop`."""
         return embedded(decoded, self._embedder, should_stop) if self._embedder else decoded
 
+    def narrow(self, batch: Batch) -> Batch:
+        """For its way to the shards."""
+        return msgspec.structs.replace(batch, vectors=self._space.narrow(batch.vectors))
+
     def is_plain_text(self, value: bytes) -> bool:
         return self._takes_plain_text and as_documents([value]) != [value]
 

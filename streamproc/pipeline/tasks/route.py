@@ -42,7 +42,7 @@ def route(
     blocks, rejects = [], {}
     for fetch in fetches:
         decoded = decoder.embed(decoder.decode(fetch), should_stop)
-        blocks.append(Block.of_records(decoded.batch, fetch.generation, decoded.offsets))
+        blocks.append(Block.of_records(decoder.narrow(decoded.batch), fetch.generation, decoded.offsets))
         rejects[fetch.partition] = [written_back(config.topics.points, fetch, each) for each in decoded.rejects]
     writes = to_shards(blocks, config.topics.blocks, config.settings.shards, config.epoch)
     sizes = [(write.partition, len(value or b"")) for write in writes for value in write.values]

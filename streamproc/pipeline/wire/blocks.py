@@ -22,7 +22,7 @@ _FIXED_GROUP_BYTES = 8
 class Block(msgspec.Struct, frozen=True):
     """Rows of one source are in log order. Generation, offset and rank order them for good."""
 
-    batch: Batch  # with float32 vectors where that loses nothing
+    batch: Batch  # with vectors from `Space.narrow`
     generations: Int32s
     offsets: Ints
     ranks: Int32s  # a point's place in its record
@@ -32,8 +32,7 @@ class Block(msgspec.Struct, frozen=True):
     def of_records(cls, batch: Batch, generation: int, offsets: Ints) -> "Block":
         """From all rows of some records of one partition."""
         ranks = np.arange(len(offsets)) - np.searchsorted(offsets, offsets)
-        narrow = msgspec.structs.replace(batch, vectors=codec.narrowed(batch.vectors))
-        return cls(narrow, np.full(len(offsets), generation, np.int32), offsets, ranks.astype(np.int32))
+        return cls(batch, np.full(len(offsets), generation, np.int32), offsets, ranks.astype(np.int32))
 
     def take(self, rows: Ints) -> "Block":
         return Block(self.batch.take(rows), self.generations[rows], self.offsets[rows], self.ranks[rows])
