@@ -1,7 +1,6 @@
 """A real worker's peak resident memory beside its bound, on Linux: python -m benchmarks.memory [NAME ...]"""
 
 import argparse
-import re
 import sys
 import tempfile
 import time
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from confluent_kafka import Producer
 
+from benchmarks.harness import peak_bytes
 from benchmarks.pipeline.harness import PATIENCE, Bench, Data
 from streamproc.pipeline.kafka.topics import DEFAULT_SHARDS
 from streamproc.pipeline.local.broker import LocalBroker
@@ -105,10 +105,9 @@ def peak_at_rest(bench, worker):
     wait_for(lambda: min(worker.series("shard_model"), default=0), "a model", PATIENCE)
     time.sleep(PAUSE_SECONDS)
     wait_for(lambda: bench.total("shard_label_backlog") == 0, "the labels", PATIENCE)
-    kilobytes = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())[1])
-    points = int(bench.total("shard_points"))
+    peak, points = peak_bytes(worker.pid), int(bench.total("shard_points"))
     worker.stop()
-    return kilobytes * 1024 / 1e6, points
+    return peak / 1e6, points
 
 
 if __name__ == "__main__":

@@ -38,11 +38,11 @@ def rates():
         yield [name, spread(ratios)]
 
 
-def resident_bytes(dimensions, precision):
+def resident_bytes(dimensions, precision, metric):
     """What the process grew by for each of the first `POINTS`, and for as many again."""
     warm_up()
     ids, points, _ = mixture(2 * POINTS, dimensions, precision=precision)
-    model, sizes, stride = StreamClusterer(), [psutil.Process().memory_info().rss], POINTS // 10
+    model, sizes, stride = StreamClusterer(metric=metric), [psutil.Process().memory_info().rss], POINTS // 10
     for start in range(0, 20 * stride, stride):
         feed(model, ids[start : start + stride], points[start : start + stride])
         sizes.append(psutil.Process().memory_info().rss)
@@ -50,11 +50,12 @@ def resident_bytes(dimensions, precision):
 
 
 def memory():
-    for dimensions, precision in (2, np.float64), (16, np.float64), (128, np.float64), (128, np.float32):
+    plain = (2, np.float64), (16, np.float64), (128, np.float64), (128, np.float32)
+    for dimensions, precision, metric in *((*case, "euclidean") for case in plain), (384, np.float32, "cosine"):
         # A new process has no freed memory to hide growth in.
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            first, second = pool.submit(resident_bytes, dimensions, precision).result()
-        yield [f"{dimensions} in {precision.__name__}", f"{first:,.0f}", f"{second:,.0f}"]
+            first, second = pool.submit(resident_bytes, dimensions, precision, metric).result()
+        yield [f"{dimensions} in {precision.__name__}, {metric}", f"{first:,.0f}", f"{second:,.0f}"]
 
 
 def main():

@@ -278,7 +278,6 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
     published: dict[int, int]  # label -> number of points whose last published label it is
     leaves: int  # how many of the cells are leaves
     limited: bool  # the bound on the leaves has kept clumps together
-    time_sample: TimeSample | None  # only with a window
     intake: Intake
     activity: Activity
     reply: Reply = Reply()
@@ -289,7 +288,7 @@ class Summary(msgspec.Struct, frozen=True, eq=False):
         """For a shard that has never heard of the group of `like`."""
         none = np.zeros(0, np.int64)
         activity = Activity(-np.inf, 0, *like.activity.take(none).columns)
-        return cls(shard, 0, 0, 0, like.cells.take(none), {}, 0, False, None, Intake(), activity, group=like.group)
+        return cls(shard, 0, 0, 0, like.cells.take(none), {}, 0, False, Intake(), activity, group=like.group)
 
     @property
     def settled(self) -> bool:
@@ -321,7 +320,6 @@ class Model(msgspec.Struct, frozen=True, eq=False):
     membership: Floats
     halos: Floats  # squared distance within which a new point shares the cell's label
     successors: dict[int, int]  # each live cluster -> itself; each one that was just merged away -> the survivor
-    time: StreamTime = StreamTime()
     next_uid: int = 0  # the summary's; 0 in format 1, which lists every cell
     scores: Floats | None = None  # of a point at the cell's mean; None in a stored model of format 1
     newest: float = -np.inf  # of the event times in all shards
@@ -346,6 +344,10 @@ class Answer(msgspec.Struct, frozen=True, eq=False):
     time: StreamTime
     models: list[Model]
     gone: list[str] = []  # the groups that have no point in any shard
+
+    @classmethod
+    def of(cls, model: Model) -> "Answer":
+        return cls(model.version, StreamTime(), [model])
 
 
 class Exemplar(msgspec.Struct, frozen=True, gc=False):

@@ -8,7 +8,7 @@ import pytest
 
 from streamproc import StreamClusterer
 from streamproc.engine import codec
-from streamproc.engine.merge.merger import Merger
+from streamproc.engine.merge.coordinator import Coordinator
 from streamproc.engine.messages import NO_LABEL, Intake, deletes, upserts
 from streamproc.engine.settings import Settings
 from streamproc.engine.shard.shard import Shard
@@ -16,6 +16,14 @@ from streamproc.engine.texts import Texts
 from tests.engine.streams import names
 
 START, HOUR, DAY = 1.7e9, 3600, 86400
+
+
+def answers(coordinator, *shards):
+    """Of a round. The other shards are empty."""
+    own = {shard.index: shard for shard in shards}
+    for index in range(coordinator.settings.shards):
+        coordinator.take(own.get(index, Shard(coordinator.settings, 1, index)).report(whole=True))
+    return coordinator.merge(0).answers
 
 
 def send(model, ids, times, batch=10**9, **options):
@@ -164,13 +172,13 @@ def test_restoring_from_checkpoints_changes_neither_points_nor_clock(seed, shard
     ids, times = untidy_stream(rng)
     stream = stamped(ids, times, START + 0.4 * np.arange(len(ids)))
     steady, restored, parts = Shard(settings, 1, 0), Shard(settings, 1, 0), []
-    merger = Merger(settings, 1)
+    coordinator = Coordinator(settings, 1)
     for rows in np.split(np.arange(len(ids)), np.sort(rng.choice(len(ids), 25))):
-        models = merger.merge([steady.summary()], 0).models if rng.random() < 0.3 else {}
+        told = answers(coordinator, steady) if rng.random() < 0.3 else {}
         for shard in steady, restored:
             shard.apply(stream.take(rows))
-            for model in models.values():
-                shard.adopt(model)
+            if 0 in told:
+                shard.follow(told[0])
         parts.append(restored.checkpoint().data)
         restored = Shard.restore(settings, 1, 0, parts)
         assert (restored.clock, restored.intake) == (steady.clock, steady.intake)
@@ -193,22 +201,22 @@ def test_a_model_made_from_a_lone_stray_spares_the_points_that_came_since():
     settings = Settings(window=HOUR, shards=4)
     shard = Shard(settings, 1, 0)
     shard.apply(stamped(["stray"], START + DAY, 0))
-    model = Merger(settings, 1).merge([shard.summary()], 0).models[0]
+    answer = answers(Coordinator(settings, 1), shard)[0]
     shard.apply(stamped(names("p", 10), START, 0))
-    shard.adopt(model)
+    shard.follow(answer)
     assert shard.points == 11
 
 
 @pytest.mark.parametrize("count", [1, 8])
 def test_a_waiting_trickle_frees_a_burst_and_is_not_stored(count):
     settings = Settings(window=5, shards=count)
-    shards, merger = [Shard(settings, 1, index) for index in range(count)], Merger(settings, 1)
+    shards, coordinator = [Shard(settings, 1, index) for index in range(count)], Coordinator(settings, 1)
 
     def show(method, batch):
         for shard in shards:
             method(shard, batch.take(batch.ids.partitions(count) == shard.index))
-        for index, model in merger.merge([shard.summary() for shard in shards], 0).models.items():
-            shards[index].adopt(model)
+        for index, answer in answers(coordinator, *shards).items():
+            shards[index].follow(answer)
         return sum(shard.points for shard in shards)
 
     waiting = stamped(names("waiting", 3000), START, START)
@@ -217,7 +225,7 @@ def test_a_waiting_trickle_frees_a_burst_and_is_not_stored(count):
     assert show(Shard.preview, stamped(names("trickle", 8), START + 10, START + 10)) == 3000
     assert show(Shard.preview, stamped(names("trickle", 8, 8), START + 11, START + 11)) == 0
     assert show(Shard.apply, waiting) == 0
-    assert merger.statistics.intake == Intake(upserts=6000, expired=3000)
+    assert coordinator.statistics.intake == Intake(upserts=6000, expired=3000)
 
 
 def test_a_waiting_delete_frees_its_point_and_is_counted_once():

@@ -11,7 +11,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from streamproc.engine import codec
-from streamproc.engine.clock import stream_times
 from streamproc.engine.corrections import Correction, Request
 from streamproc.engine.merge import spikes
 from streamproc.engine.merge.activity import StreamActivity
@@ -368,13 +367,11 @@ class Merger:
     def _make_models(self, summaries: Sequence[Summary], stream: Present, answers: Answers, matching: Matching) -> None:
         memory, successors = self._memory, {cluster: cluster for cluster in self.clusters} | matching.successors
         memory.models = {}
-        times = stream_times([summary.time_sample for summary in summaries], self.settings.window)
-        for summary, own, time in zip(summaries, answers.by_shard(summaries), times, strict=True):
+        for summary, own in zip(summaries, answers.by_shard(summaries), strict=True):
             own = self._answers[summary.shard] = own.steadied(self._answers.get(summary.shard))
             memory.models[summary.shard] = replace(
                 own.model(stream.model, summary, successors),
                 group=self.group,
-                time=time,
                 newest=stream.activity.newest,
                 orders=None if summary.reply.revision == self.ledger.revision else self.orders_for(summary.shard),
             )

@@ -300,8 +300,8 @@ class Shard:
             self.advance_clock(answer.time)
 
     def adopt(self, model: Model) -> None:
-        """Follow an answer that has just this model."""
-        self.follow(Answer(model.version, model.time, [model]))
+        """Follow an answer that has just this model, and no news of the time."""
+        self.follow(Answer.of(model))
 
     def obey(self, orders: Orders, group: str = UNGROUPED) -> None:
         """Make the cells that corrections need, unless it has carried out these orders or later ones."""
@@ -470,7 +470,6 @@ class Shard:
                 published=published,
                 leaves=int(groups.store.counters[group, LEAF]),
                 limited=self._learners.is_limited(group),
-                time_sample=self.time_sample if name == UNGROUPED else None,
                 intake=self.intake if name == UNGROUPED else groups.intake(group),
                 activity=activity,
                 reply=self._pins[name].reply if name in self._pins else Reply(),

@@ -203,5 +203,4 @@ def _answer(message: bytes) -> Answer:
     try:
         return codec.decode(message, Answer)
     except codec.FormatError:  # a release without groups may have left its last model on the topic
-        model = codec.decode(message, Model)
-        return Answer(model.version, model.time, [model])
+        return Answer.of(codec.decode(message, Model))
