@@ -6,6 +6,8 @@ from scipy.stats import spearmanr
 
 from streamproc import StreamClusterer
 from streamproc.engine.scores import score
+from streamproc.engine.shard import constants as shard_constants
+from streamproc.engine.shard import scores as shard_scores
 from tests.engine.streams import Scene, blob, names, topics
 
 
@@ -96,3 +98,19 @@ def test_a_point_beside_an_outlier_gets_the_label_that_was_predicted(rng):
     predicted, ids = model.predict(probes), names("probe", len(probes))
     model.upsert(ids, probes)
     assert (model.labels(ids) == predicted).all() and 0 < (predicted >= 0).sum() < len(probes) / 2
+
+
+def test_many_new_outliers_get_the_labels_and_scores_that_scans_would_give(monkeypatch):
+    rng = np.random.default_rng(0)
+    points = 30 * np.argwhere(np.ones((12, 12)))[np.arange(40_000) % 144] + rng.normal(size=(40_000, 2))
+    strays, found = rng.uniform(0, 330, (2000, 2)), []
+    for least in 0, 10**12:
+        monkeypatch.setattr(shard_scores, "MANY_CELLS", least)
+        monkeypatch.setattr(shard_constants, "SEARCHED_FROM", least)
+        model = StreamClusterer().fit(points)
+        model.upsert(ids := names("stray", 2000), strays)
+        found.append(model.details(ids))
+    searched, scanned = found
+    assert 1024 < np.count_nonzero(scanned.cluster == -1) < 2000 and scanned.score.max() > 2
+    for column in "cluster", "nearest", "score":
+        assert getattr(searched, column) == pytest.approx(getattr(scanned, column))

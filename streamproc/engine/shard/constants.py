@@ -15,7 +15,7 @@ FAR = 6.0  # times the median leaf's variance: from there a leaf may be a mix of
 NEAREST_PARENTS = 4  # after searching these, a descent settles for any leaf that absorbs the point
 ORDERED_PARENTS = 24  # are searched in order of distance
 PRODUCTS_FROM = 64  # dimensions from which the tree can skip so few leaves that a matrix product beats it
-SKETCHED_FROM = 16_384  # cells, times the wide points that want a first label at once; for fewer, a scan is quicker
+SEARCHED_FROM = 16_384  # cells, times the points that want a first label at once; for fewer, a scan is quicker
 SKETCH_RENEWAL = 1.0  # new cells for each that there was, after which the means' leading directions are found again
 
 # Judging a sample

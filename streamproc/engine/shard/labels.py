@@ -17,7 +17,7 @@ from streamproc.engine.shard.tour import SCAN_ADVANTAGE, members_of
 from streamproc.engine.texts import Texts
 from streamproc.kernels.arrays import Floats, Int32s, Ints
 from streamproc.kernels.jit import as_int, inlined, step
-from streamproc.kernels.neighbours import squared_distance
+from streamproc.kernels.neighbours import nearest_neighbours, squared_distance
 
 
 @inlined
@@ -53,10 +53,15 @@ def give_first_label(cells: Cells, cell: int, vectors: Floats, row: int, among: 
 def give_first_labels(points: Points, cells: Cells, unseen: Ints, sketch: Sketch | None = None) -> None:
     """The same for cells that have their members already."""
     among, records = np.zeros((len(unseen), 0), np.int64), cells.records
-    if is_wide(cells) and len(unseen) * len(records) >= constants.SKETCHED_FROM:
+    if len(unseen) * len(records) >= constants.SEARCHED_FROM:
         judged, is_outlier = (records["halo"] > 0) & (records["kind"] != UNUSED), records["label"] == OUTLIER
-        choices = np.flatnonzero(judged & is_outlier), np.flatnonzero(judged & ~is_outlier)
-        among = np.hstack((sketch or Sketch()).candidates(cells, cells.moments.mean[unseen], *choices, own=unseen))
+        choices, means = (np.flatnonzero(judged & kind) for kind in (is_outlier, ~is_outlier)), cells.moments.mean
+        if is_wide(cells):
+            found = (sketch or Sketch()).candidates(cells, means[unseen], *choices, own=unseen)
+        else:
+            found = [own[nearest_neighbours(means[unseen], means[own], 1)[0]] for own in choices if len(own)]
+        if not (among := np.hstack([among, *found])).size:
+            return
     _give_first_labels(points, cells, unseen, among)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamproc.engine.messages import OUTLIER
 from streamproc.engine.shard import constants
-from streamproc.engine.shard.labels import give_first_label, give_first_labels, lies_in_halo
+from streamproc.engine.shard.labels import give_first_labels, lies_in_halo
 from streamproc.engine.shard.leaf_index import (
     LeafIndex,
     LeafTree,
@@ -42,9 +42,9 @@ def place_points(
 ) -> int:
     """Place the live points that have no cell, until the buffer is full. Returns how many slots were dealt with."""
     index = tree.index(cells, search, descends=not (search.thorough and is_wide(cells)))
-    first_uid, scans = cells.counters[NEXT_UID], labelled and not is_wide(cells)
-    done = _place_points(points, cells, index, *run, capacity, labelled, scans)
-    if labelled and not scans and cells.counters[NEXT_UID] > first_uid:
+    first_uid = cells.counters[NEXT_UID]
+    done = _place_points(points, cells, index, *run, capacity, labelled)
+    if labelled and cells.counters[NEXT_UID] > first_uid:
         new = np.flatnonzero((cells.records["uid"] >= first_uid) & (cells.records["label"] == OUTLIER))
         give_first_labels(points, cells, new, tree.sketch)
     return done
@@ -60,11 +60,10 @@ def _place_points(
     to_buffer: Floats,
     capacity: int,
     labelled: bool,
-    scans: bool,
 ) -> int:
     """A point waits if no leaf reaches it, or if `to_buffer` says that a waiting point is nearer.
 
-    It then has the leaf's label if it lies in its halo, which spares a search. Else it gets its first if this `scans`.
+    It then has the leaf's label if it lies in its halo, which spares a search.
     """
     for place in range(len(slots)):
         slot = slots[place]
@@ -78,8 +77,6 @@ def _place_points(
             leaf, cell = cell, open_cell(cells, WAITING)
             if labelled and leaf != NONE and lies_in_halo(cells, leaf, distance):
                 copy_label(cells, cell, leaf)
-            elif scans:
-                give_first_label(cells, cell, index.point, as_int(0), cells.unused[:0])
         add_member(points, cells, slot, cell)
     return len(slots)
 
