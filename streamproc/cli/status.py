@@ -75,7 +75,8 @@ def _facts(report: Report) -> Iterator[tuple[str, str]]:
     merge, rejects = report.merge, report.rejects
     yield "app", f"{report.app}, reading {report.input_topic}"
     if report.group is not None:
-        yield "group", report.group
+        is_empty = merge is not None and not merge["points"]
+        yield "group", report.group + ", which has no points; `streamproc groups` lists those that have" * is_empty
     yield "workers", str(report.workers or "none running")
     yield "lag", f"{counted(report.lag['input'], 'input record')}, {counted(report.lag['blocks'], 'block')}"
     yield from (("paused", sentence) for sentence in report.paused)

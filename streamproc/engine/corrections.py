@@ -51,13 +51,13 @@ class Request(msgspec.Struct, frozen=True, omit_defaults=True):
     def clusters(self) -> list[int]:
         return [*(self.merge or ()), *(named for named in (self.split, self.to) if isinstance(named, int))]
 
-    def of_live_points(self, presence: Sequence[Presence]) -> "Request":
+    def of_live_points(self, presence: Sequence[Presence], within: str | None = None) -> "Request":
         """From each shard's live and just expired points. Raises Unknown for any other, and if none is live.
 
-        Raises ValueError if they are of several groups.
+        Raises ValueError if they are of several groups. Only those `within` one count, if that is given.
         A window may take a point at any moment between a user's look at it and the correction.
         """
-        live = {point: group for groups, _ in presence for point, group in groups.items()}
+        live = {point: group for groups, _ in presence for point, group in groups.items() if within in (None, group)}
         expired = {point for _, points in presence for point in points}
         if missing := [at for at in self.assign or () if at not in live and not (live and at in expired)]:
             others = f", nor {len(missing) - 1:,} more of those ids" if len(missing) > 1 else ""

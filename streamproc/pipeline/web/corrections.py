@@ -40,15 +40,16 @@ def read_request(body: bytes) -> Request:
         raise Refusal(404 if isinstance(error, Unknown) else 400, str(error)) from error
 
 
-async def make(asker: Asker, request: Request, token: str | None = None) -> Correction:
+async def make(asker: Asker, request: Request, token: str | None = None, group: str | None = None) -> Correction:
+    """With a `group`, the points of any other are unknown."""
     if request.assign:
         answers = await asker.every_shard(partial(FindPoints, ids=request.assign), FoundPoints)
         try:
-            request = request.of_live_points([answer.presence for answer in answers])
+            request = request.of_live_points([answer.presence for answer in answers], group)
         except Unknown as error:
             raise Refusal(404, str(error)) from error
         except ValueError as error:
-            raise Refusal(400, str(error)) from error
+            raise Refusal(409, str(error)) from error
     return (await _ask(asker, Correct(request, token or secrets.token_hex(8))))[0]
 
 
@@ -59,8 +60,8 @@ def read_number(text: str) -> int:
         raise Refusal(400, f"a correction's number is a whole number, not {text!r:.40}") from None
 
 
-async def undo(asker: Asker, number: int) -> Correction:
-    if abs(number) > MAX_ID:
+async def undo(asker: Asker, number: int, group: str | None = None) -> Correction:
+    if abs(number) > MAX_ID or (group and number not in [record.id for record in await listing(asker, group)]):
         raise Refusal(404, f"no correction has the number {number}")
     return (await _ask(asker, Undo(number)))[0]
 

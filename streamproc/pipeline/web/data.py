@@ -152,10 +152,14 @@ class PointData:
         return json_response(await corrections.listing(self._asker, self._group(request)))
 
     async def correct(self, request: web.Request) -> web.Response:
-        return json_response(await corrections.make(self._asker, corrections.read_request(await request.read())))
+        wanted, group = corrections.read_request(await request.read()), self._group(request)
+        for cluster in wanted.clusters if group else ():
+            await self._record(cluster, "cluster", group)
+        return json_response(await corrections.make(self._asker, wanted, group=group))
 
     async def undo(self, request: web.Request) -> web.Response:
-        return json_response(await corrections.undo(self._asker, corrections.read_number(request.match_info["id"])))
+        number = corrections.read_number(request.match_info["id"])
+        return json_response(await corrections.undo(self._asker, number, self._group(request)))
 
     async def members(self, request: web.Request) -> web.Response:
         return await self._page(request, await self._label_in_path(request))

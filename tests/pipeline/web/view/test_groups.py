@@ -6,7 +6,7 @@ import shlex
 import uuid
 from collections import Counter
 from types import SimpleNamespace
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import numpy as np
 import pytest
@@ -167,6 +167,7 @@ def test_the_commands_list_one_group(service, shell):  # noqa: F811
     outliers = shell(f"streamproc members {service.where} --group {LARGE} -- -1").rows
     assert {(row["group"], row["id"]) for row in outliers} == {(LARGE, name) for name in labelled(service, LARGE, -1)}
     assert {row["id"] for row in run("labels", SMALL).rows} == {f"'{SMALL}/{row}" for row in range(181)}
+    assert "has no points" in run("status", "acne").out and "has no points" not in status
     assert "is empty" in run("counts --group ''", code=1).err
 
 
@@ -214,5 +215,17 @@ def test_the_page_shows_the_chosen_group_alone(service, browser):
     assert f"in {SMALL}" in commands.run("corrections", *service.where.split()).stdout
     assert commands.run("corrections", "--group", LARGE, *service.where.split()).stdout == ""
     across = call(service.urls[1], "/corrections", {"assign": ["acme/0", f"{SMALL}/0"], "to": "new"})
-    assert across.status == 400 and "one group" in across.json()["error"]
+    assert across.status == 409 and "one group" in across.json()["error"]
     assert call(service.urls[1], "/corrections", {"assign": ["acme/0"], "to": "new"}).json()["group"] == LARGE
+
+
+def test_a_correction_that_names_a_group_changes_no_other(service):
+    url, (first, second, *_) = service.urls[0], service.clusters[LARGE]
+    number = call(url, "/corrections?group=acme", {"assign": ["acme/1"], "to": "new"}).json()["correction"]
+    before, other = call(url, "/corrections").json(), f"?group={quote(SMALL)}"
+    for body in {"merge": [first, second]}, {"split": first}, {"assign": ["acme/0"], "to": "new"}:
+        assert call(url, f"/corrections{other}", body).status == 404
+    assert call(url, f"/corrections{other}", {"assign": [f"{SMALL}/0"], "to": first}).status == 404
+    assert call(url, f"/corrections/{number}{other}", method="DELETE").status == 404
+    assert [each["correction"] for each in call(url, "/corrections").json()] == [each["correction"] for each in before]
+    assert call(url, f"/corrections/{number}?group=acme", method="DELETE").status == 200
