@@ -48,7 +48,7 @@ with suppress(KeyboardInterrupt), closing(consumer):
         if event["type"] == "born" and not event["initial"]:  # the clusters of the warm-up are no news
             about = list(event.get("fields", {}).values()) or event["exemplars"]  # there are fields with --keep
             title = f" {event['title']!r}" if event.get("title") else ""  # there is one with --text or --standardize
-            news = f"cluster {event['cluster']}{title} appeared with {event['size']} points"
+            news = f"cluster {event['cluster']}{title} appeared with {event['size']} point{'s' * (event['size'] != 1)}"
             print(f"ALERT: {news}, such as {about}", flush=True)
         elif event["type"] == "spiked" and not event["initial"]:
             called = [text for text in (event["name"], event.get("title")) if text]

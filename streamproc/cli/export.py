@@ -31,4 +31,5 @@ def export(
         export_model(connection, app, existing_settings(connection, app), file, group)
     except OSError as error:
         raise UserError(f"cannot write {file}: {error.strerror}") from error
-    say(f"Saved {app} to {file} ({file.stat().st_size / 1e6:,.1f} MB).")
+    subject = app if group is None else f"the group {group!r} of {app}"
+    say(f"Saved {subject} to {file} ({file.stat().st_size / 1e6:,.1f} MB).")

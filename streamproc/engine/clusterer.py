@@ -318,7 +318,7 @@ class StreamClusterer(Estimator):
     def rename_theme(self, theme: int, name: str | None) -> None:
         """Like `rename`. Raises KeyError if the theme is not live."""
         if self._coordinator is None:
-            raise KeyError(f"no live theme has the id {theme!r}")
+            raise Unknown(f"no live theme has the id {theme!r}")
         self._coordinator.rename_theme(theme, name)
 
     def merge_clusters(self, clusters: Iterable[int]) -> int:
@@ -437,7 +437,7 @@ class StreamClusterer(Estimator):
     def _groups_of(self, groups: Groups | None, count: int) -> Texts | None:
         if self._shards and self._is_grouped != (groups is not None):
             has, remedy = ("have", "give groups=") if groups is None else ("have no", "leave out groups=")
-            raise ValueError(f"this model's points {has} groups: {remedy}, or make a new model")
+            raise ValueError(f"this model's points {has} groups: {remedy}")
         return None if groups is None else as_groups(groups, count)
 
     def _one_group(self, group: Hashable) -> str | None:

@@ -51,6 +51,8 @@ def as_groups(groups: Groups, count: int) -> Texts:
 
 def group_name(group: Hashable) -> str:
     """Of one group."""
+    if group == "":
+        raise ValueError("group is empty: give a group's name, or None for all groups")
     return as_groups([group], 1).to_strings()[0]
 
 

@@ -60,6 +60,7 @@ class FilePoints:
         self.undated = 0  # rows that make a point with no time
         self.worded: set[int] = set()  # the dimensions that have held text
         self.groups: Collection[str] = ()  # of the usable rows
+        self.refused = 0  # rows, by the groups' limits
         self.schema: Schema | None = None  # if one was learnt from the file
 
     @property
@@ -121,7 +122,8 @@ class FilePoints:
                 self.skipped.add_faults(space.faults(np.where(np.isnan(vectors), 1, vectors) if words else vectors))
             texts = self._texts(cells)
             if groups:
-                self.skipped.add_each(limits.refusals(ids, groups, usable))
+                self.skipped.add_each(refusals := limits.refusals(ids, groups, usable))
+                self.refused += len(refusals)
             self.undated += int(np.isnan(times[usable]).sum())
             values = zip(*(reader.read(cells[reader.column], chunk) for reader in kept), strict=True)
             fields = [encode_kept(zip(columns.kept, row, strict=True)) for row in values]

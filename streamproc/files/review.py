@@ -57,7 +57,9 @@ def objection(points: FilePoints, settings: Settings, standardize: bool) -> str 
 
 
 def proposals(points: FilePoints) -> list[Proposal]:
-    """What the user probably wants instead, likeliest first."""
+    """What the user probably wants instead, likeliest first. Other columns do not help the rows that groups refuse."""
+    if points.refused > MAX_SKIPPED_SHARE * points.spool.count:
+        return []
     spans, vectors = points.columns.spans(), points.spool.sample(only_usable=False)
     names = {feature: points.table.handle(feature.column) for feature in spans}
     found = []

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, Message, Producer
 from confluent_kafka.admin import AdminClient
 from numpy.typing import ArrayLike, NDArray
 
-from streamproc.engine.inputs import Ids, as_ids, id_values
+from streamproc.engine.inputs import Ids, as_ids
 from streamproc.engine.messages import MAX_GROUP_BYTES, MAX_ID_BYTES
 from streamproc.engine.settings import MAX_DIMENSIONS
 from streamproc.engine.texts import Texts
@@ -98,7 +98,7 @@ class PointProducer:
 
     def upsert(
         self,
-        ids: Sequence[str],
+        ids: Ids,
         vectors: ArrayLike,
         times: ArrayLike | None = None,
         fields: Fields | None = None,
@@ -140,14 +140,14 @@ class PointProducer:
                 value = encode_binary(points[rows], None if seconds is None else seconds[rows], *texts_of_rows)
                 self._send([None], [value], partition)
 
-    def upsert_records(self, ids: Sequence[str], records: Fields) -> None:
+    def upsert_records(self, ids: Ids, records: Fields) -> None:
         """Add or move points that are texts or table rows, such as `{"text": "…"}`. Each goes as one JSON object."""
         if len(keys := self._keys(_names(ids))) != len(records):
             raise UserError(f"there are {len(keys)} ids but {len(records)} records")
         self._send(keys, list(map(msgspec.json.encode, records)))
 
-    def delete(self, ids: Sequence[str]) -> None:
-        self._send(self._keys(_names(ids)), [None] * len(ids))
+    def delete(self, ids: Ids) -> None:
+        self._send(keys := self._keys(_names(ids)), [None] * len(keys))
 
     def flush(self) -> None:
         """Block until Kafka has stored every record."""
@@ -187,12 +187,12 @@ class PointProducer:
             raise DeliveryError(f"Kafka did not confirm {count:,} of the records sent to {self.topic}: {cause}")
 
 
-def _names(ids: Sequence[str]) -> list[bytes]:
+def _names(ids: Ids) -> list[bytes]:
     try:
-        keys = list(map(str.encode, id_values(ids)))
-    except (TypeError, ValueError):
-        raise UserError("ids must be a sequence of strings") from None
-    if not all(keys) or max(map(len, keys), default=0) > MAX_ID_BYTES:
+        keys = as_ids(ids).to_bytes()
+    except ValueError as error:
+        raise UserError(str(error)) from None
+    if not all(keys):
         raise UserError(f"an id must have 1 to {MAX_ID_BYTES} bytes")
     return keys
 

@@ -29,6 +29,8 @@ def test_an_id_in_two_groups_is_skipped_and_explained_unless_it_may_move(shell):
     result = shell(command)
     assert "400 with the id of a point in another group (--id tenant,id" in result.err
     assert not any(row["cluster"] for row in result.rows[400:800]) and all(row["cluster"] for row in result.rows[:400])
+    refusal = shell("streamproc cluster in.csv --group-by tenant --id id", 1).err
+    assert "--id tenant,id" in refusal and "--features x,y" not in refusal
     moved = shell(command + " --allow-regrouping")
     assert {row["group"] for row in moved.rows} == {"'=b"} and "600 points of 1 group" in moved.err
 

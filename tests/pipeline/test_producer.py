@@ -75,7 +75,7 @@ def test_batches_fit_a_topic_with_a_small_limit(connection, app, form):
 def test_groups_arrive_in_every_form(connection, app):
     for form in "json", "packed", "binary":
         with PointProducer(connection, app, form=form) as producer:
-            producer.upsert([f"{form}1", f"{form}2"], [[1], [2]], groups=[7.0, ("a:", 1)])
+            producer.upsert(zip([form] * 2, [1, 2], strict=True), [[1], [2]], groups=[7.0, ("a:", 1)])
     for bad in ["a", "b"], [""], [None], ["x" * 257]:
         with pytest.raises(UserError, match="groups must be 1 "):
             producer.upsert(["a"], [[1]], groups=bad)
@@ -93,7 +93,13 @@ def test_a_record_that_kafka_refuses_is_an_error(connection, app):
 
 def test_bad_arguments_send_nothing(connection, app):
     with PointProducer(connection, app) as producer:
-        for arguments in [(["a", ""], [[1], [2]]), ([7], [[1]]), ("a", [[1]]), (["a"], [1, 2]), (["a"], [[1]], [1, 2])]:
+        for arguments in [
+            (["a", ""], [[1], [2]]),
+            ([None], [[1]]),
+            ("a", [[1]]),
+            (["a"], [1, 2]),
+            (["a"], [[1]], [1, 2]),
+        ]:
             with pytest.raises(UserError):
                 producer.upsert(*arguments)
         producer.delete([str(number) for number in range(40)])

@@ -17,13 +17,13 @@ from streamproc.kernels.arrays import Floats, sum_by
 
 
 def advise(
-    leaves: CellRows, moments: Moments, cut: Cut | None, limited: bool, features: Sequence[str] | None
+    leaves: CellRows, moments: Moments, cut: Cut | None, limited: bool, corrected: bool, features: Sequence[str] | None
 ) -> list[str]:
     """`moments` are the clusters', and `limited` says that the bound on the leaves has kept clumps together."""
     if cut is None:
         return []
     settings, sizes, total = cut.settings, moments.sizes, float(leaves.weights.sum())
-    advice = _advise_on_count(len(sizes), settings) + advise_on_zeros(leaves, cut.space)
+    advice = _advise_on_count(len(sizes), settings, corrected) + advise_on_zeros(leaves, cut.space)
     if limited:
         advice.append(
             "the points have more structure than the leaves may resolve, so many distinct clusters may be joined: "
@@ -37,9 +37,11 @@ def advise(
     return advice + advise_on_skew(leaves, cut.space, features)
 
 
-def _advise_on_count(found: int, settings: Settings) -> list[str]:
+def _advise_on_count(found: int, settings: Settings, corrected: bool) -> list[str]:
     if settings.n_clusters in (None, found):
         return []
+    if corrected:
+        return [f"corrections come before n_clusters (--clusters), and leave {found:,} clusters: change either"]
     if settings.is_chained or found > (settings.n_clusters or 0):
         return [f"max_gap (--max-gap) gives {found:,} clusters, and comes before n_clusters (--clusters): change it"]
     remedy = " or min_cluster_size (--min-cluster-size)" if settings.min_cluster_size else ""

@@ -370,3 +370,14 @@ def test_an_undone_split_leaves_the_original_id_unless_only_the_other_part_is_na
         model.undo(number)
     model.refresh()
     assert set(model.clusters) == (others if named == "other" else originals)
+
+
+def test_advice_names_the_corrections_that_outrank_a_number_of_clusters():
+    model = StreamClusterer(n_clusters=4).fit(
+        PLACES[np.arange(400) % 4] + np.random.default_rng(0).normal(size=(400, 2))
+    )
+    model.merge_clusters(model.labels([0, 1]))
+    model.refresh()
+    assert [advice.partition(":")[0] for advice in model.advice] == [
+        "corrections come before n_clusters (--clusters), and leave 3 clusters"
+    ]

@@ -170,3 +170,11 @@ def test_a_table_has_what_sets_each_cluster_apart(rng):
     model = StreamClusterer(standardize=True, shards=2).fit(table)
     assert set(record_of(model, np.flatnonzero(large)).keywords) == {"revenue high", "plan = large"}
     assert "plan = free" in record_of(model, np.flatnonzero(~large)).title
+
+
+def test_merged_templates_with_no_common_word_are_titled_by_keywords():
+    model = StreamClusterer(embedder="log").fit(["Disk nearly full", "Connection refused upstream"] * 20)
+    model.merge_clusters(model.clusters)
+    model.refresh()
+    [record] = model.clusters.values()
+    assert record.title == ", ".join(record.keywords[:3]) != ""

@@ -13,7 +13,7 @@ from streamproc.engine.merge.identify.present import Present
 from streamproc.engine.merge.keywords.columns import column_profiles
 from streamproc.engine.merge.keywords.ranking import Profile, keyword_titles, mean_profile, rank, unique_titles
 from streamproc.engine.merge.keywords.samples import fair_samples, varied_samples
-from streamproc.engine.merge.keywords.templates import template
+from streamproc.engine.merge.keywords.templates import is_blank, template
 from streamproc.engine.merge.keywords.words import shares, words
 from streamproc.engine.merge.norms import Norms
 from streamproc.engine.messages import OUTLIER, Cluster
@@ -43,7 +43,9 @@ def with_keywords(
     usual = _usual_profile(profiles, norms)
     keywords = rank(profiles, usual, {cluster: record.keywords for cluster, record in olds.items()}, least_share)
     if settings.embedder == "log":
-        wishes = {cluster: [template(lines)] for cluster, lines in varied_samples(leaves, labels).items()}
+        shapes = {cluster: template(lines) for cluster, lines in varied_samples(leaves, labels).items()}
+        # Lines that a user has merged may have no word in common.
+        wishes = {at: [*keyword_titles(keywords[at]) * is_blank(shape), shape] for at, shape in shapes.items()}
     else:
         wishes = {cluster: keyword_titles(terms) for cluster, terms in keywords.items()}
     visited = {*present.clusters.tolist(), *clusters} - kept.keys()

@@ -15,6 +15,10 @@ def template(lines: Iterable[str]) -> str:
     return " ".join(common)
 
 
+def is_blank(template: str) -> bool:
+    return set(template.split()) <= {WILDCARD}
+
+
 def _common(ours: list[str], theirs: list[str]) -> list[str]:
     if len(ours) == len(theirs):
         return [word if word == other else WILDCARD for word, other in zip(ours, theirs, strict=True)]
