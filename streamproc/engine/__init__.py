@@ -1,1 +1,1 @@
-"""Shards, the merge and cluster identity. Knows nothing of Kafka, sockets or the clock."""
+"""Shards, the merge and cluster identity. Knows nothing of Kafka or sockets."""

@@ -49,11 +49,7 @@ class Batch(msgspec.Struct, frozen=True, eq=False):
         return Batch(*take_columns(self, rows))
 
 
-class Refusal(NamedTuple):
-    """Why a shard did not store an upsert."""
-
-    code: Literal["regrouped", "too_many_groups"]
-    reason: str
+Refusal = Literal["regrouped", "too_many_groups"]  # why a shard did not store an upsert
 
 
 class Applied(NamedTuple):

@@ -44,7 +44,7 @@ def replace_file(path: str | PathLike[str], records: Iterable[Record]) -> None:
 
 
 def has_records(file: BinaryIO) -> bool:
-    """Else it is one value, as files were up to format 2. Raises FormatError if it is foreign or too new."""
+    """Else it is one value, as earlier files are. Raises FormatError if it is foreign or too new."""
     file.seek(0)
     opening = file.read(len(_OPENING))
     codec.format_of(opening)

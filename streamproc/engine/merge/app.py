@@ -13,9 +13,9 @@ from streamproc.engine.space import Space
 class Numbers(msgspec.Struct):
     """Where the app's numberings stand. A group's own numbers rise with gaps."""
 
-    model: int = 0  # the last one, as is the next
+    model: int = 0  # the last one given, like `correction`
     correction: int = 0
-    cluster: int = 0  # the next id, as is the next
+    cluster: int = 0  # the next id to give, like `theme`
     theme: int = 0
 
 

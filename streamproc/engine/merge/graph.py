@@ -1,4 +1,4 @@
-"""The merge's second step: each micro-cluster shares its weight among those around it, by an Epanechnikov kernel.
+"""Each micro-cluster shares its weight among those around it, by an Epanechnikov kernel.
 
 The kernel is measured from the nearest neighbour and made as wide as it must be to hold a given number of points, as in
 Nie, Wang and Huang's adaptive neighbours. So it means the same in any number of dimensions and at any density.

@@ -89,10 +89,6 @@ class Merger:
     def settings(self) -> Settings:
         return self._app.settings
 
-    @settings.setter
-    def settings(self, settings: Settings) -> None:
-        self._app.settings = settings
-
     @property
     def space(self) -> Space:
         return self._app.space
@@ -140,15 +136,8 @@ class Merger:
         memory = replace(self._memory, models=models, watches=self._memory.watches.stored())
         return codec.encode(memory if since is None else memory.part(since.clusters))
 
-    @classmethod
-    def restore(cls, settings: Settings, dimensions: int, *parts: bytes) -> "Merger":
-        """From a whole state and the changes after it. Raises FormatError."""
-        merger = cls(settings, dimensions)
-        merger.resume(parts)
-        return merger
-
     def resume(self, parts: Iterable[bytes]) -> None:
-        """Like `restore`, on a new merger."""
+        """On a new merger, from a whole state and the changes after it. Raises FormatError."""
         for part in parts:
             self._memory = codec.decode(part, Memory).after(self._memory)
         memory, numbers = self._memory, self._app.numbers
@@ -414,7 +403,8 @@ class Merger:
     ) -> None:
         weights, intake = stream.cells.weights, sum((summary.intake for summary in summaries), Intake())
         limited = any(summary.limited for summary in summaries)
-        advice = partial(advise, stream.leaves, census.moments, fresh, limited, self._app.feature_names)
+        corrected = bool(self.ledger.records)
+        advice = partial(advise, stream.leaves, census.moments, fresh, limited, corrected, self._app.feature_names)
         self._memory.statistics = Statistics(
             model=self.version,
             points=int(weights.sum()),

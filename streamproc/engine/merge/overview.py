@@ -81,11 +81,6 @@ class Overview:
     def lineage_of(self, group: str) -> Lineage:
         return self.views[group].lineage if group in self.views else Lineage()
 
-    def group_of(self, cluster: int) -> str | None:
-        """Of a live or an ended cluster; None for any other."""
-        record = self.clusters.get(cluster) or self.ended.get(cluster)
-        return None if record is None else record.group or UNGROUPED
-
     def predictor_of(self, group: str) -> Predictor | None:
         """None for a group that has no model, or `awaits_predictor`."""
         return self.views[group].predictor if group in self.views else None

@@ -1,4 +1,4 @@
-"""The merge's first step: from cells to micro-clusters, in which copies and rounding show as no peaks or valleys."""
+"""From cells to micro-clusters, in which copies and rounding show as no peaks or valleys."""
 
 from dataclasses import replace
 from functools import partial

@@ -1,4 +1,4 @@
-"""The merge's first step: which cells the others must visit, so that its cost follows what has changed.
+"""Which cells a merge must visit, so that its cost follows what has changed.
 
 A scope is made of whole clusters, each with the outliers that are nearest to it. Those in which a cell has come, gone
 or moved are *open*. The clusters around them are visited too, but change only together with an open one. All other

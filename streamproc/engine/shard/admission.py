@@ -24,11 +24,9 @@ def admit(groups: Groups, batch: Batch, most: int, floor: int) -> tuple[Int32s, 
     return owners, made
 
 
-def refusal(owner: int, settings: Settings) -> Refusal:
-    """For an upsert to this group, which was not stored. It names no other group, as a tenant may get to read it."""
-    if owner == NONE:
-        return Refusal("too_many_groups", f"its group is new, and the limit is {settings.max_groups:,} groups")
-    return Refusal("regrouped", "a live point of another group has this id")
+def refusal(owner: int) -> Refusal:
+    """For an upsert to this group, which was not stored."""
+    return "too_many_groups" if owner == NONE else "regrouped"
 
 
 def foresee(points: Points, groups: Groups, batch: Batch, settings: Settings) -> dict[int, Refusal]:
@@ -50,7 +48,7 @@ def foresee(points: Points, groups: Groups, batch: Batch, settings: Settings) ->
         pairs = zip(batch.ids.take(repeats).to_bytes(), owners[repeats].tolist(), strict=True)
         holders[repeats] = [first.setdefault(point, owner) for point, owner in pairs]
         is_refused |= (holders != NONE) & (holders != owners)
-    return {row: refusal(owners[row], settings) for row in np.flatnonzero(is_refused).tolist()}
+    return {row: refusal(owners[row]) for row in np.flatnonzero(is_refused).tolist()}
 
 
 def _with_room(groups: Groups, unknown: list[str], most: int) -> list[str]:

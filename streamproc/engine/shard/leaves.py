@@ -68,10 +68,6 @@ def variances_of(cells: Cells) -> Floats:
     return np.asarray(np.maximum(cells.moments.spread, 0) / np.maximum(cells.moments.weight, 1))
 
 
-def occupied(cells: Cells) -> Ints:
-    return np.flatnonzero(cells.moments.weight > 0)
-
-
 def free_cells(cells: Cells, empty: Ints) -> None:
     """Also brings the counters and the stack in line with the records."""
     cells.records["kind"][empty] = UNUSED

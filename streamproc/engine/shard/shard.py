@@ -1,6 +1,5 @@
 """One shard: the live points whose ids hash to it, their leaves, and their published labels."""
 
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
 from time import time as wall_time
@@ -161,13 +160,6 @@ class Shard:
         return self._counters.revision, self._counters.model, self._counters.published_changes
 
     @property
-    def published(self) -> Counter[int]:
-        """How many points were last published with each label."""
-        published = self._points.records["label"][: self._points.counters[USED]]
-        values, counts = np.unique(published[published != NO_LABEL], return_counts=True)
-        return Counter(dict(zip(values.tolist(), counts.tolist(), strict=True)))
-
-    @property
     def backlog(self) -> int:
         """At least as many as the labels that it could publish now. `drain(n)` takes n or more off it."""
         return int(self._points.counters[UNPUBLISHED]) if self._counters.model else 0
@@ -205,7 +197,7 @@ class Shard:
             slots, intake = self._store(batch, asked, start, min(start + SLICE, len(batch)))
             self._counters.intake += intake
             for row in (start + np.flatnonzero(slots == REFUSED)).tolist() if intake.refused else ():
-                refused[row] = admission.refusal(asked[row], self._settings)
+                refused[row] = admission.refusal(asked[row])
             rows = (slots >= 0).nonzero()[0]
             self._settle(batch, start + rows, slots[rows])
         for name, pins in self._pins.items():

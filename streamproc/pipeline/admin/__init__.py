@@ -1,1 +1,1 @@
-"""An app as a whole: its stored settings, set-up, status and reset."""
+"""An app as a whole: its stored settings, set-up, status, export and reset."""

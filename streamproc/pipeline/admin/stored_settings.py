@@ -240,10 +240,6 @@ def existing_settings(connection: Connection, app: str) -> StoredSettings:
     return stored
 
 
-def existing_topics(connection: Connection, app: str) -> Topics:
-    return Topics(app, existing_settings(connection, app).start.fixed_settings.input_topic)
-
-
 def differences(ours: dict[str, object], theirs: dict[str, object]) -> tuple[str, str]:
     """Each side's differing values, as a command line spells them; empty if there are none."""
     names = [name for name in ours if name in theirs and ours[name] != theirs[name]]

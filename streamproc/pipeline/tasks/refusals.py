@@ -40,7 +40,7 @@ def refused_records(config: WorkerConfig, block: Block, refusals: Mapping[int, R
     for row, (partition, offset, stamp), name in zip(
         rows.tolist(), places, batch.ids.take(rows).to_strings(), strict=True
     ):
-        ids.setdefault((partition, offset, stamp, refusals[row].code), []).append(name)
+        ids.setdefault((partition, offset, stamp, refusals[row]), []).append(name)
     reasons = _reasons(config)
     return [Refused(*record, reasons[record[-1]], names) for record, names in ids.items()]
 

@@ -51,11 +51,10 @@ def matching(groups: Iterable[GroupInfo], search: str, order: GroupOrder) -> lis
 
 
 def group_record(group: GroupInfo) -> dict[str, Any]:
-    """As HTTP and the command line give it."""
     names = "points", "clusters", "outliers", "last_seen", "advice"
     return {"group": group.name} | {name: getattr(group, name) for name in names}
 
 
 def totals_of(name: str, group: GroupInfo | None) -> dict[str, Any]:
-    """Likewise, also of a group that has no points."""
+    """Its record, also of a group that has no points."""
     return group_record(group or GroupInfo(name, 0, 0, 0, None, []))

@@ -109,7 +109,7 @@ class Router:
             next_blocks = {shard: note.next_block for shard, note in self.group.others.items()}
             next_blocks |= {task.index: task.progress.next_block for task in tasks}
             if self._needs_room():
-                await self._make_room(tasks, look_ahead, stop)
+                await self._make_room(look_ahead, stop)
             elif any(task.needs_checkpoint for task in tasks) or not self._credit.is_left(
                 next_blocks, time.monotonic()
             ):
@@ -143,7 +143,7 @@ class Router:
         others_paused = any(note.paused for note in self.group.others.values())
         return self._memory.full or (others_paused and self._clients.config.settings.window is not None)
 
-    async def _make_room(self, tasks: Sequence[ShardTask], look_ahead: LookAhead, stop: asyncio.Event) -> None:
+    async def _make_room(self, look_ahead: LookAhead, stop: asyncio.Event) -> None:
         """Show the shards what waits in every input partition, until there is room for more than a block or two."""
         # Taken before the topic is looked at, so that no generation is newer than the log that is read.
         reader, labelled = self._reader_ahead, self.group.inputs

@@ -163,7 +163,8 @@ def test_the_stored_changes_add_up_to_the_whole_state(monkeypatch):
     def stored(merger, *arguments):
         result = merge(merger, *arguments)
         parts.append(merger.state(since=result if parts else None))
-        whole, restored = merger._memory, Merger.restore(merger.settings, 2, *parts)._memory
+        (resumed := Merger(merger.settings, 2)).resume(parts)
+        whole, restored = merger._memory, resumed._memory
         assert (restored.ended, restored.merged_into) == (whole.ended, whole.merged_into)
         assert (restored.likenesses.keys(), list(restored.layouts)) == (whole.likenesses.keys(), list(whole.layouts))
         return result

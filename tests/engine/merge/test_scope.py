@@ -147,7 +147,7 @@ def test_the_stored_changes_add_up_to_the_whole_state(rng, monkeypatch):
         model.refresh()
         crowd.change(0.01)
     own = model._coordinator.mergers[""]
-    restored = Merger.restore(own.settings, 2, *parts)
+    (restored := Merger(own.settings, 2)).resume(parts)
     assert (restored.clusters, restored.ended) == (own.clusters, own.ended)
     assert restored._memory.formed == own._memory.formed
     assert restored.last_model(0).successors == own.last_model(0).successors

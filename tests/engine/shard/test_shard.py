@@ -151,7 +151,8 @@ def test_a_model_and_the_merges_state_carry_only_what_changed(rng):
         shard.adopt(rounds[-1].models[0])
         shard.apply(deletes(ids.take(np.array([row])), 8))
     assert len(rounds[-1].models[0].uids) < len(rounds[0].models[0].uids) / 20 and len(parts[-1]) < len(parts[0]) / 10
-    assert Merger.restore(Settings(), 8, *parts).clusters == merger.clusters
+    (restored := Merger(Settings(), 8)).resume(parts)
+    assert restored.clusters == merger.clusters
 
 
 @pytest.mark.parametrize("given", [np.float32, np.float64])

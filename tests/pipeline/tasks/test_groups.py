@@ -76,7 +76,8 @@ def test_a_shard_that_misses_an_answer_is_told_again():
     wired.deliver([write for write in writes if write.topic != wired.config.topics.models])  # compacted away
     feed(wired, NAMES[1], [2000])
     wired.settle()
-    assert sum(sum(task.shard.published.values()) for task in wired.shards) == 271
+    summaries = [each for task in wired.shards for each in task.shard.report(whole=True).groups.values()]
+    assert sum(sum(each.published.values()) for each in summaries) == 271
     assert not any("a" in task.shard.groups for task in wired.shards)
 
 

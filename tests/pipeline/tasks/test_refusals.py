@@ -4,7 +4,6 @@ import json
 
 import numpy as np
 
-from streamproc.engine.messages import Refusal
 from streamproc.engine.settings import Settings
 from streamproc.pipeline.config import WorkerConfig
 from streamproc.pipeline.kafka.client_settings import MAX_RECORD_BYTES
@@ -22,7 +21,7 @@ def rejects_of(values, codes, stamp=STAMP):
     fetch = fetch_of(values)
     decoded = Decoder(CONFIG.layout, CONFIG.settings).decode(fetch)
     block = Block.of_records(decoded.batch, 0, decoded.offsets)
-    refused = refused_records(CONFIG, block, {row: Refusal(code, "") for row, code in codes.items()})
+    refused = refused_records(CONFIG, block, codes)
 
     def read_back(partition, offsets):
         for at in np.array(offsets) - FIRST_OFFSET:
