@@ -18,6 +18,7 @@ from streamproc.kernels.products import Products
 from streamproc.kernels.projection import project
 
 EXACT_UP_TO = 12_000  # points
+LONELY_SHARE = 1 / 8  # of the points
 PROBES = 10
 INTRODUCERS = 10  # of a point's neighbours, each of which offers it as many of its own
 
@@ -32,13 +33,17 @@ def neighbour_lists(points: Floats, count: int) -> tuple[Ints, Floats]:
 def projected_lists(points: Floats, count: int) -> tuple[Ints, Floats]:
     """As `neighbour_lists`, but wide points choose theirs along the leading directions. The distances are exact.
 
-    Among texts that makes better lists, as what lies beyond those directions is mostly each text's own.
+    Among texts that makes better lists, as what lies beyond those directions is mostly each text's own. But the
+    loneliest points would all meet near the centre, so theirs are chosen in all dimensions.
     """
     projection = project(points, np.arange(len(points)))
     if projection is None:
         return neighbour_lists(points, count)
     rows = neighbour_lists(projection[1], count)[0]
-    return rows, measure_again(points, points, rows)
+    distances = measure_again(points, points, rows)
+    lonely = np.argsort(-distances[:, : count // 4 + 1].sum(axis=1))[: int(LONELY_SHARE * len(points))]
+    rows[lonely], distances[lonely] = nearest_neighbours(points[lonely], points, count)
+    return rows, distances
 
 
 def probed_neighbours(points: Floats, count: int) -> tuple[Ints, Floats]:

@@ -114,3 +114,11 @@ def test_many_new_outliers_get_the_labels_and_scores_that_scans_would_give(monke
     assert 1024 < np.count_nonzero(scanned.cluster == -1) < 2000 and scanned.score.max() > 2
     for column in "cluster", "nearest", "score":
         assert getattr(searched, column) == pytest.approx(getattr(scanned, column))
+
+
+def test_texts_that_the_leading_directions_say_nothing_of_are_outliers(rng):
+    points = topics(rng, 30, 3000, 384)
+    loose = points[:200] + 0.6 * points.std() * rng.normal(size=(200, 384))
+    strangers = points.mean(axis=0) + points.std() * rng.normal(size=(100, 384))
+    model = StreamClusterer().fit(np.r_[points[200:], loose])
+    assert (model.predict(strangers) == -1).mean() > 0.9 and (model.labels_ >= 0).mean() > 0.9
