@@ -18,7 +18,7 @@ from streamproc.pipeline.local.broker import LocalBroker
 from streamproc.pipeline.producer import PointProducer
 from tests.engine.crowds import scattered
 
-POINTS_A_CLUSTER = 60  # before the stream begins
+POINTS_A_CLUSTER = 30  # before the stream begins
 
 
 def measure(broker, clusters, dimensions, rate, seconds, percent):
@@ -36,6 +36,8 @@ def measure(broker, clusters, dimensions, rate, seconds, percent):
         bench.start().wait_ready()
         bench.catch_up()
         bench.await_labels(sent)
+        send(producer, 1), producer.flush()
+        bench.await_labels(sent)  # the backlog's merges have had their rest
         cpu, began = bench.cpu_seconds(), time.time()
         for tick in range(1, 10 * seconds + 1):
             send(producer, rate // 10, clusters * percent // 100)

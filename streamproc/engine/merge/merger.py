@@ -84,6 +84,7 @@ class Merger:
         self._memory, self._describer = Memory(watches=spikes.Watches(upserts=0)), Describer(self.space, group or None)
         self._answers: dict[int, Answers] = {}
         self._baseline: Baseline | None = None
+        self.has_surveyed = False  # its last model is from a full merge, and the next may be from a scope
 
     @property
     def settings(self) -> Settings:
@@ -319,6 +320,7 @@ class Merger:
             baseline = scope.last or Baseline.of(stream, answers, census, conditions, dimension)
             corrected = corrector.concerned(own.nearest) + matching.vacant
             self._baseline = dataclasses.replace(baseline, answers=answers, census=census, corrected=corrected)
+        self.has_surveyed = self._baseline is not None and scope.rows is None
         events = [
             self._event(change, now, memory.clusters.get(change.cluster) or replace(before[change.cluster], size=0))
             for change in matching.changes

@@ -156,7 +156,9 @@ class MergeTask:
     def rest(self, now: float, busy: float) -> None:
         """The last round has just ended, and took `busy` seconds of processor time with its `writes`."""
         factor = busy / self._round_cost if self._round_cost else 0.0
-        self._schedule.rest({group: factor * cost for group, cost in self._costs.items()}, now)
+        mergers = self.coordinator.mergers
+        surveyed = {group for group in self._costs if group in mergers and mergers[group].has_surveyed}
+        self._schedule.rest({group: factor * cost for group, cost in self._costs.items()}, now, surveyed)
 
     def writes(self, outcome: Outcome, time: float, duration: float) -> list[Write]:
         """The merge's state goes with its events, so that no cluster id is given out twice."""

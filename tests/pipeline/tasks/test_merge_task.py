@@ -93,3 +93,16 @@ def test_the_summaries_of_other_workers_shards_count_as_memory(monkeypatch):
     wired.feed(deletes(points.ids, 2))
     wired.settle()
     assert wired.merge.foreign_bytes(1) == 0
+
+
+def test_a_full_merge_holds_up_no_cheap_one_but_two_in_a_row_take_both_their_rests():
+    def next_turn(start):
+        return next(now for now in range(start, 1000) if list(schedule.turns({"": 1}, now, lambda _: True)))
+
+    schedule = Schedule()
+    schedule.rest({"": 20}, 20, surveyed={""})
+    assert next_turn(20) == 24
+    schedule.rest({"": 0.5}, 24.5)
+    assert next_turn(25) == 28
+    schedule.rest({"": 20}, 48, surveyed={""})
+    assert next_turn(48) == 2 * 20 * 5.5
