@@ -37,7 +37,7 @@ from streamproc.engine.shard.points import (
 )
 from streamproc.engine.shard.vectors import stored
 from streamproc.engine.texts import Texts
-from streamproc.kernels.arrays import Bools, Int32s, Ints, Records
+from streamproc.kernels.arrays import Bools, Bytes, Int32s, Ints, Records
 from streamproc.kernels.jit import as_int, inlined, step
 
 POINT_COLUMNS = ("time", "stamp", "group", "arrival", "cell", "label", "source", "state")
@@ -148,10 +148,21 @@ class Journal:
 def _changed_cells(groups: Groups, chosen: Ints, all_count: bool) -> Ints:
     """The places of these groups' cells that differ from those saved, and now count as saved."""
     places = groups.places(chosen)
-    now, saved = groups.store.records.take(places), groups.saved_cells.take(places)
-    differs = np.any([now[name] != saved[name] for name in CELL_COLUMNS], axis=0)
-    groups.saved_cells[places[differs]] = now[differs]
-    return places if all_count else places[differs]
+    now, saved, is_touched = groups.store.records, groups.saved_cells, np.empty(len(places), np.bool_)
+    _compare_rows(now[:, None].view(np.uint8), saved[:, None].view(np.uint8), places, is_touched)
+    touched = places[is_touched]
+    differs = np.any([now[name][touched] != saved[name][touched] for name in CELL_COLUMNS], axis=0)
+    saved[touched] = now[touched]
+    return places if all_count else touched[differs]
+
+
+@step
+def _compare_rows(first: Bytes, second: Bytes, rows: Ints, differ: Bools) -> None:
+    for place, row in enumerate(rows):
+        bits = np.uint8(0)
+        for column in range(first.shape[1]):
+            bits |= first[row, column] ^ second[row, column]
+        differ[place] = bits != 0
 
 
 def gather_rows(points: Points, groups: Groups, whole: Ints, touched: Ints, places: Ints, chosen: Ints) -> PartRows:

@@ -18,6 +18,7 @@ class Reporter:
         self._arrivals: dict[str, int] = {}  # as last reported, of the groups that have points
         self._standing = 0, 0  # the shard's next block and its model, at the last report
         self._left_out: dict[str, tuple[int, int]] = {}  # with the standing from before each had changed
+        self.cells = 0  # of the groups in the last report
 
     @property
     def has_more(self) -> bool:
@@ -36,6 +37,7 @@ class Reporter:
                 del self._arrivals[group]
         self._left_out = {at: self._left_out.get(at, self._standing) for at in waiting if at not in report.groups}
         self._standing = next_block, report.model
+        self.cells = sum(len(summary.cells.uids) for summary in report.groups.values())
         covered, model = min(self._left_out.values(), default=self._standing)
         arrivals = {group: shard.settled_arrivals(group) for group in report.groups}
         return self._sender.encode(replace(report, model=model), covered, arrivals)

@@ -182,7 +182,8 @@ class ShardTask:
 
     def next_summary(self, now: float) -> Write:
         pieces = self._reporter.next(self.shard, self.progress.next_block, now)
-        self._last_sent, self._pace = self._version, Pace(now, len(pieces), self.shard.points, self.progress.rows)
+        self._pace = Pace(now, len(pieces), self.shard.points, self.progress.rows, self._reporter.cells)
+        self._last_sent = self._version
         return Write(self.config.topics.summaries, 0, [b"%d" % self.index] * len(pieces), pieces)
 
     def _note_if_labelled(self) -> None:

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from streamproc.pipeline.tasks.pacing import Pace
 from tests.pipeline.tasks.support import Wired, blobs, config_with
 
 
@@ -33,3 +34,8 @@ def test_a_shard_that_only_grows_waits_for_the_end_of_the_backlog_or_ten_interva
 )
 def test_it_does_not_wait_while_points_move_or_leave_or_have_no_model(first, how):
     assert behind(np.arange(first, 3000), **how).is_summary_due(1)
+
+
+def test_a_summary_of_very_many_cells_is_followed_by_a_longer_wait():
+    few, many = (Pace(sent_at=0, chunks=1, points=10**6, cells=cells) for cells in (4000, 100_000))
+    assert few.is_due(1, interval=1) and not many.is_due(2, interval=1) and many.is_due(3, interval=1)
