@@ -98,7 +98,7 @@ def test_groups_come_and_go_through_checkpoints_as_a_dictionary_says(rng, allow_
             known |= {group} if len(known) < 12 else set()
             is_regrouped = held.get(point, group) != group and not allow_regrouping
             expected = "too_many_groups" if group not in known else "regrouped" if is_regrouped else None
-            assert (foreseen[row].code if row in foreseen else None) == expected
+            assert foreseen.get(row) == expected
             held |= {} if expected else {point: group}
         doomed = [point for point, group in held.items() if int(group[1:]) <= turn // 3 + 1 or rng.random() < 0.2]
         shard.apply(deletes(Texts.from_strings(doomed), 2))
