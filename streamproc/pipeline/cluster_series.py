@@ -1,7 +1,7 @@
 """Prometheus series for single clusters and themes, in a bounded number."""
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -48,12 +48,18 @@ class ClusterSeries:
 
     def _choose(self, clusters: Mapping[int, Cluster]) -> None:
         facts, arrivals = dict[Subject, Facts](), Counter[Subject]()
+        themes = defaultdict[int | None, list[Cluster]](list)
         for record in clusters.values():
-            own = [(Subject("cluster", record.id), record.name)] if record.name or record.id in self._spiked else []
-            theme = [] if record.theme is None else [(Subject("theme", record.theme), record.theme_name)]
-            for subject, name in own + theme:
-                facts[subject] = Facts(name, record.size + (facts[subject].size if subject in facts else 0))
-                arrivals[subject] += self._unshown[record.id]
+            themes[record.theme].append(record)
+            if record.name or record.id in self._spiked:
+                facts[Subject("cluster", record.id)] = Facts(record.name, record.size)
+        for theme, members in themes.items():
+            if theme is not None:
+                facts[Subject("theme", theme)] = Facts(members[0].theme_name, sum(record.size for record in members))
+        for cluster, count in self._unshown.items():
+            arrivals[Subject("cluster", cluster)] = count
+            if cluster in clusters and (theme := clusters[cluster].theme) is not None:
+                arrivals[Subject("theme", theme)] += count
 
         def rank(subject: Subject) -> tuple[bool, bool, bool, int]:
             """Those that have series keep them, so that the choice does not flicker as sizes change."""
