@@ -11,6 +11,7 @@ from streamproc.engine.space import Space
 from streamproc.kernels.arrays import Bools, Floats
 
 VARIANCE_OF_ROUNDING = 1 / 12  # of a squared step, as of an even spread over it
+RESIDUE = 256 * np.finfo(np.float64).eps  # of the numbers that were added to a mean and taken out again
 
 
 class Steps(NamedTuple):
@@ -28,7 +29,7 @@ def feature_steps(cells: Cells, space: Space) -> Steps:
         flat = np.repeat(flat.all(axis=1, keepdims=True), 2, axis=1)
     steps = Steps(np.zeros(values.shape[1]), np.ones(values.shape[1], np.bool_))
     for axis in range(values.shape[1] if flat.shape == values.shape else 0):
-        gaps = np.diff(np.unique(values[flat[:, axis], axis]))
+        gaps = _gaps(values[flat[:, axis], axis], cells.variances[~flat[:, axis], axis])
         if cells.weights[flat[:, axis]].sum() <= 2 * len(gaps):
             continue
         if len(gaps) < constants.FEWEST_STEPS - 1:  # a category, whose gaps are real
@@ -36,6 +37,13 @@ def feature_steps(cells: Cells, space: Space) -> Steps:
         elif step := _common_value(gaps):
             steps.sizes[axis], steps.continuous[axis] = unit * step, False
     return steps
+
+
+def _gaps(values: Floats, variances: Floats) -> Floats:
+    """Between distinct values. A member that left a cell has left a trace in its mean, which makes no new value."""
+    values, deviation = np.unique(values), np.sqrt(variances.sum() / max(1, len(variances)))
+    gaps = np.diff(values)
+    return np.asarray(gaps[gaps > RESIDUE * (np.abs(values[1:]) + deviation)])
 
 
 def oblique_step(micros: MicroClusters) -> float:

@@ -1,5 +1,7 @@
 """Properties that must hold at every size, count and dimension. Each seed draws its own."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.sparse.csgraph import connected_components
@@ -8,7 +10,10 @@ from sklearn.metrics.pairwise import haversine_distances
 from sklearn.neighbors import radius_neighbors_graph
 
 from streamproc import StreamClusterer
-from streamproc.engine.space import EARTH_RADIUS_KM
+from streamproc.engine.merge.cells import Cells
+from streamproc.engine.merge.rounding import feature_steps
+from streamproc.engine.settings import Settings
+from streamproc.engine.space import EARTH_RADIUS_KM, Space
 from tests.engine.streams import agreement, cluster, mixture, names
 
 
@@ -64,6 +69,16 @@ def test_ratings_form_the_groups_of_what_was_rounded(draw, shards):
     usual = np.where(np.arange(questions) % 2 == truth[:, None], top - 0.6, 1.6)
     points = np.clip(np.rint(usual + draw.normal(0, 0.7, usual.shape)), 1, top)
     assert agreement(cluster(points, shards=shards)[1], truth) > 0.9
+
+
+def test_traces_of_members_that_left_a_mean_are_no_step():
+    means = np.r_[np.arange(-10, 10) * 2.0**-55, 1, 0.5][:, None]
+    variances = np.r_[np.zeros(21), 0.25][:, None]
+    cells = Cells(weights=np.full(22, 50.0), means=means, variances=variances, dimensions=0 * means, copies=0 * means)
+    steps = feature_steps(cells, Space(Settings(), 1))
+    assert (steps.sizes[0], steps.continuous[0]) == (0, False)
+    cells = replace(cells, means=means * 2.0**55)
+    assert feature_steps(cells, Space(Settings(), 1)).sizes[0] == 1
 
 
 def test_whole_hours_on_a_circle_form_the_times_of_day(draw, shards):
