@@ -34,7 +34,7 @@ require_attributes(numba.core.dispatcher.Dispatcher.__init__, "_cache")
 require_attributes(caching.Cache.__init__, "_impl", "_cache_file")
 require_attributes(caching.InTreeCacheLocator.__init__, "_py_file", "_cache_path")
 require_attributes(_Intrinsic.__init__, "_defn")
-require_attributes(cgutils, "alloca_once_value", "for_range", "get_or_insert_function")
+require_attributes(cgutils, "alloca_once_value", "for_range_slice", "get_or_insert_function")
 
 
 def compiled_with(function: Function, counts_references: bool, **options: Any) -> Function:

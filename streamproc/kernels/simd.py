@@ -1,6 +1,7 @@
 """What numba's own loops cannot do: keep many sums in vector registers, and read float16."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -77,14 +78,23 @@ def _distances(builder: Any, blocks: Any, block: Any, points: Sequence[Any]) -> 
     """For each pointer to a point, a vector of its squared distances to a block's columns."""
     axes = builder.extract_value(blocks.shape, 1)
     first = builder.gep(builder.bitcast(blocks.data, _SINGLES.as_pointer()), [builder.mul(block, axes)])
-    totals = [cgutils.alloca_once_value(builder, ir.Constant(_SINGLES, None)) for _ in points]
-    with cgutils.for_range(builder, axes) as loop:
-        columns = builder.load(builder.gep(first, [loop.index]), align=4)
-        for point, total in zip(points, totals, strict=True):
-            gap = builder.fsub(columns, _spread(builder, builder.load(builder.gep(point, [loop.index]))))
+    ways = TILE // len(points)  # one point's axes take turns among several sums, or each would wait for the last
+    totals = [[cgutils.alloca_once_value(builder, ir.Constant(_SINGLES, None)) for _ in range(ways)] for _ in points]
+
+    def add(axis: Any, way: int) -> None:
+        columns = builder.load(builder.gep(first, [axis]), align=4)
+        for point, sums in zip(points, totals, strict=True):
+            gap = builder.fsub(columns, _spread(builder, builder.load(builder.gep(point, [axis]))))
             square = builder.fmul(gap, gap, flags=("contract",))
-            builder.store(builder.fadd(builder.load(total), square, flags=("contract",)), total)
-    return [builder.load(total) for total in totals]
+            builder.store(builder.fadd(builder.load(sums[way]), square, flags=("contract",)), sums[way])
+
+    whole = builder.and_(axes, axes.type(-ways))
+    with cgutils.for_range_slice(builder, axes.type(0), whole, axes.type(ways)) as (axis, _):
+        for way in range(ways):
+            add(builder.add(axis, axes.type(way)), way)
+    with cgutils.for_range_slice(builder, whole, axes, axes.type(1)) as (axis, _):
+        add(axis, 0)
+    return [reduce(builder.fadd, map(builder.load, sums)) for sums in totals]
 
 
 def _store(builder: Any, sums: Any, output: Any, start: Any) -> None:
