@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamproc.engine.shard.pages import reserve
 from streamproc.kernels.arrays import Ints, Records
 
 
@@ -23,6 +24,10 @@ class Runs:
         return spans(self.starts[groups], self.sizes[groups])
 
     def grow(self, groups: Ints, sizes: Ints) -> None:
+        is_last = len(groups) == 1 and self.starts[groups[0]] + self.sizes[groups[0]] == self._end
+        if is_last and (end := int(self.starts[groups[0]] + sizes[0])) <= len(self.columns[0]):
+            self.sizes[groups], self._end = sizes, end
+            return
         if self._end + sizes.sum() > len(self.columns[0]):
             wanted = self.sizes.copy()
             wanted[groups] = sizes
@@ -44,10 +49,10 @@ class Runs:
             self._lay_out(self.sizes)
 
     def _lay_out(self, sizes: Ints) -> None:
-        """Close the gaps. The room left over lets many small runs move before this is needed again."""
+        """Close the gaps. The room left over, which takes no memory until it is used, lets runs move and grow."""
         starts, end = np.cumsum(sizes) - sizes, int(sizes.sum())
         old, new = spans(self.starts, self.sizes), spans(starts, self.sizes)
-        columns = [np.zeros((2 * end - sizes.max(), *each.shape[1:]), each.dtype) for each in self.columns]
+        columns = [reserve((3 * end, *each.shape[1:]), each.dtype) for each in self.columns]
         for column, before in zip(columns, self.columns, strict=True):
             column[new] = before[old]
         self.columns, self.starts, self.sizes, self._end = tuple(columns), starts, sizes, end
