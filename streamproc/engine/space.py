@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamproc.encoders.tables.transform import TableTransform
 from streamproc.engine.codec import narrowed
 from streamproc.engine.settings import Settings
-from streamproc.kernels.arrays import Floats, Reals, Singles
+from streamproc.kernels.arrays import Floats, Reals
 from streamproc.kernels.validation import MAX_MAGNITUDE, are_in_range
 
 EARTH_RADIUS_KM = 6371.0088
@@ -65,6 +65,11 @@ class Space:
         direction by a cosine distance of about 2e-8. With no scale, a row that is embedded again stays as it is.
         Rows in float16 come from `narrow`, and are there already.
         """
+        inner = self.embed_for_store(vectors)
+        return inner.astype(np.float32) if inner.dtype == np.float16 != vectors.dtype else inner
+
+    def embed_for_store(self, vectors: Reals) -> Reals:
+        """As `embed`, but rows that have float16's digits come in float16, as numpy is slow to convert it."""
         if vectors.dtype == np.float16:
             return vectors
         if self.table:
@@ -80,11 +85,11 @@ class Space:
         scaled = np.require(scaled, np.float32 if scaled.dtype == np.float32 else np.float64, ("C", "W", "A"))
         if self.metric != "cosine":
             return scaled
-        return _with_half_digits(scaled) if self.precision is np.float16 else _directions(scaled, np.float32)
+        return _half_directions(scaled) if self.precision is np.float16 else _directions(scaled, np.float32)
 
     def narrow(self, vectors: Reals) -> Reals:
         """Rows without faults, in the fewest bytes from which `embed` gives the same."""
-        return self.embed(vectors).astype(np.float16) if self.precision is np.float16 else narrowed(vectors)
+        return self.embed_for_store(vectors) if self.precision is np.float16 else narrowed(vectors)
 
     def to_user(self, points: Floats) -> Floats:
         """Inner points or means, in the user's units."""
@@ -131,8 +136,8 @@ def _with_single_digits(vectors: Reals) -> Reals:
     return np.asarray(np.ldexp(fractions.astype(np.float32), exponents, dtype=np.float64))
 
 
-def _with_half_digits(vectors: Reals) -> Singles:
-    """Directions. One that is already rounded keeps its length, as dividing by that could round it another way."""
+def _half_directions(vectors: Reals) -> Reals:
+    """One that is already rounded keeps its length, as dividing by that could round it another way."""
     directions = _directions(vectors, np.float32)
     if vectors.dtype == np.float32:
         is_short = np.bitwise_or.reduce(vectors.view(np.uint32), axis=1) & _BEYOND_HALF == 0
@@ -140,7 +145,7 @@ def _with_half_digits(vectors: Reals) -> Singles:
             with np.errstate(over="ignore"):
                 is_unit = np.abs(np.vecdot(vectors, vectors) - 1) < np.finfo(np.float16).eps
             np.copyto(directions, vectors, where=(is_short & is_unit)[:, None])
-    return directions.astype(np.float16).astype(np.float32)
+    return directions.astype(np.float16)
 
 
 def _directions(vectors: Reals, precision: type[Precision]) -> NDArray[Precision]:

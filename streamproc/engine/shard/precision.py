@@ -20,7 +20,7 @@ _WHOLE_NUMBERS = 2**24  # from here on float32 skips whole numbers, and two of t
 
 def embed_as_held(space: Space, points: Points, cells: Cells, vectors: Reals, deleted: Bools) -> Reals:
     """One group's rows in the inner space. If they and all in its cells are one point, in the form that is held."""
-    inner, rows = space.embed(vectors), (~deleted).nonzero()[0]
+    inner, rows = space.embed_for_store(vectors), (~deleted).nonzero()[0]
     if not len(rows) or not math.isclose(vectors[rows[0], 0], vectors[rows[-1], 0], rel_tol=1e-6, abs_tol=1e-37):
         return inner  # as nearly every batch does
     if space.metric == "cosine" or np.abs(vectors[rows[[0, -1]]]).max() >= _WHOLE_NUMBERS:

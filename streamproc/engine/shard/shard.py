@@ -430,7 +430,7 @@ class Shard:
     def _embed(self, vectors: Reals, rows: Revisions) -> Reals:
         owners = rows.groups[~rows.deleted]
         if not len(owners) or owners[0] == NONE or (owners != owners[0]).any():
-            return self.space.embed(vectors)
+            return self.space.embed_for_store(vectors)
         return embed_as_held(self.space, self._points, self._groups.cells(int(owners[0])), vectors, rows.deleted)
 
     def _settle(self, batch: Batch, rows: Ints, slots: Ints) -> None:
