@@ -112,8 +112,8 @@ def none_of(rows, *_):
     return np.zeros(len(rows), bool)
 
 
-def no_refining(points, tour, cells, leaves, dimension, survey=patches.survey):
-    return survey(points, tour, cells, leaves, dimension)._replace(coarse=none_of(leaves))
+def no_refining(points, tour, cells, leaves, changed, dimension, survey=patches.survey):
+    return survey(points, tour, cells, leaves, changed, dimension)._replace(coarse=none_of(leaves))
 
 
 def copies_unseen(leaves, shards, of=Cells.of):

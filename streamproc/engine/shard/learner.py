@@ -17,7 +17,7 @@ from streamproc.engine.shard.leaves import (
 )
 from streamproc.engine.shard.points import NONE, Points
 from streamproc.engine.shard.strategies import Descent, Nearest, Strategy
-from streamproc.engine.shard.tour import tour_of
+from streamproc.engine.shard.tour import members_of, tour_of
 from streamproc.kernels.arrays import Bools, Ints
 
 
@@ -146,7 +146,7 @@ class Learner:
     def _split(self, points: Points, leaves: Ints, apart: Ints | None = None) -> Ints:
         """Returns the members that they had, one leaf after another."""
         self.reserve(len(leaves))
-        members = np.empty(int(self.cells.moments.weight[leaves].sum()), np.int64)
+        members = members_of(points, self.cells, leaves)
         apart = np.full(len(leaves), NONE) if apart is None else apart
         summarised = int(self._groups.records["summarised"][self.group])
         resolution.split_leaves(points, self.cells, leaves, apart, summarised, members)
@@ -173,16 +173,16 @@ class Learner:
         self._tree.regroup(self.cells, afresh=True)
         leaves = leaves_by_parent(self.cells)
         if len(leaves):
-            clumpy, coarse = self._survey(points, leaves)
+            clumpy, coarse = self._survey(points, leaves, np.ones(len(leaves), np.bool_))
             self._strategy = Nearest() if 2 * clumpy.sum() > len(leaves) else Descent()
             self._coarsen(points, leaves[~clumpy])
             self._refine(points, leaves, coarse)
         placement.empty_buffer(points, self.cells, self._tree, self._search, self._capacity, True)
         self._untidied, self._tidy_leaves = 0, int(counters[LEAF])
 
-    def _survey(self, points: Points, leaves: Ints) -> patches.Survey:
+    def _survey(self, points: Points, leaves: Ints, changed: Bools) -> patches.Survey:
         tour = partial(tour_of, points, self._groups, np.array([self.group]))
-        return patches.survey(points, tour, self.cells, leaves, self._dimension)
+        return patches.survey(points, tour, self.cells, leaves, changed, self._dimension)
 
     def _coarsen(self, points: Points, leaves: Ints) -> None:
         """Merge light leaves, in two rounds of pairs."""
@@ -192,14 +192,18 @@ class Learner:
             resolution.merge_light(points, self.cells, leaves, *bounds)
 
     def _refine(self, points: Points, leaves: Ints, coarse: Bools) -> None:
-        """Split the coarse leaves, and go on among their siblings until no patch there needs it."""
+        """Split the coarse leaves, and go on in the patches that this changed until none needs it."""
         for _ in range(constants.SPLIT_ROUNDS):
             wanted = leaves[coarse]
             self.limited |= len(wanted) > self._room
             wanted = wanted[np.argsort(-self.cells.moments.weight[wanted], kind="stable")[: max(0, self._room)]]
             if not len(wanted):
                 break
+            self.reserve(len(wanted))
+            before = self.cells.moments.weight.copy()
             self._place_again(points, self._split(points, wanted))
+            changed = self.cells.moments.weight != before
+            changed[wanted] = True
             leaves, parents = leaves_by_parent(self.cells), self.cells.records["parent"]
             leaves = leaves[np.isin(parents[leaves], parents[wanted])]
-            coarse = self._survey(points, leaves).coarse
+            coarse = self._survey(points, leaves, changed[leaves]).coarse

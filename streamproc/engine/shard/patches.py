@@ -27,8 +27,8 @@ class Survey(NamedTuple):
     coarse: Bools  # and it has more than its share of the patch's scatter; or, if it is light, most of it
 
 
-def survey(points: Points, tour: Touring, cells: Cells, leaves: Ints, dimension: float) -> Survey:
-    """Judge the patches of these leaves, which come by parent.
+def survey(points: Points, tour: Touring, cells: Cells, leaves: Ints, changed: Bools, dimension: float) -> Survey:
+    """Judge the patches of these leaves, which come by parent. One in which no leaf has `changed` passes as smooth.
 
     A patch may hold so many clumps that its sample has no two points of one, so its heaviest leaf is judged too.
     """
@@ -36,8 +36,9 @@ def survey(points: Points, tour: Touring, cells: Cells, leaves: Ints, dimension:
     weights = cells.moments.weight[leaves]
     totals, sizes = sum_by(patches, weights), np.bincount(patches)
     heaviest, heaviest_weights = leading(patches, leaves, weights)
-    clumpy = _show_clumps(points, tour, cells, leaves, patches, totals * (sizes > 1))
-    rest = ~clumpy & (heaviest_weights > constants.LEAF_SAMPLE)  # reviews see all of a lighter one
+    is_due = np.bincount(patches, changed) > 0
+    clumpy = _show_clumps(points, tour, cells, leaves, patches, totals * (is_due & (sizes > 1)))
+    rest = is_due & ~clumpy & (heaviest_weights > constants.LEAF_SAMPLE)  # reviews see all of a lighter one
     clumpy |= _show_clumps(points, tour, cells, heaviest, np.arange(len(sizes)), heaviest_weights * rest)
     scatters = cells.moments.spread[leaves]
     shares = scatters / np.maximum(sum_by(patches, scatters), 1e-300)[patches]

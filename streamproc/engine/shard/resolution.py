@@ -16,10 +16,11 @@ from streamproc.engine.shard.leaves import (
     unlink,
 )
 from streamproc.engine.shard.points import NONE, Points
+from streamproc.engine.shard.tour import list_members
 from streamproc.engine.shard.vectors import differ, load
 from streamproc.kernels.arrays import Bools, Floats, Ints
 from streamproc.kernels.bisection import QUICK_ROUNDS, place_along, project
-from streamproc.kernels.jit import as_int, inlined, kernel, step
+from streamproc.kernels.jit import as_int, kernel, step
 from streamproc.kernels.neighbours import squared_distance
 
 
@@ -68,28 +69,16 @@ def _cheapest_pairs(
 
 
 def _shapes(points: Points, cells: Cells, leaves: Ints, partners: Ints) -> Shapes:
-    samples = np.full((len(leaves), constants.LEAF_SAMPLE), NONE)
-    _sample_newest(points, cells, leaves, partners, samples)
+    """A leaf that has a partner fills half of its sample."""
+    size, weights, paired = constants.LEAF_SAMPLE, cells.moments.weight.astype(np.int64), partners != NONE
+    samples, starts = np.full((len(leaves), size), NONE), size * np.arange(len(leaves))
+    counts = np.minimum(weights[leaves], np.where(paired, size // 2, size))
+    list_members(points, cells.records["head"][leaves], starts, counts, samples.ravel())
+    partners, starts, counts = partners[paired], (starts + counts)[paired], (size - counts)[paired]
+    list_members(
+        points, cells.records["head"][partners], starts, np.minimum(weights[partners], counts), samples.ravel()
+    )
     return judge_samples(points, samples)
-
-
-@inlined
-def _add_newest(points: Points, cells: Cells, leaf: int, sample: Ints, count: int, limit: int) -> int:
-    slot = as_int(cells.records[leaf]["head"])
-    while slot != NONE and count < limit:
-        sample[count], count, slot = slot, count + 1, points.records[slot]["next"]
-    return count
-
-
-@step
-def _sample_newest(points: Points, cells: Cells, leaves: Ints, partners: Ints, samples: Ints) -> None:
-    """A leaf that has a partner fills half of its row."""
-    size = samples.shape[1]
-    for row in range(len(leaves)):
-        alone = partners[row] == NONE
-        count = _add_newest(points, cells, leaves[row], samples[row], as_int(0), size if alone else size // 2)
-        if not alone:
-            _add_newest(points, cells, partners[row], samples[row], count, size)
 
 
 @step
@@ -106,14 +95,14 @@ def _cut(points: Points, slots: Ints, loaded: Floats, rows: Ints, centres: Float
 def split_leaves(points: Points, cells: Cells, leaves: Ints, apart: Ints, summarised: int, members: Ints) -> None:
     """Part a leaf's `apart` point and its copies from the rest, or else cut it by 2-means. The lighter side moves.
 
-    There must be an unused cell for each. `members` gets the leaves' slots, one leaf after another.
+    There must be an unused cell for each. `members` has the leaves' slots, one leaf after another.
     """
     dimensions, along, start = cells.moments.mean.shape[1], np.empty(len(members)), 0
     centres, rows = np.empty((3, dimensions)), np.arange(constants.CUT_SAMPLE)
     loaded = np.empty((len(rows), dimensions))
     for row in range(len(leaves)):
         leaf, cell = leaves[row], cells.records[leaves[row]]
-        slots = members[start : _add_newest(points, cells, leaf, members, start, len(members))]
+        slots = members[start : start + int(cells.moments.weight[leaf])]
         start += len(slots)
         if apart[row] == NONE:
             _cut(points, slots, loaded, rows[: len(slots)], centres, along)

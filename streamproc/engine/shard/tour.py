@@ -5,11 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.engine.shard.groups import CellStore, Groups
+from streamproc.engine.shard.leaves import Cells
 from streamproc.engine.shard.points import LIVE, NONE, USED, Points
-from streamproc.kernels.arrays import Ints
+from streamproc.kernels.arrays import Int32s, Ints
 from streamproc.kernels.jit import as_int, inlined, step
 
 SCAN_ADVANTAGE = 16  # slots read in order in the time of one reached through a member list
+ABREAST = 16  # lists are walked together, so that their waits for memory overlap
 
 
 class Tour(NamedTuple):
@@ -29,11 +31,11 @@ def tour_of(points: Points, groups: Groups, chosen: Ints, cells: Ints | None = N
     return Tour(len(slots), slots, offsets)
 
 
-def members_of(points: Points, store: CellStore, places: Ints) -> Ints:
-    """The slots of these cells' points, one cell after another."""
-    places = places[store.moments.weight[places] > 0]
-    slots = np.empty(int(store.moments.weight[places].sum()), np.int64)
-    _list_members(points, store, places, slots)
+def members_of(points: Points, cells: CellStore | Cells, places: Ints) -> Ints:
+    """The slots of these cells' points, one cell after another, and the newest first."""
+    counts = cells.moments.weight[places].astype(np.int64)
+    slots = np.empty(counts.sum(), np.int64)
+    list_members(points, cells.records["head"][places], np.cumsum(counts) - counts, counts, slots)
     return slots
 
 
@@ -48,9 +50,14 @@ def stop_at(points: Points, tour: Tour, turn: int) -> tuple[int, int]:
 
 
 @step
-def _list_members(points: Points, store: CellStore, places: Ints, slots: Ints) -> None:
-    count = 0
-    for place in places:
-        slot = as_int(store.records[place]["head"])
-        while slot != NONE:
-            slots[count], count, slot = slot, count + 1, as_int(points.records[slot]["next"])
+def list_members(points: Points, heads: Int32s, starts: Ints, counts: Ints, slots: Ints) -> None:
+    """Writes the first `counts` of each member list to `slots`, from its start. `heads` is used up."""
+    for first in range(0, len(heads), ABREAST):
+        last, longest = min(first + ABREAST, len(heads)), 0
+        for row in range(first, last):
+            longest = max(longest, counts[row])
+        for depth in range(longest):
+            for row in range(first, last):
+                if depth < counts[row]:
+                    slots[starts[row] + depth] = heads[row]
+                    heads[row] = points.records[heads[row]]["next"]
