@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from streamproc.engine.codec import FormatError
@@ -142,7 +143,9 @@ def test_the_audit_catches_a_broken_order(fault, monkeypatch):
 
 def test_the_audit_catches_ids_that_ride_on_cells_alone(monkeypatch):
     monkeypatch.setattr("streamproc.engine.shard.shard.reopen_listed_cells", lambda groups, group, model: None)
-    monkeypatch.setattr(LastModel, "labels_of", lambda self, summary: summary.cells.clusters)
+    monkeypatch.setattr(
+        LastModel, "labels_of", lambda self, summary: (summary.cells.clusters, np.zeros(len(summary.cells.uids), bool))
+    )
     monkeypatch.setattr(Drift, "destination", lambda self, cluster: None)
     with pytest.raises(AssertionError, match="that the input does not imply"):
         for seed in range(8, SEEDS, 32):
