@@ -51,7 +51,9 @@ async def frames(points):
         records = [json.loads(cluster_value(cluster)) for cluster in merger.clusters.values()]
         frame = await plot.frame(records, PlotRequest())
         dots.append({int(name): dot for name, *dot in frame["points"]})
-    return dots, plot.islands.centres, np.array([record["centroid"] for record in records])
+    centres = {cluster: (x, y) for cluster, x, y, _ in frame["islands"]}
+    places = np.array([centres[record["cluster"]] for record in records])
+    return dots, places, np.array([record["centroid"] for record in records])
 
 
 def mixed(places, labels):
