@@ -7,8 +7,9 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from msgspec.structs import replace
@@ -31,6 +32,8 @@ _RENEW_SECONDS = 3600.0  # Kafka expires the offsets of a group that has no memb
 _QUIET_SECONDS = 600.0
 _START = Position("", 0, 0)
 
+Answer = TypeVar("Answer")
+
 log = logging.getLogger(__name__)
 
 
@@ -42,13 +45,20 @@ class Housekeeping:
         self._blocks = partitions_of(self._topics.blocks, clients.config.settings.shards)
         self._commits: dict[Partition, Commit] = {}  # as last read
         self._trimmed: dict[Partition, int] = {}
-        self._renewed_at = self._trimmed_at = time.monotonic()
+        self._renewed_at = self._trimmed_at = self._probed_at = time.monotonic()
         self._warned_at: dict[tuple[str, int], float] = {}
         self._drop_log = DropLog()
         self.broker_up = True
 
     async def run(self) -> None:
-        await asyncio.gather(self._take_turns(), self._sweep_tombstones())
+        await asyncio.gather(self._take_turns(), self._watch_broker(), self._sweep_tombstones())
+
+    async def _watch_broker(self) -> None:
+        """A commit has no time limit and holds its client, so an outage can hold up the turn that would notice it."""
+        while True:
+            await asyncio.sleep(_TURN_SECONDS)
+            if self.broker_up and time.monotonic() > self._probed_at + _TIMEOUT:
+                await asyncio.to_thread(self._probe, lambda: self._admin.list_topics(self._topics.blocks, _TIMEOUT))
 
     async def _take_turns(self) -> None:
         while True:
@@ -58,7 +68,7 @@ class Housekeeping:
 
     async def turn(self) -> None:
         self._log_losses()
-        ends = await asyncio.to_thread(self._probe)
+        ends = await asyncio.to_thread(self._probe, lambda: self._offsets.end(self._blocks))
         if ends is None:
             return
         reached = await asyncio.to_thread(self._read_group)
@@ -135,17 +145,17 @@ class Housekeeping:
         reached = self._router.group.inputs
         return [at.stamp for (_, number), end in ends.items() if (at := reached.get(number, _START)).offset < end]
 
-    def _probe(self) -> dict[Partition, int] | None:
-        was_up, ends = self.broker_up, None
+    def _probe(self, ask: Callable[[], Answer]) -> Answer | None:
+        answer = None
         try:
-            ends = self._offsets.end(self._blocks)
-            if not was_up:
+            answer = ask()
+            if not self.broker_up:
                 log.info("Kafka answers again")
         except KafkaException as error:
-            if was_up:
+            if self.broker_up:
                 log.warning("Kafka does not answer: %s", error.args[0].str())
-        self.broker_up = ends is not None
-        return ends
+        self.broker_up, self._probed_at = answer is not None, time.monotonic()
+        return answer
 
     def _read_group(self) -> dict[int, int]:
         """Tell the router how far the shards are. Returns the offset up to which each has labelled its blocks."""

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from confluent_kafka import Consumer
+from confluent_kafka import Consumer, KafkaError, KafkaException
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from msgspec.structs import replace
 
@@ -50,6 +50,25 @@ def test_workers_go_on_while_their_group_takes_no_commits_and_a_trim_is_refused(
     set_cleanup_policy(service.admin, summaries[0], "delete")
     wait_for(lambda: output.offsets.first([summaries])[summaries] > held_at, "the trim to be tried again")
     assert sum(worker.log().count("Cannot trim") for worker in workers) == 1
+
+
+def test_an_outage_shows_while_a_turn_is_held_up():
+    def list_topics(*_):
+        raise KafkaException(KafkaError(KafkaError._TRANSPORT))
+
+    admin = SimpleNamespace(list_topics=list_topics)
+    clients = SimpleNamespace(admin=admin, metrics=None, offsets=None, config=config_with())
+    chores = Housekeeping(clients, SimpleNamespace(shard_tasks=[]), None, None)
+    chores.turn = asyncio.Event().wait
+
+    async def until_it_shows():
+        running = asyncio.create_task(chores.run())
+        async with asyncio.timeout(60):
+            while chores.broker_up and not running.done():
+                await asyncio.sleep(0.1)
+
+    asyncio.run(until_it_shows())
+    assert not chores.broker_up
 
 
 def test_drops_are_logged_by_cause_once_a_minute_and_at_once_when_they_are_most(caplog):
